@@ -1,0 +1,1 @@
+"""Response data and its validation. No JAX here."""

@@ -1,0 +1,97 @@
+"""Compact storage of a response matrix."""
+
+from dataclasses import dataclass
+from typing import Literal, Self
+
+import numpy as np
+
+from jirt.data.scores import is_signed
+
+
+def _smallest_unsigned(counts: np.ndarray) -> np.ndarray:
+    return counts.astype(np.min_scalar_type(int(counts.max(initial=0))))
+
+
+@dataclass(frozen=True, eq=False)
+class Cells:
+    """Read-only arrays of items by subjects, in the smallest of three layouts.
+
+    binary
+        `values` is int8: +1 right, -1 wrong, 0 missing. `repeats` is None.
+    counts
+        `values` holds successes and `repeats` trials, both unsigned; 0 trials is missing.
+    continuous
+        As counts, but `values` holds each cell's sum of scores as float64.
+    """
+
+    values: np.ndarray
+    repeats: np.ndarray | None = None
+
+    def __post_init__(self) -> None:
+        for array in self.arrays:
+            array.setflags(write=False)
+
+    @classmethod
+    def from_scores(cls, scores: np.ndarray) -> Self:
+        """Store one score a cell, with NaN for missing."""
+        seen, right = scores == scores, scores == 1
+        binary = np.count_nonzero(seen) == np.count_nonzero(right | (scores == 0))
+        if binary or is_signed(scores):
+            return cls(np.ascontiguousarray(2 * right.view(np.int8) - seen.view(np.int8)))
+        return cls.from_totals(np.where(seen, scores, 0), seen)
+
+    @classmethod
+    def from_totals(cls, totals: np.ndarray, trials: np.ndarray) -> Self:
+        """Store each cell's sum of scores and its number of trials."""
+        totals, trials = np.ascontiguousarray(totals), np.ascontiguousarray(trials)
+        if not ((totals >= 0) & (totals <= trials) & (totals == totals.round())).all():
+            return cls(totals.astype(np.float64), _smallest_unsigned(trials))
+        if trials.max(initial=0) <= 1:
+            return cls(2 * totals.astype(np.int8) - trials.astype(np.int8))
+        return cls(_smallest_unsigned(totals), _smallest_unsigned(trials))
+
+    @property
+    def kind(self) -> Literal["binary", "counts", "continuous"]:
+        if self.repeats is None:
+            return "binary"
+        return "continuous" if self.values.dtype.kind == "f" else "counts"
+
+    @property
+    def arrays(self) -> tuple[np.ndarray, ...]:
+        return (self.values,) if self.repeats is None else (self.values, self.repeats)
+
+    @property
+    def observed(self) -> np.ndarray:
+        return self.arrays[-1] != 0
+
+    @property
+    def totals(self) -> np.ndarray:
+        return (self.values > 0).view(np.uint8) if self.repeats is None else self.values
+
+    @property
+    def trials(self) -> np.ndarray:
+        return self.observed.view(np.uint8) if self.repeats is None else self.repeats
+
+    def scores(self) -> np.ndarray:
+        """Each cell's mean score, NaN where it is missing."""
+        with np.errstate(invalid="ignore"):
+            return self.totals / self.trials
+
+    def mean_score(self, axis: int) -> np.ndarray:
+        """The mean of the observed cells' scores along an axis, NaN where there are none."""
+        scores = self.totals if self.repeats is None else np.nan_to_num(self.scores())
+        with np.errstate(invalid="ignore"):
+            return scores.sum(axis) / self.observed.sum(axis)
+
+    def varied_items(self) -> np.ndarray:
+        """Which items have answers that differ, and so can tell subjects apart."""
+        if self.repeats is None:
+            return (self.values.max(axis=1) > 0) & (self.values.min(axis=1) < 0)
+        scores = self.scores()
+        return np.fmax.reduce(scores, axis=1) > np.fmin.reduce(scores, axis=1)
+
+    def take(self, items: np.ndarray, subjects: np.ndarray) -> Self:
+        block = np.ix_(items, subjects)
+        if self.repeats is None:
+            return type(self)(self.values[block])
+        return self.from_totals(self.values[block], self.repeats[block])

@@ -1,0 +1,60 @@
+"""Ids are strings, kept exactly, in order of first appearance."""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+import pandas as pd
+
+from jirt.support.errors import DataError
+from jirt.support.text import listed, quoted
+
+# Words a position in the user's terms: "row 3", "line 4".
+Place = Callable[[int], str]
+
+
+def _is_blank(label: object) -> bool:
+    return not label.strip() if isinstance(label, str) else pd.isna(label) is True
+
+
+def _check_label(label: object, role: str, place: str) -> None:
+    if _is_blank(label):
+        raise DataError(f"{place} has no {role} id; fill it in or remove it.")
+    raise DataError(f"{place}: the {role} id {quoted(label)} holds a NUL character; remove it.")
+
+
+def factorize(labels: Iterable[object], role: str, place: Place) -> tuple[np.ndarray, pd.Index]:
+    """Return each label's position among the distinct ids, and those ids."""
+    column = labels if isinstance(labels, pd.Series) else pd.Series(list(labels), dtype=object)
+    if column.dtype == object:
+        # pandas would cut a string at a NUL, and take 1, 1.0 and True for one label.
+        column = column.map(str, na_action="ignore").astype("string[pyarrow]")
+    codes, distinct = pd.factorize(column, use_na_sentinel=False)
+    for code, label in enumerate(distinct):
+        if _is_blank(label) or "\0" in str(label):
+            _check_label(label, role, place(int(np.argmax(codes == code))))
+    return codes, pd.Index([str(label) for label in distinct], name=role)
+
+
+def unique_ids(labels: Iterable[object], role: str, place: Place) -> pd.Index:
+    """Return the labels as ids, none of which may repeat."""
+    codes, ids = factorize(labels, role, place)
+    if len(ids) < len(codes):
+        again = int(np.argmax(codes != np.arange(len(codes))))
+        raise DataError(
+            f"the {role} id {quoted(ids[codes[again]])} appears twice, at {place(codes[again])} "
+            f"and {place(again)}; rename or remove one (repeated trials go in a long table)."
+        )
+    return ids
+
+
+def locate(wanted: Iterable[object] | str, known: pd.Index) -> np.ndarray:
+    """Return the positions of `wanted` among the `known` ids."""
+    labels = [wanted] if isinstance(wanted, str) else wanted
+    ids = unique_ids(labels, known.name, lambda position: f"position {position}")
+    positions = known.get_indexer(ids)
+    if (positions < 0).any():
+        raise DataError(
+            f"unknown {known.name} {listed(ids[positions < 0])}; "
+            f"use ids from the data, which has {listed(known, 3)}."
+        )
+    return positions

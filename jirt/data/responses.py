@@ -1,0 +1,239 @@
+"""The table of who answered what."""
+
+from collections.abc import Hashable, Iterable
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from jirt.data.ids import locate
+from jirt.data.merging import merge
+from jirt.data.metadata import ID_COLUMNS, attach
+from jirt.data.tables import Columns, Parts, parse_long, parse_wide
+from jirt.support.errors import DataError
+from jirt.support.text import counted, printable
+
+
+class Responses:
+    """Scores of subjects on items, with metadata. Immutable; a binary cell takes one byte.
+
+    Build one with `from_wide`, `from_long`, `from_array` or `jirt.read`. Right and wrong may be
+    1 and 0, +1 and -1, or booleans. A cell's score is its mean over its trials.
+
+    Examples
+    --------
+    >>> Responses.from_array([[1, 0, None], [1, 1, 0]], subjects=["small", "large"])
+    Responses: 2 subjects x 3 items, binary, 16.7% missing
+    """
+
+    __slots__ = ("_parts",)
+
+    def __init__(self, parts: Parts) -> None:
+        if not isinstance(parts, Parts):
+            raise TypeError("Use Responses.from_wide, from_long or from_array, or jirt.read.")
+        if not parts.cells.arrays[-1].any():
+            raise DataError("the table is empty: every score is missing; give at least one.")
+        self._parts = parts
+
+    @classmethod
+    def from_wide(cls, frame: pd.DataFrame) -> Self:
+        """Take a frame of subjects by items, with NaN or None for a missing cell.
+
+        Subject ids come from the index, or from a first column named ``model`` or ``subject``.
+        """
+        _check_frame(frame)
+        if frame.shape[1] and frame.columns[0] in ID_COLUMNS["subject"]:
+            frame = frame.iloc[:, 1:].set_axis(frame.iloc[:, 0])
+        return cls(parse_wide(frame.to_numpy(), frame.index, frame.columns))
+
+    @classmethod
+    def from_long(
+        cls,
+        frame: pd.DataFrame,
+        *,
+        subject: Hashable = "subject",
+        item: Hashable = "item",
+        score: Hashable = "score",
+        trials: Hashable | None = None,
+        metric: Hashable | None = None,
+        benchmark: Hashable | None = None,
+    ) -> Self:
+        """Take a frame with a row a response. Rows of the same cell are repeated trials.
+
+        Parameters
+        ----------
+        subject, item, score
+            Column names. ``model`` stands in where there is no ``subject`` column, and where
+            ``subject`` is a topic, as in MMLU.
+        trials
+            The column with the number of attempts that each row's score is the mean of.
+        metric
+            The column that names the metric, which must be the same on every row.
+        benchmark
+            The column that groups the items.
+
+        Columns named ``trials``, ``metric`` and ``benchmark`` are used without being asked for,
+        so that the output of `to_long` reads back whole.
+        """
+        _check_frame(frame)
+        if subject == "subject" and subject not in frame.columns and "model" in frame.columns:
+            subject = "model"
+        columns = Columns(subject, item, score, trials, metric, benchmark)
+        implied = {
+            role: role
+            for role, name in columns._asdict().items()
+            if name is None and role in frame.columns and role not in columns
+        }
+        return cls(parse_long(frame, columns._replace(**implied)))
+
+    @classmethod
+    def from_array(
+        cls,
+        array: ArrayLike,
+        *,
+        subjects: Iterable[object] | None = None,
+        items: Iterable[object] | None = None,
+    ) -> Self:
+        """Take an array of subjects by items. NaN, None and masked cells are missing."""
+        try:
+            values = np.asarray(array)
+        except ValueError:
+            raise DataError("the rows differ in length; fill the gaps with NaN.") from None
+        if values.ndim != 2:
+            raise DataError(f"the array has shape {values.shape}; give it as subjects by items.")
+        if isinstance(array, np.ma.MaskedArray):
+            values = np.where(np.ma.getmaskarray(array), np.nan, values)
+        return cls(
+            parse_wide(
+                values,
+                range(values.shape[0]) if subjects is None else subjects,
+                range(values.shape[1]) if items is None else items,
+            )
+        )
+
+    @classmethod
+    def concat(cls, parts: Iterable["Responses"], *, overlap: str | None = None) -> Self:
+        """Join more subjects, items or benchmarks by id.
+
+        Parameters
+        ----------
+        overlap
+            What to do with a cell that several parts hold: count each as ``"trials"``, or keep
+            the ``"first"`` or the ``"last"``. By default it is an error.
+        """
+        members = list(parts) if isinstance(parts, Iterable) else []
+        if not members or not all(isinstance(member, Responses) for member in members):
+            raise DataError("there is nothing to join; pass a list of one or more Responses.")
+        return cls(merge([member._parts for member in members], overlap))
+
+    @property
+    def subjects(self) -> pd.Index:
+        """The subject ids."""
+        return self._parts.subjects.index.copy()
+
+    @property
+    def items(self) -> pd.Index:
+        """The item ids."""
+        return self._parts.items.index.copy()
+
+    @property
+    def subject_metadata(self) -> pd.DataFrame:
+        """The columns attached to subjects."""
+        return self._parts.subjects.copy()
+
+    @property
+    def item_metadata(self) -> pd.DataFrame:
+        """The columns attached to items."""
+        return self._parts.items.copy()
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of subjects and of items."""
+        return len(self._parts.subjects), len(self._parts.items)
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that the cells take."""
+        return sum(array.nbytes for array in self._parts.cells.arrays)
+
+    def annotate(
+        self, *, subjects: pd.DataFrame | None = None, items: pd.DataFrame | None = None
+    ) -> Self:
+        """Return a copy with metadata attached by id. An item column ``benchmark`` groups items.
+
+        Ids come from each frame's index or, where that is only row numbers, from its ``model``,
+        ``subject`` or ``item`` column. A column replaces an earlier one of the same name.
+        """
+        parts = self._parts
+        if subjects is not None:
+            parts = parts._replace(subjects=attach(parts.subjects, subjects))
+        if items is not None:
+            parts = parts._replace(items=attach(parts.items, items))
+        return type(self)(parts)
+
+    def select(
+        self, *, subjects: Iterable[object] | None = None, items: Iterable[object] | None = None
+    ) -> Self:
+        """Return the given subjects and items, in the given order."""
+        parts = self._parts
+        rows = np.arange(self.shape[0]) if subjects is None else locate(subjects, self.subjects)
+        columns = np.arange(self.shape[1]) if items is None else locate(items, self.items)
+        cells = parts.cells.take(columns, rows)
+        return type(self)(
+            Parts(cells, parts.subjects.iloc[rows], parts.items.iloc[columns], parts.metric)
+        )
+
+    def to_wide(self) -> pd.DataFrame:
+        """Return mean scores as subjects by items, with NaN for a missing cell."""
+        return pd.DataFrame(self._parts.cells.scores().T, self.subjects, self.items)
+
+    def to_long(self) -> pd.DataFrame:
+        """Return the observed cells: subject, item, score, trials, and any metric and benchmark."""
+        parts = self._parts
+        subject, item = np.nonzero(parts.cells.observed.T)
+        trials = parts.cells.trials[item, subject].astype(np.int64)
+        frame = pd.DataFrame(
+            {
+                "subject": self.subjects[subject],
+                "item": self.items[item],
+                "score": parts.cells.totals[item, subject] / trials,
+                "trials": trials,
+            }
+        )
+        if parts.metric is not None:
+            frame["metric"] = parts.metric
+        if "benchmark" in parts.items.columns:
+            frame["benchmark"] = parts.items["benchmark"].array.take(item)
+        return frame
+
+    def __repr__(self) -> str:
+        parts = self._parts
+        facts = [f"{counted(self.shape[0], 'subject')} x {counted(self.shape[1], 'item')}"]
+        if "benchmark" in parts.items.columns:
+            facts.append(counted(parts.items["benchmark"].nunique(), "benchmark"))
+        if parts.metric is not None:
+            facts.append(f"metric {printable(parts.metric)}")
+        facts.append(parts.cells.kind)
+        if (most := int(parts.cells.trials.max())) > 1:
+            facts.append(f"up to {most:,} trials a cell")
+        facts.append(f"{1 - parts.cells.observed.mean():.1%} missing")
+        return "\n  ".join([f"Responses: {', '.join(facts)}", *map(printable, parts.notes)])
+
+
+def _check_frame(frame: object) -> None:
+    if not isinstance(frame, pd.DataFrame):
+        raise DataError(
+            f"got a {type(frame).__name__} where a pandas DataFrame belongs; "
+            "use jirt.read for a file, or Responses.from_array for an array."
+        )
+
+
+def parts_of(data: Responses) -> Parts:
+    """The storage behind `data`, for jirt's other layers."""
+    if not isinstance(data, Responses):
+        raise DataError(
+            f"got a {type(data).__name__} where Responses belong; "
+            "use jirt.read for a file, or jirt.Responses.from_wide or from_long for a table."
+        )
+    return data._parts

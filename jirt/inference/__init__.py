@@ -1,0 +1,1 @@
+"""The engines: MM solvers, the structured Laplace posterior and NUTS."""

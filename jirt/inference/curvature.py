@@ -1,0 +1,161 @@
+"""The blocks of the Hessian of minus the variational objective, each with its gradient.
+
+The parameters are the rows' means, thin rows' variances, the columns' means and the
+hyperparameters. The tests compare every block with autodiff.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Float
+
+from jirt.inference.expectation import Plan, expect, flat
+from jirt.inference.hyper import Expansion
+from jirt.inference.tiles import Tiles, dot
+from jirt.models.base import Model
+from jirt.models.gaussians import Gaussian, apply, cholesky, inverse, outer, product
+
+
+class PriorTerms(NamedTuple):
+    """One side's prior on its free coordinates, with its derivatives in the hyperparameters."""
+
+    mean: Float[Array, " free"]
+    precision: Float[Array, "free free"]
+    mean_rates: Float[Array, "hyper free"]
+    precision_rates: Float[Array, "hyper free free"]
+
+    def coupling(self, means: Float[Array, "unit free"]) -> Float[Array, "unit free hyper+1"]:
+        """The energy's second derivative in a unit's mean and each hyperparameter; last, its first."""
+        offset = means - self.mean[None]
+        rates = jnp.concatenate([self.precision_rates, self.precision[None]])
+        drift = jnp.pad(apply(self.precision, self.mean_rates), [(0, 1), (0, 0)])
+        return (apply(rates[None], offset[:, None]) - drift[None]).mT
+
+
+class Moments(NamedTuple):
+    """All that the hyperparameters see of one side: sums about the prior's mean."""
+
+    size: Array
+    total: Float[Array, " free"]
+    scatter: Float[Array, "free free"]
+
+
+@partial(jax.jit, static_argnames="model")
+def moments(model: Model, units: tuple[Gaussian, Gaussian], expansion: Expansion) -> list[Moments]:
+    sides = []
+    for own, prior, free in zip(units, expansion.value[:2], model._free, strict=True):
+        offset = (own.mean - prior.mean[None])[:, free]
+        scatter = (outer(offset) + own.cov[:, free, free]).sum(0)
+        sides.append(Moments(jnp.array(len(offset), float), offset.sum(0), scatter))
+    return sides
+
+
+@partial(jax.jit, static_argnames="model")
+def prior_blocks(
+    model: Model, sums: list[Moments], expansion: Expansion
+) -> tuple[tuple[PriorTerms, ...], Float[Array, "hyper hyper+1"]]:
+    """Each side's prior terms, and the Hessian in the hyperparameters with last the gradient."""
+    value, first, second = expansion
+    hessian, gradient = -second.log_density[:-2, :-2], -first.log_density[:-2]
+    terms = []
+    for side, (free, (count, total, scatter)) in enumerate(zip(model._free, sums, strict=True)):
+        mean, cov = value[:2][side].restrict(free)
+        mean_rates, cov_rates = (x[:-2] for x in first[:2][side].restrict(free))
+        mean_bends, cov_bends = (x[:-2, :-2] for x in second[:2][side].restrict(free))
+        precision = inverse(cov)
+        precision_rates = -product(product(precision, cov_rates), precision)
+        terms.append(PriorTerms(mean, precision, mean_rates, precision_rates))
+
+        by_mean = -apply(precision, total)
+        by_cov = (count * precision - product(product(precision, scatter), precision)).ravel() / 2
+        mixed = -dot(apply(precision_rates, total), mean_rates.T)
+        spread = product(precision_rates, count / 2 * jnp.eye(len(mean)) - dot(scatter, precision))
+        gradient += dot(mean_rates, by_mean) + dot(flat(cov_rates), by_cov)
+        hessian += (
+            count * dot(apply(precision, mean_rates), mean_rates.T)
+            + mixed
+            + mixed.T
+            + dot(flat(spread), flat(cov_rates).T)
+            + dot(mean_bends, by_mean)
+            + dot(flat(cov_bends), by_cov)
+        )
+    return tuple(terms), jnp.concatenate([hessian, gradient[:, None]], axis=1)
+
+
+def variance_rates(plan: Plan, rows: Gaussian) -> Float[Array, "row direction free free"]:
+    """The directions in which a thin row's covariance L L' varies: L E L' for orthonormal E."""
+    free = plan.orient(plan.model._free)[0]
+    size = free.stop - free.start
+    first, second = np.tril_indices(size if plan.thin else 0)
+    basis = np.zeros((len(first), size, size))
+    basis[np.arange(len(first)), first, second] = basis[np.arange(len(first)), second, first] = 1
+    basis /= np.sqrt(basis.sum((1, 2), keepdims=True))
+    root = cholesky(rows.restrict(free).cov)[:, None]
+    return product(product(root, jnp.asarray(basis)[None]), root.mT)
+
+
+class Blocks(NamedTuple):
+    """One tile's share of the Hessian. Its "kept" axis is columns, hyperparameters, gradient."""
+
+    own: Float[Array, "row local local"]
+    between: Float[Array, "row local kept"]
+    columns: Float[Array, "free free+1 column"]  # the likelihood's Hessian and last its gradient
+
+
+def tile_blocks(plan: Plan, tile: Tiles, rows: Gaussian, columns: Gaussian, prior: PriorTerms, exact: Array) -> Blocks:
+    """The chain rule through each logit's mean m and variance v.
+
+    Without `exact`, the terms that can make the Hessian indefinite are left out.
+    """
+    row_free, column_free = plan.orient(plan.model._free)
+    residual, weight, skew, bend = expect(plan, tile, rows, columns)
+    skew, bend = exact * skew, exact * bend
+    size, axes = len(prior.mean), rows.mean.shape[1]
+
+    # Each local direction changes a row's mean and its second moment, apart from m squared.
+    cov_rates = variance_rates(plan, rows)
+    extra = cov_rates.shape[1]
+    around = (row_free.start, axes - row_free.stop)
+    all_cov_rates = jnp.pad(cov_rates, [(0, 0), (size, 0), around, around])
+    mean_rates = np.pad(np.eye(axes)[row_free], [(0, extra), (0, 0)])
+    outer_rates = 2 * mean_rates[None, :, :, None] * rows.mean[:, None, None, :]
+
+    # Arrays of (row, direction, column).
+    row_m = dot(mean_rates, columns.mean.T)[None]
+    row_v = dot(
+        jnp.concatenate([flat(all_cov_rates), flat(outer_rates)], axis=-1),
+        jnp.concatenate([flat(columns.second_moment()), flat(columns.cov)], axis=-1).T,
+    )
+    column_m = rows.mean[:, column_free, None]
+    column_v = 2 * dot(rows.cov[:, column_free], columns.mean.T)
+    residual, weight, skew, bend = (x[:, None] for x in (residual, weight, skew, bend))
+
+    def curved(m: Array, v: Array, other_m: Array, other_v: Array) -> Array:
+        by_m, by_v = weight * m - skew * v, -skew * m - bend * v
+        return by_m[:, :, None] * other_m[:, None] + by_v[:, :, None] * other_v[:, None]
+
+    # Arrays of (row, direction, direction, column).
+    blur = jnp.pad(columns.cov[:, row_free, row_free], [(0, 0)] + [(0, extra)] * 2)
+    own = (curved(row_m, row_v, row_m, row_v) + weight[:, None] * blur.T[None]).sum(-1)
+    own += jax.scipy.linalg.block_diag(prior.precision, jnp.eye(extra) / 2)[None]
+    between = curved(row_m, row_v, column_m, column_v) + exact * (
+        weight[:, None] * dot(all_cov_rates[:, :, column_free], columns.mean.T)
+        - residual[:, None] * mean_rates[None, :, column_free, None]
+    )
+    column_blur = rows.cov[:, column_free, column_free, None]
+    column_own = curved(column_m, column_v, column_m, column_v) + weight[:, None] * column_blur
+    column_gradient = weight * column_v / 2 - residual * column_m
+
+    # A row's variance is at its optimum already, so only its mean has a gradient.
+    gradient = (weight * row_v / 2 - residual * row_m)[:, :size].sum(-1)
+    by_mean = prior.coupling(rows.mean[:, row_free]).at[..., -1].add(gradient)
+    by_cov = jnp.pad(dot(flat(cov_rates), flat(prior.precision_rates).T) / 2, [(0, 0)] * 2 + [(0, 1)])
+    return Blocks(
+        own,
+        jnp.concatenate([flat(between), jnp.concatenate([by_mean, by_cov], axis=1)], axis=-1),
+        jnp.concatenate([column_own, column_gradient[:, :, None]], axis=2).sum(0),
+    )

@@ -1,0 +1,175 @@
+"""A Gaussian posterior around the variational centre, without ever forming the full Hessian.
+
+The Hessian is block diagonal in rows (D), block diagonal in columns (A) and dense between them
+(B). Rows are eliminated tile by tile, which leaves the precision ``S = A - B' D^-1 B`` of the
+columns and hyperparameters. Those are drawn first, and then each row given them. Thin rows'
+variances are eliminated along with their means: the linear-response correction, without which
+intervals are too narrow.
+"""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.scipy.linalg import solve_triangular
+from jaxtyping import Float
+
+from jirt.inference.curvature import PriorTerms, moments, prior_blocks, tile_blocks, variance_rates
+from jirt.inference.expectation import Plan
+from jirt.inference.tiles import Tiles, dot, scan_tiles
+from jirt.inference.variational import Centre
+from jirt.models.gaussians import Gaussian, cholesky, inverse, product
+from jirt.support.errors import DataError
+
+
+class Draws(NamedTuple):
+    """Draws of the free coordinates on the model's own scale, the draw last."""
+
+    subjects: Float[np.ndarray, "subject free draw"]
+    items: Float[np.ndarray, "item free draw"]
+    hyper: Float[np.ndarray, "hyper draw"]
+
+
+def _inverse_root(matrices: Array) -> Array:
+    """W such that W' W is each matrix's inverse."""
+    identity = jnp.broadcast_to(jnp.eye(matrices.shape[-1]), matrices.shape)
+    return solve_triangular(cholesky(matrices), identity, lower=True)
+
+
+@partial(jax.jit, static_argnames="plan")
+def reduce(
+    plan: Plan,
+    tiles: Tiles,
+    units: tuple[Gaussian, Gaussian],
+    priors: tuple[PriorTerms, ...],
+    hyper_block: Array,
+    exact: Array,
+) -> Float[Array, "kept kept+1"]:
+    """Eliminate the rows. Return S, and last the gradient that goes with it."""
+    rows, columns = plan.orient(units)
+    row_prior, column_prior = plan.orient(priors)
+    means = columns.mean[:, plan.orient(plan.model._free)[1]]
+    count, free = means.shape
+    kept = count * free + len(hyper_block)
+
+    def visit(tile: Tiles, row: Gaussian, real: Array) -> tuple[tuple[Array, Array], None]:
+        blocks = tile_blocks(plan, tile, row, columns, row_prior, exact)
+        root = _inverse_root(blocks.own) * real[:, None, None]
+        whitened = product(root, blocks.between).reshape(-1, kept + 1)
+        return (dot(whitened.T, whitened), blocks.columns), None
+
+    zeros = jnp.zeros((kept + 1, kept + 1)), jnp.zeros((free, free + 1, count))
+    (explained, likelihood), _ = scan_tiles(visit, tiles, rows, zeros)
+
+    own = likelihood[:, :-1] + column_prior.precision[..., None]
+    own = (own[:, None] * jnp.eye(count)[None, :, None]).reshape(count * free, -1)
+    coupling = column_prior.coupling(means).swapaxes(0, 1).at[..., -1].add(likelihood[:, -1])
+    coupling = coupling.reshape(count * free, -1)
+    return jnp.block([[own, coupling], [coupling[:, :-1].T, hyper_block]]) - explained[:-1]
+
+
+def _mirrored_noise(key: Array, shape: tuple[int, ...], draws: int) -> Array:
+    """Standard normals in antithetic pairs, so that posterior means hardly depend on the seed."""
+    half = jax.random.normal(key, (*shape, (draws + 1) // 2))
+    return jnp.concatenate([half, -half], axis=-1)[..., :draws]
+
+
+@partial(jax.jit, static_argnames=("pinned", "hypers", "draws"))
+def _draw_kept(
+    reduced: Array, exact: Array, key: Array, pinned: int, hypers: int, draws: int
+) -> tuple[Array, Array]:
+    """Draw the kept parameters' offsets from the centre, one Newton step included.
+
+    The mean of the first `pinned` parameters is held. It sets the origin of ability (or its unit,
+    where columns are items), which standardising removes but a linearised draw would not.
+    Also return the Newton step's greatest length in SDs.
+    """
+    size = len(reduced)
+    position = jnp.arange(size)
+    direction = (position < pinned) / np.sqrt(max(pinned, 1))
+    moving = (position < size - hypers) | (exact > 0)
+
+    def project(matrix: Array) -> Array:
+        return moving[:, None] * (matrix - jnp.outer(direction, dot(direction, matrix)))
+
+    reduced = project(reduced)
+    precision, gradient = project(reduced[:, :-1].T), reduced[:, -1:]
+    stiffness = jnp.abs(jnp.diag(precision)).mean() + 1
+    root = jnp.linalg.cholesky(
+        precision + stiffness * jnp.outer(direction, direction) + jnp.diag(1.0 - moving)
+    )
+    whitened = jnp.concatenate(
+        [_mirrored_noise(key, (size,), draws), -solve_triangular(root, gradient, lower=True)], 1
+    )
+    solved = project(solve_triangular(root, whitened, lower=True, trans="T"))
+    noise, step = solved[:, :-1], solved[:, -1:]
+    length = jnp.abs(step[:, 0]) / jnp.sqrt((noise**2).mean(1) + 1e-12)
+    return noise + step, length.max()
+
+
+@partial(jax.jit, static_argnames="plan")
+def _draw_units(
+    plan: Plan,
+    tiles: Tiles,
+    units: tuple[Gaussian, Gaussian],
+    priors: tuple[PriorTerms, ...],
+    offsets: Float[Array, "kept draw"],
+    exact: Array,
+    key: Array,
+) -> tuple[Array, Array]:
+    """Draw every row given the kept parameters. Return subjects and items."""
+    rows, columns = plan.orient(units)
+    row_free, column_free = plan.orient(plan.model._free)
+    draws = offsets.shape[1]
+    drivers = jnp.concatenate([offsets, jnp.ones((1, draws))])  # The last takes up the gradient.
+
+    def visit(tile: Tiles, share: tuple[Gaussian, Array], _: Array) -> tuple[None, Array]:
+        row, numbers = share
+        blocks = tile_blocks(plan, tile, row, columns, plan.orient(priors)[0], exact)
+        root = _inverse_root(blocks.own)
+        local_cov = product(root.mT, root)
+        response = -dot(product(local_cov, blocks.between), drivers)
+        mean, cov = row.restrict(row_free)
+        size = mean.shape[1]
+        noise = _mirrored_noise(jax.random.fold_in(key, numbers[0]), mean.shape, draws)
+        noise = product(cholesky(local_cov[:, :size, :size]), noise)
+        # A thin row's spread responds to the kept parameters, as its mean does.
+        widening = product(variance_rates(plan, row), inverse(cov)[:, None]) / 2
+        noise += (product(widening, noise[:, None]) * response[:, size:, None]).sum(1)
+        return None, mean[..., None] + response[:, :size] + noise
+
+    _, row_draws = scan_tiles(visit, tiles, (rows, jnp.arange(len(rows.mean))), None)
+    means = columns.mean[:, column_free]
+    column_offsets = offsets[: means.size].reshape(*means.T.shape, draws).swapaxes(0, 1)
+    return plan.orient((row_draws, means[..., None] + column_offsets))
+
+
+def sample(
+    plan: Plan, tiles: Tiles, centre: Centre, key: Array, draws: int
+) -> tuple[Draws, float, bool]:
+    """Return draws, the last Newton step's length in SDs, and whether the Hessian was exact.
+
+    Where the exact Hessian is not positive definite, the Gauss-Newton one stands in, with the
+    hyperparameters held.
+    """
+    model, units = plan.model, centre.units
+    priors, hyper_block = prior_blocks(model, moments(model, units, centre.expansion), centre.expansion)
+    pinned = len(plan.orient(units)[1].mean) if model._free_slopes or not plan.by_subject else 0
+    kept_key, row_key = jax.random.split(key)
+    hypers = len(centre.hyper)
+    for exact in (np.float32(1), np.float32(0)):
+        reduced = reduce(plan, tiles, units, priors, hyper_block, exact)
+        offsets, step = _draw_kept(reduced, exact, kept_key, pinned, hypers, draws)
+        if np.isfinite(step):
+            subjects, items = _draw_units(plan, tiles, units, priors, offsets, exact, row_key)
+            hyper = np.asarray(centre.hyper)[:, None] + np.asarray(offsets)[-hypers:]
+            result = Draws(np.asarray(subjects), np.asarray(items), hyper)
+            if all(np.isfinite(part.sum()) for part in result):
+                return result, float(step), bool(exact)
+    raise DataError(
+        "the posterior has no usable curvature: its Hessian is not positive definite, even in the "
+        "Gauss-Newton form. Try model '1pl', or enable float64 with JAX_ENABLE_X64=1."
+    )

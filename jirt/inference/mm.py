@@ -1,0 +1,192 @@
+"""The tuned MM solver: one visit to each tile a sweep, and a loss that never rises."""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jaxtyping import Float
+
+from jirt.inference.tiles import Tiles, choose, dot, scan_tiles
+from jirt.models.base import Model
+from jirt.models.gaussians import apply, gauge_maps, inverse, outer
+
+# The penalty is a Gaussian on each coordinate. Only the slopes' precision varies.
+SUBJECT_CENTRE, SUBJECT_PRECISION = np.array([[0.0, 1.0]]), np.array([[1.0, 0.0]])
+ITEM_CENTRE, INTERCEPT_PRECISION = np.array([[1.0, 0.0]]), 3.0**-2
+
+TOLERANCE, MAX_SWEEPS = 1e-7, 500
+_LONGEST_STEP = 2.0
+
+
+class Point(NamedTuple):
+    subjects: Float[Array, "subject axis"]
+    items: Float[Array, "item axis"]
+
+
+class Solution(NamedTuple):
+    """`first_loss` plus the running sum of ``changes[:sweeps]`` is the loss at each sweep."""
+
+    point: Point
+    first_loss: Float[Array, " unit"]
+    changes: Float[Array, " sweep"]
+    sweeps: Array
+    converged: Array
+
+
+def start(model: Model, tiles: Tiles, items: int) -> Point:
+    """Item log-odds, and one Newton step for each ability from 0."""
+    subjects = tiles[0].shape[-1]
+
+    def visit(tile: Tiles, *_: Array) -> tuple[Array, Array]:
+        successes, trials = model._family.decode(tile)
+        everyone = jnp.ones(subjects)
+        rate = (dot(successes, everyone) + 0.5) / (dot(trials, everyone) + 1)
+        expected = dot(jnp.stack([rate, rate * (1 - rate)]), trials)
+        lead = dot(jnp.ones_like(rate), successes) - expected[0]
+        return jnp.stack([lead, expected[1]]), jnp.log(rate) - jnp.log1p(-rate)
+
+    (lead, information), odds = scan_tiles(visit, tiles, jnp.zeros(items), jnp.zeros((2, subjects)))
+    ability = jnp.clip(lead / (information + 1), -4, 4)
+    return Point(
+        jnp.stack([ability, jnp.ones(subjects)], axis=1),
+        jnp.stack([jnp.ones(items), jnp.clip(odds, -12, 12)], axis=1),
+    )
+
+
+def _penalties(point: Point, item_precision: Array) -> tuple[Array, Array]:
+    return (
+        (SUBJECT_PRECISION * (point.subjects - SUBJECT_CENTRE) ** 2).sum(1) / 2,
+        (item_precision * (point.items - ITEM_CENTRE) ** 2).sum(1) / 2,
+    )
+
+
+def _newton_step(gradient: Array, curvature: Array, free: slice, reach: Array) -> Array:
+    """Step each unit's free coordinates. Shortening a step keeps it downhill on its parabola."""
+    step = apply(inverse(curvature[:, free, free]), gradient[:, free])
+    length = jnp.abs(step).max(axis=1, keepdims=True)
+    step = step * reach / jnp.maximum(1, length / _LONGEST_STEP)
+    return jnp.zeros_like(gradient).at[:, free].set(step)
+
+
+def sweep(
+    model: Model, tiles: Tiles, item_precision: Array, point: Point, safe: Array, reach: Array
+) -> tuple[Float[Array, " unit"], Point]:
+    """Return the loss at `point`, as a term for each unit, and the next point.
+
+    Each cell's loss is replaced by a parabola in its logit. Items step to the bottom of their
+    sum, and then subjects do, given the new items. The parabolas have the local curvature, which
+    is fast, or if `safe` the family's bound, under which the loss cannot rise.
+    """
+    family, (subject_free, item_free) = model._family, model._free
+    subjects = point.subjects
+    count, axes = subjects.shape
+    subject_squares = outer(subjects).reshape(count, -1)
+
+    def visit(tile: Tiles, items: Array, _: Array) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
+        cells = family.decode(tile)
+        logit = sum(items[:, k, None] * subjects[None, :, k] for k in range(axes))
+        loss = -dot(family.log_density(cells, logit), jnp.ones(count))
+        residual, weight = family.derivatives(cells, logit)
+        weight = jnp.where(safe, family.curvature_bound(cells, logit), weight)
+
+        gradient = dot(residual, subjects) - item_precision * (items - ITEM_CENTRE)
+        curvature = dot(weight, subject_squares).reshape(-1, axes, axes)
+        step = _newton_step(gradient, curvature + item_precision * np.eye(axes)[None], item_free, reach)
+        moved = items + step
+
+        # The residual after the item step is residual - weight * (step . subject).
+        loading = moved[:, subject_free].T
+        factors = loading[:, None] * jnp.concatenate([loading, step.T])[None]
+        return (dot(loading, residual), dot(factors, weight)), (moved, loss)
+
+    free = subjects[:, subject_free].shape[1]
+    zeros = jnp.zeros((free, count)), jnp.zeros((free, free + axes, count))
+    (pull, weighted), (items, loss) = scan_tiles(visit, tiles, point.items, zeros)
+
+    weighted = jnp.moveaxis(weighted, -1, 0)
+    gradient = -SUBJECT_PRECISION * (subjects - SUBJECT_CENTRE)
+    gradient = gradient.at[:, subject_free].add(pull.T - apply(weighted[..., free:], subjects))
+    curvature = weighted[..., :free] + (SUBJECT_PRECISION * np.eye(axes))[None, :free, :free]
+    moved = subjects + _newton_step(gradient, curvature, subject_free, reach)
+    subject_penalty, item_penalty = _penalties(point, item_precision)
+    return jnp.concatenate([subject_penalty, loss + item_penalty]), regauge(model, item_precision, Point(moved, items))
+
+
+def regauge(model: Model, item_precision: Array, point: Point) -> Point:
+    """Shift and stretch ability to the least penalty. Alternating steps crawl along these two."""
+    ability, slope, intercept = point.subjects[:, 0], point.items[:, 0], point.items[:, 1]
+    slope_precision, intercept_precision = item_precision[0]
+    slope_sum, slope_square, overlap = slope.sum(), (slope**2).sum(), (slope * intercept).sum()
+    mean, variance, count = ability.mean(), ability.var(), len(ability)
+
+    def improve(_: int, gauge: tuple[Array, Array]) -> tuple[Array, Array]:
+        _, stretch = gauge
+        weight = count * stretch**2
+        shift = (intercept_precision * overlap - weight * mean) / (
+            intercept_precision * slope_square + weight
+        )
+        if not model._free_slopes:
+            return shift, stretch
+        # A Newton step in log(stretch), on a curvature that is never too small.
+        spread = weight * (variance + (mean + shift) ** 2)
+        shrunk = slope_precision * slope_square / stretch**2
+        gradient = spread - shrunk + slope_precision * slope_sum / stretch
+        curvature = 2 * spread + 2 * shrunk - slope_precision * slope_sum / stretch
+        step = -gradient / jnp.maximum(curvature, spread + shrunk)
+        return shift, stretch * jnp.exp(jnp.clip(step, -0.5, 0.5))
+
+    maps = gauge_maps(*lax.fori_loop(0, 12, improve, (jnp.zeros(()), jnp.ones(()))))
+    moved = Point(*map(apply, maps, point))
+    change = jnp.concatenate(_penalties(moved, item_precision)) - jnp.concatenate(_penalties(point, item_precision))
+    return choose(change.sum() < 0, moved, point)
+
+
+class _Search(NamedTuple):
+    solution: Solution
+    loss: Array  # by unit, at the best point so far
+    trial: Point
+    reach: Array  # the share of a Newton step that is taken
+    retreated: Array  # the trial is the best point again, and the next step will be safe
+    guaranteed: Array  # the trial came from a safe step
+
+
+@partial(jax.jit, static_argnames=("model", "items", "max_sweeps"))
+def solve(model: Model, tiles: Tiles, items: int, slope_precision: float, tol: float, max_sweeps: int) -> Solution:
+    """Sweep until the loss falls by less than `tol` of itself, keeping only points that lower it."""
+    item_precision = jnp.array([[slope_precision, INTERCEPT_PRECISION]])
+
+    def advance(search: _Search) -> _Search:
+        solution, first = search.solution, search.solution.sweeps == 0
+        reach = jnp.where(search.retreated, 1.0, search.reach)
+        loss, proposal = sweep(model, tiles, item_precision, search.trial, search.retreated, reach)
+        # Differences unit by unit: one float32 total could not see the last improvements.
+        change = jnp.where(first | search.retreated, 0.0, (loss - search.loss).sum())
+        better = change <= 0
+        flat = ~first & ~search.retreated & (jnp.abs(change) <= tol * reach * loss.sum())
+        return _Search(
+            Solution(
+                choose(better, search.trial, solution.point),
+                jnp.where(first, loss, solution.first_loss),
+                solution.changes.at[solution.sweeps].set(jnp.where(better, change, 0.0)),
+                solution.sweeps + 1,
+                # Only rounding can make a safe step go up, so nothing is left to gain.
+                jnp.where(search.guaranteed, change >= 0, flat),
+            ),
+            jnp.where(better, loss, search.loss),
+            choose(better, proposal, solution.point),
+            jnp.where(better, jnp.minimum(1.0, search.reach * 1.2), search.reach / 3),
+            ~better,
+            search.retreated,
+        )
+
+    def unfinished(search: _Search) -> Array:
+        return ~search.solution.converged & (search.solution.sweeps < max_sweeps)
+
+    point, no = regauge(model, item_precision, start(model, tiles, items)), jnp.array(False)
+    unknown = jnp.zeros(len(point.subjects) + items)
+    solution = Solution(point, unknown, jnp.zeros(max_sweeps), jnp.array(0), no)
+    search = _Search(solution, unknown, point, jnp.ones(()), no, no)
+    return lax.while_loop(unfinished, advance, search).solution

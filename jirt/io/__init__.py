@@ -1,0 +1,1 @@
+"""Readers: one file a format, and the detection that picks among them."""

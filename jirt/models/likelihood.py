@@ -1,0 +1,33 @@
+"""A family as a NumPyro distribution. Apart from the families, so that NumPyro loads late."""
+
+import jax.numpy as jnp
+from jax import Array
+from numpyro.distributions import Distribution, constraints
+
+from jirt.models.families import Binomial, Counts
+
+
+class Scores(Distribution):
+    """The successes in every cell. A cell without trials has probability 1."""
+
+    pytree_data_fields = ("logit", "trials")
+    pytree_aux_fields = ("family", "repeated")
+    support = constraints.nonnegative_integer
+
+    def __init__(self, family: Binomial, logit: Array, trials: Array, repeated: bool) -> None:
+        self.family, self.logit, self.trials, self.repeated = family, logit, trials, repeated
+        super().__init__(batch_shape=logit.shape)
+
+    def log_prob(self, value: Array) -> Array:
+        cells = Counts(jnp.asarray(value, float), self.trials)
+        density = self.family.log_density(cells, self.logit)
+        return density + self.family.log_constant(cells) if self.repeated else density
+
+    def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
+        shape = (*sample_shape, *self.batch_shape)
+        trials, logit = (jnp.broadcast_to(x, shape) for x in (self.trials, self.logit))
+        return self.family.sample(key, trials, logit)
+
+    @property
+    def mean(self) -> Array:
+        return self.trials * self.family.mean(self.logit)

@@ -1,0 +1,33 @@
+"""Models by name, and the choice of one for given data."""
+
+from jirt.data.responses import Responses, parts_of
+from jirt.models.base import Model
+from jirt.models.rasch import Rasch
+from jirt.models.two_pl import TwoPL
+from jirt.support.errors import DataError, check_choice
+from jirt.support.text import listed
+
+MODELS: dict[str, type[Model]] = {Rasch.name: Rasch, TwoPL.name: TwoPL}
+
+
+def resolve(model: Model | str | None) -> Model:
+    if model is None:
+        return TwoPL()
+    if isinstance(model, Model):
+        return model
+    name = model.lower() if isinstance(model, str) else model
+    check_choice("model", name, MODELS)
+    return MODELS[name]()
+
+
+def model_for(data: Responses, model: Model | str | None) -> Model:
+    """Resolve `model`, and check that it can be fitted to `data`."""
+    parts, chosen = parts_of(data), resolve(model)
+    chosen._family.check(parts)
+    answered = parts.cells.arrays[-1].any(axis=0)
+    if answered.sum() < 2:
+        raise DataError(
+            f"only one subject has scores ({listed(data.subjects[answered])}), and ability is "
+            "relative; give at least two subjects, one a row."
+        )
+    return chosen

@@ -1,0 +1,1 @@
+"""The results of fitting: point estimates, posteriors and their storage."""

@@ -1,0 +1,142 @@
+"""Posteriors, whichever engine made them."""
+
+from copy import deepcopy
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from jirt.data.responses import Responses, parts_of
+from jirt.models.base import Model
+from jirt.models.scale import DIMS, difficulty
+from jirt.posterior import arviz_adapter, storage
+from jirt.posterior.intervals import summarise
+from jirt.posterior.labelled import id_coords, label
+from jirt.posterior.prediction import mean_scores
+from jirt.posterior.record import Record
+from jirt.support.errors import DataError, check_choice, check_prob
+from jirt.support.files import PathLike
+from jirt.support.text import counted, printable
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+
+class Posterior:
+    """Draws of every parameter, with the data and the model behind them. Immutable.
+
+    It comes from `jirt.fit` or `jirt.load`. Each draw is on the standardised scale.
+    """
+
+    __slots__ = ("_difficulty", "_record")
+
+    def __init__(self, record: Record) -> None:
+        for array in (*record.values.values(), *record.sample_stats.values()):
+            array.setflags(write=False)
+        self._record = record
+        self._difficulty: np.ndarray | None = None
+
+    @property
+    def data(self) -> Responses:
+        """The responses that were fitted."""
+        return self._record.data
+
+    @property
+    def model(self) -> Model:
+        """The model that was fitted, with any option that the fit chose."""
+        return self._record.model
+
+    @property
+    def diagnostics(self) -> dict[str, Any]:
+        """How the fit went. ``warnings`` holds the text of every `FitWarning` it raised."""
+        return deepcopy(self._record.diagnostics)
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        """How the fit was made: the model, the method, the seed and library versions."""
+        return deepcopy(self._record.provenance)
+
+    @property
+    def draws(self) -> "xr.Dataset":
+        """Read-only draws by chain, draw and subject or item. Laplace gives one chain."""
+        return label({name: self._variable(name) for name in self._names}, self.data)
+
+    @property
+    def _names(self) -> list[str]:
+        stored = [*self._record.values, "difficulty"]
+        return [name for name in DIMS if name in stored] + sorted(set(stored) - set(DIMS))
+
+    def _variable(self, name: str) -> np.ndarray:
+        if name != "difficulty":
+            return self._record.values[name]
+        if self._difficulty is None:
+            self._difficulty = difficulty(self._record.values)
+            self._difficulty.setflags(write=False)
+        return self._difficulty
+
+    def _pooled(self, name: str) -> np.ndarray:
+        """One variable as draws by units, with the chains end to end."""
+        values = self._variable(name)
+        return values.reshape(values.shape[0] * values.shape[1], -1)
+
+    def summary(self, name: str = "ability", *, prob: float = 0.95) -> pd.DataFrame:
+        """Return ``mean``, ``median``, ``sd``, ``lower`` and ``upper`` of a parameter, by id.
+
+        An item parameter's table also has ``informative``, which is false where all the item's
+        answers are alike. Read ``difficulty`` by its median: it is heavy-tailed.
+        """
+        check_choice("parameter", name, self._names)
+        check_prob(prob)
+        ids = {"subject": self.data.subjects, "item": self.data.items}
+        index = ids[DIMS[name]] if name in DIMS else pd.Index([name], name="parameter")
+        table = pd.DataFrame(summarise(self._pooled(name), prob), index)
+        if index.name == "item":
+            table["informative"] = parts_of(self.data).cells.varied_items()
+        return table
+
+    def predict(self) -> pd.DataFrame:
+        """Return the posterior mean score of every subject on every item, answered or not."""
+        draws = {name: self._pooled(name) for name in self._record.values}
+        scores = mean_scores(self.model._family, draws)
+        return pd.DataFrame(scores, self.data.subjects, self.data.items, copy=False)
+
+    def to_arviz(self) -> Any:
+        """Return an ``InferenceData`` on ArviZ 0.23, and an ``xarray.DataTree`` on ArviZ 1.x."""
+        import xarray as xr
+
+        cells, dims = parts_of(self.data).cells, ("subject", "item")
+        successes = np.where(cells.observed, cells.totals, np.float32(np.nan)).T
+        groups = {
+            "posterior": self.draws,
+            "observed_data": xr.Dataset({"score": (dims, successes)}, id_coords(self.data)),
+            "constant_data": xr.Dataset({"trials": (dims, cells.trials.T)}, id_coords(self.data)),
+        }
+        if self._record.sample_stats:
+            groups["sample_stats"] = label(self._record.sample_stats, self.data)
+        return arviz_adapter.container(groups)
+
+    def save(self, path: PathLike) -> None:
+        """Write one self-contained netCDF file. A failure leaves an existing file as it was."""
+        storage.save(self._record, path)
+
+    def __repr__(self) -> str:
+        chains, draws, subjects = self._record.values["ability"].shape
+        head = (
+            f"Posterior: {self.model.name} by {self._record.diagnostics['method']}, "
+            f"{counted(subjects, 'subject')} x {counted(self.data.shape[1], 'item')}, "
+            f"{counted(chains, 'chain')} of {counted(draws, 'draw')}"
+        )
+        return "\n  warning: ".join([head, *map(printable, self._record.diagnostics["warnings"])])
+
+
+def load(path: PathLike) -> Posterior:
+    """Open a fit that `Posterior.save` wrote, in this version of jirt or an earlier one."""
+    return Posterior(storage.load(path))
+
+
+def check_posterior(post: object) -> None:
+    if not isinstance(post, Posterior):
+        raise DataError(
+            f"got a {type(post).__name__} where a Posterior belongs; "
+            "pass the result of jirt.fit or jirt.load."
+        )

@@ -1,0 +1,145 @@
+"""Saved fits: one netCDF-4 file, which docs/saved-fits.md describes. Nothing is pickled."""
+
+import dataclasses
+import io
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from jirt.data.cells import Cells
+from jirt.data.responses import Responses, parts_of
+from jirt.data.tables import Parts
+from jirt.models.registry import MODELS
+from jirt.posterior.labelled import id_coords, label
+from jirt.posterior.record import Record
+from jirt.support.errors import DataError, located
+from jirt.support.files import PathLike, check_writable, write_atomically
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+FORMAT_VERSION = 1
+
+_HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
+_CELL_NAMES = {1: ("sign",), 2: ("total", "trials")}
+
+
+def save(record: Record, path: PathLike) -> None:
+    import xarray as xr
+
+    check_writable(path)
+    parts = parts_of(record.data)
+    header = {
+        "model": {"name": record.model.name, "options": dataclasses.asdict(record.model)},
+        "metric": parts.metric,
+        "notes": parts.notes,
+        "diagnostics": record.diagnostics,
+        "provenance": record.provenance,
+    }
+    documents = {
+        "header": json.dumps(header).encode(),
+        "subject_metadata": _pack(parts.subjects),
+        "item_metadata": _pack(parts.items),
+    }
+    cells = zip(_CELL_NAMES[len(parts.cells.arrays)], parts.cells.arrays, strict=True)
+    groups = {
+        "posterior": label(record.values, record.data),
+        "responses": xr.Dataset(
+            {name: (("item", "subject"), array) for name, array in cells}, id_coords(record.data)
+        ),
+        "documents": xr.Dataset(
+            {name: (f"{name}_byte", np.frombuffer(raw, np.uint8)) for name, raw in documents.items()}
+        ),
+    }
+    if record.sample_stats:
+        groups["sample_stats"] = label(record.sample_stats, record.data)
+    encoding = {
+        f"/{group}": {
+            name: {"fletcher32": True, "zlib": group == "responses", "complevel": 1}
+            for name in dataset.data_vars
+        }
+        for group, dataset in groups.items()
+    }
+    root = xr.Dataset(attrs={"jirt_format_version": FORMAT_VERSION})
+    # Built in memory first: HDF5 cannot always close a file cleanly after a failed write.
+    buffer = io.BytesIO()
+    xr.DataTree.from_dict({"/": root, **groups}).to_netcdf(
+        buffer, engine="h5netcdf", encoding=encoding
+    )
+    write_atomically(path, buffer.getbuffer())
+
+
+def _pack(metadata: pd.DataFrame) -> bytes:
+    """Parquet keeps the ids and the columns' types. A column of mixed types is kept as text."""
+    import pyarrow as pa
+
+    frame = metadata.copy()
+    for name in frame.columns:
+        try:
+            frame[[name]].to_parquet(index=False)
+        except (pa.ArrowException, OverflowError, TypeError):
+            frame[name] = frame[name].astype(object).map(str, na_action="ignore")
+    return frame.to_parquet(index=True)
+
+
+def load(path: PathLike) -> Record:
+    import xarray as xr
+
+    with located(path):
+        source = Path(path).expanduser()
+        try:
+            with source.open("rb") as file:
+                signature = file.read(len(_HDF5_SIGNATURE))
+        except OSError as error:
+            raise DataError(f"{error.strerror}; name a file that `jirt fit -o` wrote.") from None
+        if not _HDF5_SIGNATURE.startswith(signature):
+            raise DataError("this is not a saved fit; make one with `jirt fit INPUT -o fit.nc`.")
+        try:
+            with source.open("rb") as file, xr.open_datatree(file, engine="h5netcdf") as tree:
+                _check_version(tree.attrs.get("jirt_format_version"))
+                return _unpack(tree)
+        except DataError:
+            raise
+        except (OSError, RuntimeError, ValueError, LookupError, TypeError) as error:
+            raise DataError(
+                f"the saved fit is truncated or damaged ({error}); copy it again, or refit."
+            ) from None
+
+
+def _check_version(version: Any) -> None:
+    if version is None:
+        raise DataError("jirt did not write this netCDF file; make a fit with `jirt fit -o`.")
+    if int(version) > FORMAT_VERSION:
+        raise DataError(
+            f"the fit has format version {version}, from a newer jirt; this one reads up to "
+            f"version {FORMAT_VERSION}. Upgrade jirt."
+        )
+
+
+def _unpack(tree: "xr.DataTree") -> Record:
+    def arrays(group: str) -> dict[str, np.ndarray]:
+        return {str(name): variable.values for name, variable in tree[group].data_vars.items()}
+
+    documents = {name: array.tobytes() for name, array in arrays("documents").items()}
+    header = json.loads(documents["header"])
+    frames = []
+    for role in ("subject", "item"):
+        frame = pd.read_parquet(io.BytesIO(documents[f"{role}_metadata"]))
+        frames.append(frame.set_axis(pd.Index(list(frame.index), name=role)))
+    stored = arrays("responses")
+    cells = Cells(*(stored[name] for name in _CELL_NAMES[len(stored)]))
+    data = Responses(Parts(cells, frames[0], frames[1], header["metric"], tuple(header["notes"])))
+
+    name, options = header["model"]["name"], header["model"]["options"]
+    if name not in MODELS or set(options) - {f.name for f in dataclasses.fields(MODELS[name])}:
+        raise DataError(f"the model {name!r} with {options} is from a newer jirt. Upgrade jirt.")
+    values = arrays("posterior")
+    if (values["ability"].shape[-1], values["intercept"].shape[-1]) != data.shape:
+        raise ValueError("the draws do not match the responses")
+    stats = arrays("sample_stats") if "sample_stats" in tree.children else {}
+    return Record(
+        data, MODELS[name](**options), values, stats, header["diagnostics"], header["provenance"]
+    )

@@ -1,0 +1,1 @@
+"""Errors, argument checks, safe text, atomic files and progress, for every other layer."""

@@ -1,0 +1,62 @@
+"""What jirt raises and warns, and the checks that options share."""
+
+import inspect
+import math
+import warnings
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from numbers import Integral, Real
+from pathlib import Path
+
+_PACKAGE = Path(__file__).parents[1]
+
+
+class DataError(ValueError):
+    """Bad input. The message names the place, the value and the remedy."""
+
+
+class FitWarning(UserWarning):
+    """A doubtful result. The same text is kept in the result's ``diagnostics``."""
+
+
+def warn(message: str, category: type[Warning] = FitWarning) -> None:
+    """Warn at the first line outside jirt, however deep the call."""
+    level, frame = 1, inspect.currentframe()
+    while frame is not None and Path(frame.f_code.co_filename).is_relative_to(_PACKAGE):
+        level, frame = level + 1, frame.f_back
+    warnings.warn(message, category, stacklevel=level)
+
+
+@contextmanager
+def located(place: object) -> Iterator[None]:
+    """Prefix the message of any `DataError` with the place where it arose."""
+    try:
+        yield
+    except DataError as error:
+        raise DataError(f"{place}: {error}") from None
+
+
+def check_choice(name: str, value: object, choices: Collection[object]) -> None:
+    if value not in list(choices):
+        raise DataError(f"{name}={value!r} is unknown; use one of {', '.join(map(repr, choices))}.")
+
+
+def check_count(name: str, value: object, minimum: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
+        raise DataError(f"{name}={value!r} must be a whole number, at least {minimum}.")
+
+
+def check_seed(value: int) -> None:
+    check_count("seed", value, minimum=0)
+    if value >= 2**32:  # JAX would drop the higher bits, so that two seeds gave one result.
+        raise DataError(f"seed={value!r} is too large; use a number below 2**32.")
+
+
+def check_positive(name: str, value: object) -> None:
+    if not isinstance(value, Real) or not 0 < float(value) < math.inf:
+        raise DataError(f"{name}={value!r} must be a finite number above 0.")
+
+
+def check_prob(value: object) -> None:
+    if not isinstance(value, Real) or not 0 < float(value) < 1:
+        raise DataError(f"prob={value!r} must lie between 0 and 1; use 0.95 for a 95% interval.")

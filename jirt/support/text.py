@@ -1,0 +1,34 @@
+"""Users' text, made fit for messages, terminals and spreadsheets."""
+
+import re
+from collections.abc import Iterable
+
+# Control characters, line separators, and the marks that reverse the direction of text.
+_UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+
+
+def printable(text: object) -> str:
+    """Spell out the characters that a terminal would act on."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], str(text))
+
+
+def inert(text: str) -> str:
+    """Keep a spreadsheet from taking the text for a formula."""
+    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text
+
+
+def quoted(value: object, width: int = 80) -> str:
+    """Show one value in a message."""
+    shown = repr(str(value)) if isinstance(value, str) else printable(value)
+    return shown if len(shown) <= width else f"{shown[: width - 3]}..."
+
+
+def listed(values: Iterable[object], most: int = 5) -> str:
+    """Show the first few values in a message."""
+    everything = list(values)
+    rest = f" and {len(everything) - most:,} more" if len(everything) > most else ""
+    return ", ".join(map(quoted, everything[:most])) + rest
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
