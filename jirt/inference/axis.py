@@ -38,7 +38,9 @@ def hold_to_scores(
     @cache
     def adjusted_scores() -> np.ndarray:
         """Plain scores mislead where subjects took different items; a 1PL allows for that."""
-        solution = mm.solve(Rasch(), make_tiles(cells), data.shape[1], 1.0, mm.TOLERANCE, mm.MAX_SWEEPS)
+        solution = mm.solve(
+            Rasch(), make_tiles(cells), data.shape[1], 1.0, mm.TOLERANCE, mm.MAX_SWEEPS
+        )
         return np.asarray(solution.point.subjects)[:, 0]
 
     def shortfall(ability: np.ndarray, slopes: np.ndarray) -> float | None:

@@ -106,7 +106,9 @@ class Blocks(NamedTuple):
     columns: Float[Array, "free free+1 column"]  # the likelihood's Hessian and last its gradient
 
 
-def tile_blocks(plan: Plan, tile: Tiles, rows: Gaussian, columns: Gaussian, prior: PriorTerms, exact: Array) -> Blocks:
+def tile_blocks(
+    plan: Plan, tile: Tiles, rows: Gaussian, columns: Gaussian, prior: PriorTerms, exact: Array
+) -> Blocks:
     """The chain rule through each logit's mean m and variance v.
 
     Without `exact`, the terms that can make the Hessian indefinite are left out.
@@ -153,7 +155,9 @@ def tile_blocks(plan: Plan, tile: Tiles, rows: Gaussian, columns: Gaussian, prio
     # A row's variance is at its optimum already, so only its mean has a gradient.
     gradient = (weight * row_v / 2 - residual * row_m)[:, :size].sum(-1)
     by_mean = prior.coupling(rows.mean[:, row_free]).at[..., -1].add(gradient)
-    by_cov = jnp.pad(dot(flat(cov_rates), flat(prior.precision_rates).T) / 2, [(0, 0)] * 2 + [(0, 1)])
+    by_cov = jnp.pad(
+        dot(flat(cov_rates), flat(prior.precision_rates).T) / 2, [(0, 0)] * 2 + [(0, 1)]
+    )
     return Blocks(
         own,
         jnp.concatenate([flat(between), jnp.concatenate([by_mean, by_cov], axis=1)], axis=-1),

@@ -99,7 +99,6 @@ def package(
     subjects: dict[str, np.ndarray],
     items: dict[str, np.ndarray],
     doubts: list[str],
-    temperature: float = 1.0,
 ) -> Estimate:
     """Label a solver's result, and raise its warnings."""
     diagnostics = review(data)
@@ -118,4 +117,6 @@ def package(
     informative = parts_of(data).cells.varied_items() & (items["discrimination"] != 0)
     item_table = pd.DataFrame(items | {"informative": informative}, data.items)
     subject_table = pd.DataFrame(subjects, data.subjects)
-    return Estimate(model, subject_table, item_table, loss, diagnostics, temperature)
+    return Estimate(
+        model, subject_table, item_table, jax.device_get(solution.point), loss, diagnostics
+    )

@@ -8,8 +8,9 @@ import numpy as np
 
 from jirt.data.ids import locate
 from jirt.data.responses import Responses, parts_of
-from jirt.inference import laplace, nuts, variational
+from jirt.inference import laplace, nuts, patterns, variational
 from jirt.inference.axis import hold_to_scores
+from jirt.inference.coordinates import Frame
 from jirt.inference.estimation import joint_mode
 from jirt.inference.expectation import make_plan, parameter_counts
 from jirt.inference.hyper import constrain_draws
@@ -93,29 +94,41 @@ def fit(
     tiles = make_tiles(cells, by_subject=plan.by_subject)
     given = None if init is None else _from_estimate(init, data)
 
-    def attempt(candidate: Model) -> tuple[variational.Search, np.ndarray, np.ndarray]:
-        start = given or joint_mode(candidate, cells, make_tiles(cells) if plan.by_subject else tiles).point
-        search = variational.solve(plan._replace(model=candidate), tiles, start, max_sweeps)
-        subjects, items = (np.asarray(side.mean) for side in search.centre.units)
-        return search, subjects[:, 0], items[:, 0]
-
-    with stage("Finding the centre of the posterior"):
-        chosen, search, doubts = hold_to_scores(data, chosen, attempt)
-    plan = plan._replace(model=chosen)
+    few = patterns.find_patterns(plan, cells)
     laplace_key, nuts_key = jax.random.split(jax.random.key(seed))
-    with stage("Drawing from the Laplace posterior"):
-        count = settings.draws if method == "laplace" else max(2 * settings.chains, 100)
-        sampled, step, exact = laplace.sample(plan, tiles, search.centre, laplace_key, count)
+    count = settings.draws if method == "laplace" else max(2 * settings.chains, 200)
 
+    def attempt(candidate: Model) -> tuple[tuple, np.ndarray, np.ndarray]:
+        steps = plan._replace(model=candidate)
+        with stage("Finding the centre of the posterior"):
+            start = (
+                given
+                or joint_mode(
+                    candidate, cells, make_tiles(cells) if plan.by_subject else tiles
+                ).point
+            )
+            search = variational.solve(steps, tiles, start, max_sweeps)
+        with stage("Drawing from the Laplace posterior"):
+            refined = few and patterns.sample(candidate, few, search.centre, laplace_key, count)
+            sample = refined or laplace.sample(steps, tiles, search.centre, laplace_key, count)
+        ability, slope = (side[:, 0].mean(-1) for side in sample.draws[:2])
+        return (search, sample), ability, slope if candidate._free_slopes else np.ones(1)
+
+    chosen, (search, sample), doubts = hold_to_scores(data, chosen, attempt)
     found: dict[str, Any] = {"method": method, "sweeps": search.sweeps}
     stats: dict[str, np.ndarray] = {}
     if method == "laplace":
-        found["converged"] = exact and step < 0.5
-        doubts += _laplace_doubts(search.sweeps, step, exact)
-        values = standardise(chosen, _by_site(chosen, jax.tree.map(lambda x: x[None], sampled)))
+        failures = _laplace_doubts(search.sweeps, sample)
+        found |= {"converged": not failures, "curvature": sample.curvature}
+        doubts += failures
+        values = standardise(
+            chosen, _by_site(chosen, jax.tree.map(lambda x: x[None], sample.draws))
+        )
     else:
         program = numpyro_model(data, chosen)
-        sampled, stats = nuts.sample(program, chosen, search.centre, sampled, settings, nuts_key)
+        sampled, stats = nuts.sample(
+            program, Frame(chosen, plan.by_subject, search.centre), sample.draws, settings, nuts_key
+        )
         values = standardise(chosen, _by_site(chosen, sampled))
         with stage("Checking the chains"):
             mixing, mixing_doubts = nuts.diagnose(label(values, data), stats)
@@ -140,7 +153,7 @@ def _from_estimate(init: Estimate, data: Responses) -> tuple[np.ndarray, np.ndar
         items = init.items.iloc[locate(data.items, init.items.index)]
     return (
         np.stack([subjects["ability"], np.ones(len(subjects))], axis=1),
-        items[list(ITEM_AXES)].to_numpy() / init._temperature,
+        items[list(ITEM_AXES)].to_numpy(),
     )
 
 
@@ -152,22 +165,27 @@ def _by_site(model: Model, sampled: laplace.Draws) -> dict[str, np.ndarray]:
     return values | jax.device_get(constrain_draws(model, sampled.hyper.mT))
 
 
-def _laplace_doubts(sweeps: int, step: float, exact: bool) -> list[str]:
-    if not exact:
+def _laplace_doubts(sweeps: int, sample: laplace.Sample) -> list[str]:
+    if sample.curvature == "gauss-newton":
         return [
             "The posterior is far from Gaussian, so a simpler curvature stood in and the priors "
             "were held fixed. Intervals may be too narrow; use method='nuts'."
         ]
-    if step >= 0.5:
+    if sample.step >= 0.5:
         return [
-            f"After {sweeps:,} sweeps the centre of the posterior was still {step:.1f} SD away; "
+            f"After {sweeps:,} sweeps the centre of the posterior was still {sample.step:.1f} SD away; "
             "raise `max_sweeps`, or use method='nuts'."
         ]
     return []
 
 
 def _provenance(
-    model: Model, by_default: bool, method: str, seed: int, init: Estimate | None, settings: nuts.Settings
+    model: Model,
+    by_default: bool,
+    method: str,
+    seed: int,
+    init: Estimate | None,
+    settings: nuts.Settings,
 ) -> dict[str, Any]:
     return {
         "model": repr(model),
@@ -177,5 +195,6 @@ def _provenance(
         "init": "mm" if init is None else init.diagnostics["method"],
         **(settings._asdict() if method == "nuts" else {"draws": settings.draws}),
         "device": jax.devices()[0].device_kind,
-        "versions": {"jirt": VERSION} | {x: metadata.version(x) for x in ("jax", "numpyro", "numpy")},
+        "versions": {"jirt": VERSION}
+        | {x: metadata.version(x) for x in ("jax", "numpyro", "numpy")},
     }

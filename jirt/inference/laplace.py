@@ -8,13 +8,14 @@ intervals are too narrow.
 """
 
 from functools import partial
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.scipy.linalg import solve_triangular
+from jax.typing import ArrayLike
 from jaxtyping import Float
 
 from jirt.inference.curvature import PriorTerms, moments, prior_blocks, tile_blocks, variance_rates
@@ -31,6 +32,12 @@ class Draws(NamedTuple):
     subjects: Float[np.ndarray, "subject free draw"]
     items: Float[np.ndarray, "item free draw"]
     hyper: Float[np.ndarray, "hyper draw"]
+
+
+class Sample(NamedTuple):
+    draws: Draws
+    step: float  # how far the last Newton step moved the centre, in SDs
+    curvature: Literal["variational", "quadrature", "gauss-newton"]
 
 
 def _inverse_root(matrices: Array) -> Array:
@@ -78,8 +85,8 @@ def _mirrored_noise(key: Array, shape: tuple[int, ...], draws: int) -> Array:
 
 
 @partial(jax.jit, static_argnames=("pinned", "hypers", "draws"))
-def _draw_kept(
-    reduced: Array, exact: Array, key: Array, pinned: int, hypers: int, draws: int
+def draw_kept(
+    reduced: ArrayLike, exact: ArrayLike, key: Array, pinned: int, hypers: int, draws: int
 ) -> tuple[Array, Array]:
     """Draw the kept parameters' offsets from the centre, one Newton step included.
 
@@ -87,6 +94,7 @@ def _draw_kept(
     where columns are items), which standardising removes but a linearised draw would not.
     Also return the Newton step's greatest length in SDs.
     """
+    reduced, exact = jnp.asarray(reduced), jnp.asarray(exact)
     size = len(reduced)
     position = jnp.arange(size)
     direction = (position < pinned) / np.sqrt(max(pinned, 1))
@@ -147,28 +155,28 @@ def _draw_units(
     return plan.orient((row_draws, means[..., None] + column_offsets))
 
 
-def sample(
-    plan: Plan, tiles: Tiles, centre: Centre, key: Array, draws: int
-) -> tuple[Draws, float, bool]:
-    """Return draws, the last Newton step's length in SDs, and whether the Hessian was exact.
+def sample(plan: Plan, tiles: Tiles, centre: Centre, key: Array, draws: int) -> Sample:
+    """Draw around the centre.
 
     Where the exact Hessian is not positive definite, the Gauss-Newton one stands in, with the
     hyperparameters held.
     """
     model, units = plan.model, centre.units
-    priors, hyper_block = prior_blocks(model, moments(model, units, centre.expansion), centre.expansion)
+    priors, hyper_block = prior_blocks(
+        model, moments(model, units, centre.expansion), centre.expansion
+    )
     pinned = len(plan.orient(units)[1].mean) if model._free_slopes or not plan.by_subject else 0
     kept_key, row_key = jax.random.split(key)
     hypers = len(centre.hyper)
     for exact in (np.float32(1), np.float32(0)):
         reduced = reduce(plan, tiles, units, priors, hyper_block, exact)
-        offsets, step = _draw_kept(reduced, exact, kept_key, pinned, hypers, draws)
+        offsets, step = draw_kept(reduced, exact, kept_key, pinned, hypers, draws)
         if np.isfinite(step):
             subjects, items = _draw_units(plan, tiles, units, priors, offsets, exact, row_key)
             hyper = np.asarray(centre.hyper)[:, None] + np.asarray(offsets)[-hypers:]
             result = Draws(np.asarray(subjects), np.asarray(items), hyper)
             if all(np.isfinite(part.sum()) for part in result):
-                return result, float(step), bool(exact)
+                return Sample(result, float(step), "variational" if exact else "gauss-newton")
     raise DataError(
         "the posterior has no usable curvature: its Hessian is not positive definite, even in the "
         "Gauss-Newton form. Try model '1pl', or enable float64 with JAX_ENABLE_X64=1."

@@ -35,6 +35,24 @@ class Solution(NamedTuple):
     sweeps: Array
     converged: Array
 
+    @classmethod
+    def begin(cls, point: Point, loss: Array, max_sweeps: int) -> "Solution":
+        return cls(point, loss, jnp.zeros(max_sweeps), jnp.array(0), jnp.array(False))
+
+    def after(self, trial: Point, loss: Array, change: Array, converged: Array) -> "Solution":
+        """Record one sweep, and keep its point unless the loss rose."""
+        better = change <= 0
+        return Solution(
+            choose(better, trial, self.point),
+            jnp.where(self.sweeps == 0, loss, self.first_loss),
+            self.changes.at[self.sweeps].set(jnp.where(better, change, 0.0)),
+            self.sweeps + 1,
+            converged,
+        )
+
+    def unfinished(self) -> Array:
+        return ~self.converged & (self.sweeps < len(self.changes))
+
 
 def start(model: Model, tiles: Tiles, items: int) -> Point:
     """Item log-odds, and one Newton step for each ability from 0."""
@@ -94,7 +112,9 @@ def sweep(
 
         gradient = dot(residual, subjects) - item_precision * (items - ITEM_CENTRE)
         curvature = dot(weight, subject_squares).reshape(-1, axes, axes)
-        step = _newton_step(gradient, curvature + item_precision * np.eye(axes)[None], item_free, reach)
+        step = _newton_step(
+            gradient, curvature + item_precision * np.eye(axes)[None], item_free, reach
+        )
         moved = items + step
 
         # The residual after the item step is residual - weight * (step . subject).
@@ -112,7 +132,9 @@ def sweep(
     curvature = weighted[..., :free] + (SUBJECT_PRECISION * np.eye(axes))[None, :free, :free]
     moved = subjects + _newton_step(gradient, curvature, subject_free, reach)
     subject_penalty, item_penalty = _penalties(point, item_precision)
-    return jnp.concatenate([subject_penalty, loss + item_penalty]), regauge(model, item_precision, Point(moved, items))
+    return jnp.concatenate([subject_penalty, loss + item_penalty]), regauge(
+        model, item_precision, Point(moved, items)
+    )
 
 
 def regauge(model: Model, item_precision: Array, point: Point) -> Point:
@@ -140,7 +162,9 @@ def regauge(model: Model, item_precision: Array, point: Point) -> Point:
 
     maps = gauge_maps(*lax.fori_loop(0, 12, improve, (jnp.zeros(()), jnp.ones(()))))
     moved = Point(*map(apply, maps, point))
-    change = jnp.concatenate(_penalties(moved, item_precision)) - jnp.concatenate(_penalties(point, item_precision))
+    change = jnp.concatenate(_penalties(moved, item_precision)) - jnp.concatenate(
+        _penalties(point, item_precision)
+    )
     return choose(change.sum() < 0, moved, point)
 
 
@@ -154,7 +178,9 @@ class _Search(NamedTuple):
 
 
 @partial(jax.jit, static_argnames=("model", "items", "max_sweeps"))
-def solve(model: Model, tiles: Tiles, items: int, slope_precision: float, tol: float, max_sweeps: int) -> Solution:
+def solve(
+    model: Model, tiles: Tiles, items: int, slope_precision: float, tol: float, max_sweeps: int
+) -> Solution:
     """Sweep until the loss falls by less than `tol` of itself, keeping only points that lower it."""
     item_precision = jnp.array([[slope_precision, INTERCEPT_PRECISION]])
 
@@ -166,15 +192,10 @@ def solve(model: Model, tiles: Tiles, items: int, slope_precision: float, tol: f
         change = jnp.where(first | search.retreated, 0.0, (loss - search.loss).sum())
         better = change <= 0
         flat = ~first & ~search.retreated & (jnp.abs(change) <= tol * reach * loss.sum())
+        # Only rounding can make a safe step go up, so nothing is then left to gain.
+        converged = jnp.where(search.guaranteed, change >= 0, flat)
         return _Search(
-            Solution(
-                choose(better, search.trial, solution.point),
-                jnp.where(first, loss, solution.first_loss),
-                solution.changes.at[solution.sweeps].set(jnp.where(better, change, 0.0)),
-                solution.sweeps + 1,
-                # Only rounding can make a safe step go up, so nothing is left to gain.
-                jnp.where(search.guaranteed, change >= 0, flat),
-            ),
+            solution.after(search.trial, loss, change, converged),
             jnp.where(better, loss, search.loss),
             choose(better, proposal, solution.point),
             jnp.where(better, jnp.minimum(1.0, search.reach * 1.2), search.reach / 3),
@@ -182,11 +203,9 @@ def solve(model: Model, tiles: Tiles, items: int, slope_precision: float, tol: f
             search.retreated,
         )
 
-    def unfinished(search: _Search) -> Array:
-        return ~search.solution.converged & (search.solution.sweeps < max_sweeps)
-
     point, no = regauge(model, item_precision, start(model, tiles, items)), jnp.array(False)
     unknown = jnp.zeros(len(point.subjects) + items)
-    solution = Solution(point, unknown, jnp.zeros(max_sweeps), jnp.array(0), no)
-    search = _Search(solution, unknown, point, jnp.ones(()), no, no)
-    return lax.while_loop(unfinished, advance, search).solution
+    search = _Search(
+        Solution.begin(point, unknown, max_sweeps), unknown, point, jnp.ones(()), no, no
+    )
+    return lax.while_loop(lambda search: search.solution.unfinished(), advance, search).solution

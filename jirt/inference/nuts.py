@@ -6,17 +6,12 @@ from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from jax import Array
 
-from jirt.inference.hyper import constrain
+from jirt.inference.coordinates import Frame, Point
 from jirt.inference.laplace import Draws
-from jirt.inference.sites import Sites
-from jirt.inference.variational import Centre
-from jirt.models.base import ITEM_AXES, SUBJECT_AXES, Model
-from jirt.models.gaussians import Gaussian, apply, cholesky, inverse
 from jirt.posterior.arviz_adapter import mixing
 from jirt.support.errors import DataError, check_count
 from jirt.support.progress import on_terminal
@@ -52,62 +47,15 @@ class Settings(NamedTuple):
         return Settings(*map(int, self[:3]), float(self.target_accept))
 
 
-class _Position(NamedTuple):
-    """Where the sampler is. A unit is counted in SDs of its site times its prior.
-
-    That is the centred form for a unit with many answers and the non-centred form for one with
-    few, so the hyperparameters mix either way. It changes coordinates only, not the density.
-    """
-
-    subjects: Array
-    items: Array
-    hyper: Array
-
-
-def _frames(model: Model, centre: Centre, hyper: Array) -> list[tuple[Array, Array]]:
-    """Each side's origins and axes."""
-    priors = model._populations(constrain(model, hyper)[0])
-    units = map(Gaussian.restrict, map(Sites.combine, centre.sites, priors, model._free), model._free)
-    return [(unit.mean, cholesky(unit.cov)) for unit in units]
-
-
-def _to_model(model: Model, centre: Centre, position: _Position) -> tuple[_Position, Array]:
-    """The parameters at a position, and the log determinant of that map."""
-    sides, log_volume = [], jnp.zeros(())
-    for (origin, axes), offset in zip(_frames(model, centre, position.hyper), position[:2], strict=True):
-        sides.append(origin + apply(axes, offset))
-        log_volume += jnp.log(jnp.diagonal(axes, axis1=1, axis2=2)).sum()
-    return _Position(sides[0], sides[1], position.hyper), log_volume
-
-
-def _from_model(model: Model, centre: Centre, values: _Position) -> _Position:
-    frames = zip(_frames(model, centre, values.hyper), values[:2], strict=True)
-    subjects, items = (apply(inverse(axes), x - origin) for (origin, axes), x in frames)
-    return _Position(subjects, items, values.hyper)
-
-
-def potential(program: Callable[[], None], model: Model, centre: Centre, position: _Position) -> Array:
-    """Minus the program's log density, in the sampler's coordinates."""
-    from numpyro.infer.util import log_density
-
-    values, log_volume = _to_model(model, centre, position)
-    sites, hyper_density = constrain(model, position.hyper)
-    # `constrain` adds the priors to its Jacobian, and the program counts them too.
-    log_volume += hyper_density - sum(d.log_prob(sites[name]) for name, d in model._hyperpriors().items())
-    for side, names, free in zip(values[:2], (SUBJECT_AXES, ITEM_AXES), model._free, strict=True):
-        sites |= {str(name): side[:, k] for k, name in enumerate(names[free])}
-    return -log_density(program, (), {}, sites)[0] - log_volume
-
-
 def sample(
-    program: Callable[[], None], model: Model, centre: Centre, starts: Draws, settings: Settings, key: Array
+    program: Callable[[], None], frame: Frame, starts: Draws, settings: Settings, key: Array
 ) -> tuple[Draws, dict[str, np.ndarray]]:
     """Run one chain from each of the first `starts`. The results have a leading chain axis."""
     from numpyro.infer import MCMC, NUTS
 
     chains = settings.chains
     kernel = NUTS(
-        potential_fn=partial(potential, program, model, centre),
+        potential_fn=partial(frame.potential, program),
         target_accept_prob=settings.target_accept,
         step_size=0.1,
     )
@@ -119,17 +67,17 @@ def sample(
         chain_method="parallel" if 1 < chains <= jax.local_device_count() else "vectorized",
         progress_bar=on_terminal(),
     )
-    first = _Position(*(np.moveaxis(part[..., :chains], -1, 0) for part in starts))
-    first = jax.jit(jax.vmap(partial(_from_model, model, centre)))(first)
+    # Reversing the axes turns (unit, free, draw) into (chain, free, unit).
+    first = jax.jit(jax.vmap(frame.encode))(Point(*(part[..., :chains].T for part in starts)))
     if chains == 1:
         first = jax.tree.map(lambda part: part[0], first)
     mcmc.run(key, init_params=first, extra_fields=tuple(_STATS))
 
-    convert = jax.vmap(jax.vmap(lambda position: _to_model(model, centre, position)[0]))
-    values = jax.device_get(jax.jit(convert)(mcmc.get_samples(group_by_chain=True)))
+    decode = jax.vmap(jax.vmap(lambda position: frame.decode(position)[0]))
+    values = jax.device_get(jax.jit(decode)(mcmc.get_samples(group_by_chain=True)))
     stats = jax.device_get(mcmc.get_extra_fields(group_by_chain=True))
     return (
-        Draws(*(np.moveaxis(part, 1, -1) for part in values)),
+        Draws(*(part.swapaxes(1, -1) for part in values)),
         {name: stats[field] for field, name in _STATS.items()},
     )
 

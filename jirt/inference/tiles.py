@@ -32,7 +32,9 @@ def make_tiles(cells: Cells, *, by_subject: bool = False) -> Tiles:
     height = -(-rows // count)
     padding = ((0, count * height - rows), (0, 0))
     return tuple(
-        jax.device_put((np.pad(array, padding) if padding[0][1] else array).reshape(count, height, -1))
+        jax.device_put(
+            (np.pad(array, padding) if padding[0][1] else array).reshape(count, height, -1)
+        )
         for array in arrays
     )
 

@@ -1,10 +1,24 @@
 """A family as a NumPyro distribution. Apart from the families, so that NumPyro loads late."""
 
+from functools import partial
+
+import jax
 import jax.numpy as jnp
 from jax import Array
 from numpyro.distributions import Distribution, constraints
 
 from jirt.models.families import Binomial, Counts
+
+
+@partial(jax.custom_jvp, nondiff_argnums=(0,))
+def _log_density(family: Binomial, cells: Counts, logit: Array) -> Array:
+    return family.log_density(cells, logit)
+
+
+@_log_density.defjvp
+def _tangent(family: Binomial, primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    """The family's own derivative keeps one array for the backward pass; autodiff keeps several."""
+    return family.log_density(*primals), family.derivatives(*primals)[0] * tangents[1]
 
 
 class Scores(Distribution):
@@ -20,7 +34,7 @@ class Scores(Distribution):
 
     def log_prob(self, value: Array) -> Array:
         cells = Counts(jnp.asarray(value, float), self.trials)
-        density = self.family.log_density(cells, self.logit)
+        density = _log_density(self.family, cells, self.logit)
         return density + self.family.log_constant(cells) if self.repeated else density
 
     def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:

@@ -17,8 +17,9 @@ def level_hyperpriors() -> dict[str, "Distribution"]:
 
     return {
         # No mass near 0: two subjects are never pooled into one for lack of a third.
-        "ability_scale": dist.InverseGamma(3.0, 3.0),
-        "intercept_mean": dist.Normal(0.0, 3.0),
+        "ability_scale": dist.InverseGamma(2.0, 3.0),
+        # Heavy tails: for subjects that nearly always agree, items lie far out.
+        "intercept_mean": dist.StudentT(3.0, 0.0, 2.5),
         "intercept_scale": dist.LogNormal(0.5, 0.75),
     }
 

@@ -41,15 +41,15 @@ def numpyro_model(data: Responses, model: Model | str | None = None) -> Callable
             subjects = _sample_side(subject_prior, SUBJECT_AXES, chosen._free[0])
         with numpyro.plate("item", data.shape[1]):
             items = _sample_side(item_prior, ITEM_AXES, chosen._free[1])
-        logit = jnp.zeros(data.shape)
-        for subject_axis, item_axis in zip(subjects, items, strict=True):
-            logit += subject_axis.reshape(-1, 1) * item_axis.reshape(1, -1)
-        numpyro.sample("score", Scores(family, logit, trials, cells.kind != "binary"), obs=successes)
+        logit = jnp.matmul(subjects.T, items, precision="highest")
+        numpyro.sample(
+            "score", Scores(family, logit, trials, cells.kind != "binary"), obs=successes
+        )
 
     return program
 
 
-def _sample_side(prior: Gaussian, sites: tuple[str | None, ...], free: slice) -> list[Array]:
+def _sample_side(prior: Gaussian, sites: tuple[str | None, ...], free: slice) -> Array:
     """Sample each free coordinate as its own site, given those before it."""
     import numpyro
     from numpyro import distributions as dist
@@ -61,4 +61,4 @@ def _sample_side(prior: Gaussian, sites: tuple[str | None, ...], free: slice) ->
         mean = prior.mean[axis] + sum(root[row, k] * z for k, z in enumerate(surprises))
         axes[axis] = numpyro.sample(sites[axis], dist.Normal(mean, root[row, row]))
         surprises.append((axes[axis] - mean) / root[row, row])
-    return axes
+    return jnp.stack(jnp.broadcast_arrays(*axes))

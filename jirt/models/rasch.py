@@ -20,8 +20,8 @@ class Rasch(Model):
 
     Sites::
 
-        ability_scale    ~ InverseGamma(3, 3)
-        intercept_mean   ~ Normal(0, 3)
+        ability_scale    ~ InverseGamma(2, 3)
+        intercept_mean   ~ StudentT(3, 0, 2.5)
         intercept_scale  ~ LogNormal(0.5, 0.75)
         ability          ~ Normal(0, ability_scale)                 one a subject
         intercept        ~ Normal(intercept_mean, intercept_scale)  one an item

@@ -50,7 +50,9 @@ def standardise(model: Model, values: Mapping[str, np.ndarray]) -> dict[str, np.
     scaled["intercept"] = values["intercept"] - slopes(values) * shift
     if hyper := {site: value.ravel() for site, value in values.items() if site not in DIMS}:
         described = _standardise_priors(model, hyper, shift.ravel(), stretch.ravel())
-        scaled |= {site: np.reshape(x, shift.shape[:-1]) for site, x in jax.device_get(described).items()}
+        scaled |= {
+            site: np.reshape(x, shift.shape[:-1]) for site, x in jax.device_get(described).items()
+        }
     return scaled
 
 

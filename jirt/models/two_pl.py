@@ -22,9 +22,9 @@ class TwoPL(Model):
 
     Sites::
 
-        ability_scale         ~ InverseGamma(3, 3)
+        ability_scale         ~ InverseGamma(2, 3)
         discrimination_scale  ~ slope_spread * Beta(2, 5)
-        intercept_mean        ~ Normal(0, 3)
+        intercept_mean        ~ StudentT(3, 0, 2.5)
         intercept_scale       ~ LogNormal(0.5, 0.75)
         item_correlation      ~ 2 * Beta(2, 2) - 1
         ability               ~ Normal(0, ability_scale)          one a subject

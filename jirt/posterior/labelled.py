@@ -23,5 +23,7 @@ def label(values: Mapping[str, np.ndarray], data: Responses) -> "xr.Dataset":
     dims = {name: ("chain", "draw", *([DIMS[name]] if name in DIMS else [])) for name in values}
     chains, draws = next(iter(values.values())).shape[:2]
     coords = {"chain": np.arange(chains), "draw": np.arange(draws)}
-    coords |= {dim: ids for dim, ids in id_coords(data).items() if any(dim in d for d in dims.values())}
+    coords |= {
+        dim: ids for dim, ids in id_coords(data).items() if any(dim in d for d in dims.values())
+    }
     return xr.Dataset({name: (dims[name], value) for name, value in values.items()}, coords)

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from copy import deepcopy
 from typing import Any
 
+import jax
 import numpy as np
 import pandas as pd
 
@@ -15,19 +16,19 @@ from jirt.support.text import counted, printable
 class Estimate:
     """One value for each parameter, from `jirt.estimate` or `jirt.cbmm`. Immutable."""
 
-    __slots__ = ("_diagnostics", "_items", "_loss", "_model", "_subjects", "_temperature")
+    __slots__ = ("_diagnostics", "_items", "_loss", "_model", "_subjects", "_vectors")
 
     def __init__(
         self,
         model: Model,
         subjects: pd.DataFrame,
         items: pd.DataFrame,
+        vectors: tuple[np.ndarray, np.ndarray],
         loss: np.ndarray,
         diagnostics: Mapping[str, Any],
-        temperature: float = 1.0,
     ) -> None:
         self._model, self._subjects, self._items = model, subjects, items
-        self._loss, self._diagnostics, self._temperature = loss, dict(diagnostics), temperature
+        self._vectors, self._loss, self._diagnostics = vectors, loss, dict(diagnostics)
 
     @property
     def model(self) -> Model:
@@ -36,14 +37,14 @@ class Estimate:
 
     @property
     def subjects(self) -> pd.DataFrame:
-        """``ability`` by subject; with several dimensions, also ``factor_1`` and so on."""
+        """``ability`` by subject; from `cbmm`, also ``factor_1`` and so on."""
         return self._subjects.copy()
 
     @property
     def items(self) -> pd.DataFrame:
         """``discrimination``, ``intercept``, ``difficulty`` and ``informative`` by item.
 
-        With several dimensions, also ``loading_1`` and so on. An item is not informative where
+        From `cbmm`, also ``offset``, ``loading_1`` and so on. An item is not informative where
         all its answers are alike, or its slope is exactly 0.
         """
         items = self._items.copy()
@@ -68,11 +69,8 @@ class Estimate:
 
     def predict(self) -> pd.DataFrame:
         """Return the expected score of every subject on every item."""
-        factors, loadings = self._subjects.filter(like="factor_"), self._items.filter(like="loading_")
-        if factors.empty:
-            factors, loadings = self._subjects[["ability"]], self._items[["discrimination"]]
-        logit = factors.to_numpy() @ loadings.to_numpy().T + self._items["intercept"].to_numpy()
-        scores = np.array(self._model._family.mean(logit / self._temperature), np.float64)
+        logit = self._vectors[0] @ self._vectors[1].T
+        scores = np.array(self._model._family.mean(jax.device_put(logit)), np.float64)
         return pd.DataFrame(scores, self._subjects.index, self._items.index, copy=False)
 
     def __repr__(self) -> str:

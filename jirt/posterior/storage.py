@@ -51,14 +51,17 @@ def save(record: Record, path: PathLike) -> None:
             {name: (("item", "subject"), array) for name, array in cells}, id_coords(record.data)
         ),
         "documents": xr.Dataset(
-            {name: (f"{name}_byte", np.frombuffer(raw, np.uint8)) for name, raw in documents.items()}
+            {
+                name: (f"{name}_byte", np.frombuffer(raw, np.uint8))
+                for name, raw in documents.items()
+            }
         ),
     }
     if record.sample_stats:
         groups["sample_stats"] = label(record.sample_stats, record.data)
     encoding = {
         f"/{group}": {
-            name: {"fletcher32": True, "zlib": group == "responses", "complevel": 1}
+            name: {"fletcher32": True, "zlib": group == "responses"}
             for name in dataset.data_vars
         }
         for group, dataset in groups.items()

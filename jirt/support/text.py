@@ -1,7 +1,7 @@
 """Users' text, made fit for messages, terminals and spreadsheets."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 
 # Control characters, line separators, and the marks that reverse the direction of text.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -32,3 +32,16 @@ def listed(values: Iterable[object], most: int = 5) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def aligned(rows: list[list[str]], left: Collection[int] = ()) -> list[str]:
+    """Pad columns to one width on a terminal: flush right, apart from those numbered in `left`."""
+    from rich.cells import cell_len
+
+    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
+
+    def pad(number: int, text: str) -> str:
+        space = " " * (widths[number] - cell_len(text))
+        return text + space if number in left else space + text
+
+    return ["  ".join(pad(*cell) for cell in enumerate(row)).rstrip() for row in rows]

@@ -1,0 +1,6 @@
+"""`python -m jirt`."""
+
+from jirt.cli.app import main
+
+if __name__ == "__main__":
+    main()

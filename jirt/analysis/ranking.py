@@ -1,0 +1,196 @@
+"""Who leads, and which subjects really differ."""
+
+from html import escape
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from jirt.analysis.pairs import ADJUSTMENTS, Pairs
+from jirt.data.ids import locate
+from jirt.data.responses import parts_of
+from jirt.posterior.intervals import interval, summarise
+from jirt.posterior.result import Posterior, check_posterior
+from jirt.support.errors import check_choice, check_count, check_prob
+from jirt.support.text import aligned, counted, printable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_ROWS_IN_REPR = 20
+_MOST_TO_COUNT_PAIRS = 1000  # subjects; beyond that, only when the table is asked for
+
+
+def rank(post: Posterior, *, prob: float = 0.95, adjust: str | None = None) -> "Ranking":
+    """Rank the subjects by posterior mean ability.
+
+    Parameters
+    ----------
+    prob
+        The mass of every interval. Two subjects are distinguishable when the interval of their
+        difference excludes 0.
+    adjust
+        Ask more of each pair, to hold ``1 - prob`` as the chance of any false claim among all
+        pairs (``"bonferroni"``, ``"holm"``) or as the share of false claims (``"fdr"``).
+        It changes `Ranking.distinguishable` and the tiers, and no interval.
+
+    Examples
+    --------
+    >>> import jirt
+    >>> data, _ = jirt.simulate("2pl")
+    >>> jirt.rank(jirt.fit(data)).table["rank"].tolist()[:3]
+    [1, 2, 3]
+    """
+    check_posterior(post)
+    check_prob(prob)
+    if adjust is not None:
+        check_choice("adjust", adjust, ADJUSTMENTS)
+    ability = post._pooled("ability")
+    summary = summarise(ability, prob)
+    order = np.argsort(-summary["mean"], kind="stable")
+    pairs = Pairs(ability.T[order], float(prob), adjust)
+    rank_lower, rank_upper = _rank_interval(pairs.ability, prob)
+    score = pd.Series(parts_of(post.data).cells.mean_score(axis=0)[order])
+    columns = {
+        "ability": summary["mean"][order],
+        "lower": summary["lower"][order],
+        "upper": summary["upper"][order],
+        "rank": np.arange(1, len(order) + 1),
+        "rank_lower": rank_lower,
+        "rank_upper": rank_upper,
+        "tier": pairs.tiers(),
+        "score": score.to_numpy(),
+        "score_rank": score.round(12)
+        .rank(method="min", ascending=False, na_option="bottom")
+        .to_numpy(int),
+    }
+    return Ranking(
+        pd.DataFrame(columns, post.data.subjects[order]), pairs, post.diagnostics["warnings"]
+    )
+
+
+def _rank_interval(ability: np.ndarray, prob: float) -> tuple[np.ndarray, np.ndarray]:
+    """Whole-number ends, rounded outward, from abilities as subjects by draws."""
+    subjects, draws = ability.shape
+    ranks = np.empty((draws, subjects), np.min_scalar_type(subjects))
+    for draw in range(draws):
+        ranks[draw, np.argsort(-ability[:, draw])] = np.arange(1, subjects + 1)
+    summary = summarise(ranks, prob)
+    return np.floor(summary["lower"]).astype(int), np.ceil(summary["upper"]).astype(int)
+
+
+class Ranking:
+    """The result of `jirt.rank`. The pairwise tables are computed when first asked for."""
+
+    __slots__ = ("_pairs", "_table", "_warnings")
+
+    def __init__(self, table: pd.DataFrame, pairs: Pairs, warnings: list[str]) -> None:
+        self._table, self._pairs, self._warnings = table, pairs, warnings
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """By subject, best first.
+
+        ``ability`` has the interval ``lower`` to ``upper``, and ``rank`` has ``rank_lower`` to
+        ``rank_upper``. A new ``tier`` starts at the first subject that is distinguishable from the
+        current tier's leader. ``score`` is the plain mean over the items that the subject took,
+        and ``score_rank`` the rank by it.
+        """
+        return self._table.copy()
+
+    @property
+    def superiority(self) -> pd.DataFrame:
+        """The probability that the row's ability is above the column's."""
+        return self._square(self._pairs.tables[0])
+
+    @property
+    def distinguishable(self) -> pd.DataFrame:
+        """Whether the row and the column can be told apart."""
+        return self._square(self._pairs.tables[1])
+
+    def _square(self, values: np.ndarray) -> pd.DataFrame:
+        return pd.DataFrame(values, self._table.index.copy(), self._table.index.copy(), copy=True)
+
+    def difference(self, a: str, b: str) -> pd.Series:
+        """Return the ability of `a` less that of `b`.
+
+        The entries are ``mean``, ``sd``, ``lower``, ``upper`` and ``superiority``, the probability
+        that `a` is above `b`.
+        """
+        first, second = (self._pairs.ability[locate([x], self._table.index)[0]] for x in (a, b))
+        gap = first.astype(float) - second
+        lower, upper = interval(gap, self._pairs.prob)
+        entries = {"mean": gap.mean(), "sd": gap.std(ddof=1), "lower": lower, "upper": upper}
+        return pd.Series(
+            entries | {"superiority": (1 + np.sign(gap).mean()) / 2}, name=f"{a} - {b}"
+        )
+
+    def plot(self, *, top: int = 40, ax: "Axes | None" = None) -> "Axes":
+        """Draw the `top` abilities with their intervals, and a band behind every other tier."""
+        import matplotlib.pyplot as plt
+
+        check_count("top", top)
+        shown = self._table.head(top)
+        if ax is None:
+            _, ax = plt.subplots(figsize=(8, 1.3 + 0.22 * len(shown)), layout="constrained")
+        for _, members in shown[shown["tier"] % 2 == 1].groupby("tier")["rank"]:
+            ax.axhspan(members.min() - 0.5, members.max() + 0.5, color="0.5", alpha=0.12, lw=0)
+        ax.hlines(shown["rank"], shown["lower"], shown["upper"], color="#0072B2")
+        ax.plot(shown["ability"], shown["rank"], "o", color="#0072B2", markersize=4)
+        names = [
+            x if len(x) <= 48 else f"{x[:22]}...{x[-22:]}" for x in map(printable, shown.index)
+        ]
+        ax.set_yticks(shown["rank"], names, fontsize="small", parse_math=False)
+        ax.set_ylim(len(shown) + 0.5, 0.5)
+        ax.set_xlabel(f"ability, with {self._percent} interval; bands are tiers")
+        if len(shown) < len(self._table):
+            ax.set_title(f"Top {len(shown):,} of {len(self._table):,} subjects")
+        return ax
+
+    @property
+    def _percent(self) -> str:
+        return f"{100 * self._pairs.prob:g}%"
+
+    def _findings(self) -> list[str]:
+        table, subjects = self._table, len(self._table)
+        leader, rivals = printable(table.index[0]), int((table["tier"] == 1).sum()) - 1
+        lead = f"{leader} leads, and can be told apart from the runner-up."
+        if rivals:
+            lead = f"{leader} leads, but cannot be told apart from the next {counted(rivals, 'subject')}."
+        spread = f"{counted(subjects, 'subject')} in {counted(table['tier'].max(), 'tier')}"
+        if subjects <= _MOST_TO_COUNT_PAIRS:
+            apart, pairs = self._pairs.tables[1].sum() // 2, subjects * (subjects - 1) // 2
+            spread += f"; {apart:,} of {counted(pairs, 'pair')} can be told apart"
+        adjusted = f", adjusted by {self._pairs.adjust}" if self._pairs.adjust else ""
+        return [lead, f"{spread} ({self._percent} level{adjusted})."]
+
+    def _text(self, top: int) -> str:
+        """The first `top` rows and the findings, as a terminal shows them."""
+        rows = [
+            [
+                str(row.rank),
+                printable(row.Index),
+                f"{row.ability:.2f}",
+                f"[{row.lower:5.2f}, {row.upper:5.2f}]",
+                f"{row.rank_lower}-{row.rank_upper}",
+                str(row.tier),
+                f"{row.score:.3f}",
+                str(row.score_rank),
+            ]
+            for row in self._table.head(top).itertuples()
+        ]
+        header = ["rank", "subject", "ability", f"{self._percent} interval", "ranks", "tier"]
+        lines = aligned([[*header, "score", "score rank"], *rows], left={1})
+        if hidden := len(self._table) - len(rows):
+            lines.append(f"... and {hidden:,} more")
+        return "\n".join([*lines, "", *self._findings()])
+
+    def __repr__(self) -> str:
+        return "\nwarning: ".join([self._text(_ROWS_IN_REPR), *map(printable, self._warnings)])
+
+    def _repr_html_(self) -> str:
+        sentences = [*self._findings(), *(f"Warning: {text}" for text in self._warnings)]
+        table = self._table.to_html(max_rows=_ROWS_IN_REPR, float_format="{:.3f}".format)
+        body = "".join(f"<p>{escape(text)}</p>" for text in sentences) + table
+        # The classes keep a notebook from typesetting the text between two dollar signs.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'

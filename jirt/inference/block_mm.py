@@ -1,0 +1,194 @@
+"""cBMM: the constrained block majorisation-minimisation of Qu, Heng, Zeng and Liu."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jaxtyping import Float
+
+from jirt.data.responses import Responses, parts_of
+from jirt.inference import mm
+from jirt.inference.estimation import package
+from jirt.inference.tiles import Tiles, dot, make_tiles, scan_tiles
+from jirt.models.gaussians import apply, outer
+from jirt.models.registry import model_for
+from jirt.models.scale import standardise
+from jirt.models.two_pl import TwoPL
+from jirt.posterior.point import Estimate
+from jirt.support.errors import DataError, check_count, check_positive
+from jirt.support.progress import stage
+
+_MODEL = TwoPL()
+_FAMILY = _MODEL._family
+
+
+def cbmm(
+    data: Responses,
+    *,
+    temperature: float = 1.0,
+    dims: int = 1,
+    tol: float = 1e-4,
+    max_sweeps: int = 1000,
+) -> Estimate:
+    """Maximise the likelihood of ``P(right) = sigmoid(X / temperature)``, with no penalty.
+
+    Here ``X = factors @ loadings.T + offsets`` and no loading is negative. The curvature of the
+    loss is bounded by ``1 / (4 * temperature**2)``, so each sweep is least squares on the observed
+    cells: loadings, then offsets, then factors. An item that everyone passes has no finite optimum,
+    and the loose `tol` is all that holds it; with few subjects, `estimate` predicts better.
+
+    Parameters
+    ----------
+    temperature
+        The scale of X. The data cannot tell it, so it rescales loadings and offsets and no more.
+    dims
+        The number of factors.
+    tol
+        Stop when a sweep lowers the loss by less than this share of it.
+
+    Returns
+    -------
+    Estimate
+        ``factor_k``, ``loading_k`` and ``offset`` are the parameters of X. As everywhere,
+        ``ability``, ``discrimination`` and ``intercept`` give the logit; with several factors,
+        its part along the one general ability.
+
+    Examples
+    --------
+    >>> import jirt
+    >>> data, _ = jirt.simulate("2pl")
+    >>> bool(jirt.cbmm(data).items["discrimination"].min() >= 0)
+    True
+    """
+    model_for(data, _MODEL)
+    check_positive("temperature", temperature)
+    check_positive("tol", tol)
+    check_count("dims", dims)
+    check_count("max_sweeps", max_sweeps)
+    if dims > 1 and dims >= min(data.shape):
+        raise DataError(
+            f"dims={dims} is too many for shape {data.shape}; use under {min(data.shape)}."
+        )
+
+    with stage("Running cBMM"):
+        tiles = make_tiles(parts_of(data).cells)
+        solution = solve(tiles, data.shape[1], int(dims), float(tol), int(max_sweeps))
+        subjects, items = (np.asarray(x, np.float64) for x in solution.point)
+
+    factors = subjects[:, :-1] - subjects[:, :-1].mean(0)
+    loadings, intercept = items[:, :-1], items @ subjects.mean(0)
+    ability = factors @ loadings.mean(0)
+    slope = loadings @ (ability @ factors) / max(ability @ ability, 1e-30)
+    general = standardise(
+        _MODEL, {"ability": ability, "discrimination": slope, "intercept": intercept}
+    )
+    spread = np.where(factors.std(0) > 1e-6, factors.std(0), 1)
+    return package(
+        data,
+        _MODEL,
+        "cbmm",
+        solution,
+        {"ability": general.pop("ability")} | _numbered("factor", factors / spread),
+        general
+        | _numbered("loading", temperature * loadings * spread)
+        | {"offset": temperature * intercept},
+        [],
+    )
+
+
+def _numbered(name: str, columns: np.ndarray) -> dict[str, np.ndarray]:
+    return {f"{name}_{number}": column for number, column in enumerate(columns.T, start=1)}
+
+
+def start(tiles: Tiles, items: int, dims: int) -> mm.Point:
+    """The tuned solver's start. Further factors lean along the residuals' main directions."""
+    point = mm.start(_MODEL, tiles, items)
+    if dims == 1:
+        return point
+    subjects = len(point.subjects)
+
+    def iterate(_: int, basis: Array) -> Array:
+        def visit(tile: Tiles, rows: Array, _: Array) -> tuple[Array, None]:
+            residual = _FAMILY.derivatives(_FAMILY.decode(tile), dot(rows, point.subjects.T))[0]
+            return dot(dot(residual, basis).T, residual).T, None
+
+        image = scan_tiles(visit, tiles, point.items, jnp.zeros_like(basis))[0]
+        return jnp.linalg.qr(jnp.concatenate([point.subjects, image], axis=1))[0][:, 2:]
+
+    basis = jnp.asarray(np.random.default_rng(0).normal(size=(subjects, dims - 1)))
+    basis = lax.fori_loop(0, 6, iterate, basis)
+    # The leanings sum to 0 over the factors, so equal loadings give the same logits as before.
+    contrasts = np.linalg.svd(np.ones((1, dims)))[2][1:]
+    factors = point.subjects[:, :1] + dot(basis, contrasts) * np.sqrt(subjects * dims)
+    return mm.Point(
+        jnp.concatenate([factors, point.subjects[:, 1:]], axis=1),
+        jnp.concatenate([jnp.full((items, dims), 1 / dims), point.items[:, 1:]], axis=1),
+    )
+
+
+def _nonnegative_step(
+    gram: Float[Array, "item dim dim"], pull: Float[Array, "item dim"], loadings: Array
+) -> Array:
+    """Non-negative least squares by coordinate descent, which for one factor is a clip at 0."""
+    dims = loadings.shape[1]
+
+    def update(turn: Array, step: Array) -> Array:
+        k = turn % dims
+        slack = pull[:, k] - (gram[:, k] * step).sum(1)
+        wanted = step[:, k] + slack / jnp.maximum(gram[:, k, k], 1e-12)
+        return step.at[:, k].set(jnp.maximum(wanted, -loadings[:, k]))
+
+    return lax.fori_loop(0, 1 if dims == 1 else 30 * dims, update, jnp.zeros_like(loadings))
+
+
+def sweep(tiles: Tiles, point: mm.Point) -> tuple[Float[Array, " item"], mm.Point]:
+    """Return each item's loss at `point`, and the next point.
+
+    It works on X / temperature, where the paper's target Z is the logit plus 4 residuals.
+    """
+    subjects = point.subjects
+    count, axes = subjects.shape
+    squares = outer(subjects).reshape(count, -1)
+
+    def visit(tile: Tiles, items: Array, _: Array) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
+        cells = _FAMILY.decode(tile)
+        logit = dot(items, subjects.T)
+        loss = -dot(_FAMILY.log_density(cells, logit), jnp.ones(count))
+        gap = 4 * _FAMILY.derivatives(cells, logit)[0]
+        gram, pull = dot(cells.trials, squares).reshape(-1, axes, axes), dot(gap, subjects)
+
+        tilt = _nonnegative_step(gram[:, :-1, :-1], pull[:, :-1], items[:, :-1])
+        lift = (pull[:, -1] - (gram[:, -1, :-1] * tilt).sum(1)) / jnp.maximum(gram[:, -1, -1], 1)
+        step = jnp.concatenate([tilt, lift[:, None]], axis=1)
+        moved = items + step
+        gap -= cells.trials * dot(step, subjects.T)
+        loadings = moved[:, :-1]
+        sums = dot(loadings.T, gap), dot(outer(loadings).reshape(len(items), -1).T, cells.trials)
+        return sums, (moved, loss)
+
+    dims = axes - 1
+    zeros = jnp.zeros((dims, count)), jnp.zeros((dims**2, count))
+    (pull, gram), (items, loss) = scan_tiles(visit, tiles, point.items, zeros)
+    gram = gram.T.reshape(count, dims, dims)
+    # A trace of damping leaves in place a subject that the data do not determine.
+    damping = 1e-6 * jnp.trace(gram, axis1=1, axis2=2) + 1e-9
+    step = apply(jnp.linalg.inv(gram + damping[:, None, None] * jnp.eye(dims)[None]), pull.T)
+    return loss, mm.Point(subjects.at[:, :-1].add(step), items)
+
+
+@partial(jax.jit, static_argnames=("items", "dims", "max_sweeps"))
+def solve(tiles: Tiles, items: int, dims: int, tol: float, max_sweeps: int) -> mm.Solution:
+    def advance(state: tuple[mm.Solution, Array, mm.Point]) -> tuple[mm.Solution, Array, mm.Point]:
+        solution, last_loss, point = state
+        loss, proposal = sweep(tiles, point)
+        first = solution.sweeps == 0
+        change = jnp.where(first, 0.0, (loss - last_loss).sum())
+        # Only rounding can raise the loss; that ends the search at the point before.
+        settled = ~first & (-change <= tol * last_loss.sum())
+        return solution.after(point, loss, change, settled), loss, proposal
+
+    point, unknown = start(tiles, items, dims), jnp.zeros(items)
+    state = mm.Solution.begin(point, unknown, max_sweeps), unknown, point
+    return lax.while_loop(lambda state: state[0].unfinished(), advance, state)[0]

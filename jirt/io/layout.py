@@ -1,0 +1,171 @@
+"""Work out whether a table is wide or long, and which column means what."""
+
+import re
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from jirt.data.scores import as_number
+from jirt.data.tables import Columns, Parts, parse_long, parse_wide
+from jirt.io.grid import Grid
+from jirt.support.errors import DataError
+from jirt.support.text import listed, quoted
+
+LAYOUTS = ("wide", "long")
+
+# The names that each role goes by, the likeliest first.
+_NAMES = {
+    "subject": ("subject", "model", "subject_id", "model_id", "model_name", "agent", "system"),
+    "item": ("item", "item_id", "question_id", "instance_id", "doc_id", "task_id", "question"),
+    "score": ("score", "correct", "is_correct", "resolved", "passed", "acc", "accuracy"),
+    "trials": ("trials",),
+    "metric": ("metric",),
+    "benchmark": ("benchmark", "dataset", "task"),
+}
+
+
+def _plain(name: str) -> str:
+    return re.sub(r"[\s-]+", "_", name.strip().lower())
+
+
+def interpret(
+    grid: Grid, layout: str | None, named: Mapping[str, str | None], metric: str | None
+) -> Parts:
+    """`named` holds the columns that the user chose, by role."""
+    grid = _without_padding(grid)
+    found = {role: named.get(role) or _find(grid.header, role) for role in _NAMES}
+    if (
+        found["subject"] is not None
+        and not named.get("subject")
+        and _plain(found["subject"]) == "subject"
+    ):
+        found["model"] = _find(grid.header, "subject", skip=("subject", "subject_id"))
+    asked = any(name for role, name in named.items() if role != "subject") or metric is not None
+    if layout is None:
+        layout = (
+            "long" if asked or (found["item"] and (found["subject"] or found["score"])) else "wide"
+        )
+    if layout == "wide" and asked:
+        raise DataError("a wide table has only a `subject` column to name; drop the other options.")
+    parts = (
+        _long(grid, found, metric) if layout == "long" else _wide(grid, named.get("subject"), found)
+    )
+    return parts._replace(notes=grid.notes + parts.notes)
+
+
+def _find(header: list[str], role: str, skip: tuple[str, ...] = ()) -> str | None:
+    by_plain_name = {_plain(name): name for name in reversed(header)}
+    return next(
+        (by_plain_name[x] for x in _NAMES[role] if x in by_plain_name and x not in skip), None
+    )
+
+
+def _without_padding(grid: Grid) -> Grid:
+    """Drop the columns that have neither a name nor a value."""
+    kept = [
+        (name, column)
+        for name, column in zip(grid.header, grid.columns, strict=True)
+        if name.strip() or any(str(value).strip() for value in column)
+    ]
+    return grid._replace(header=[name for name, _ in kept], columns=[column for _, column in kept])
+
+
+def _long(grid: Grid, found: Mapping[str, str | None], metric: str | None) -> Parts:
+    chosen = {}
+    for role, name in found.items():
+        needed = role in ("subject", "item", "score") or (role == "metric" and metric is not None)
+        if name is None and not needed:
+            continue
+        if name is None or name not in grid.header:
+            remedy = "rename it so" if role == "metric" else f"name it with `{role}=` (--{role})"
+            raise DataError(
+                f"this long table has no {role} column {quoted(name or role)}; if it is one of "
+                f"{listed(grid.header, 12)}, {remedy}."
+            )
+        if grid.header.count(name) > 1:
+            raise DataError(f"several columns are named {quoted(name)}; rename all but one.")
+        chosen[role] = name
+    if "benchmark" in chosen and list(chosen.values()).count(chosen["benchmark"]) > 1:
+        del chosen["benchmark"]  # A `task` column that the user named as the item.
+
+    frame = pd.DataFrame({role: grid.columns[grid.header.index(x)] for role, x in chosen.items()})
+    positions = np.arange(len(frame))
+    if metric is not None:
+        positions = np.flatnonzero(frame["metric"].astype(str) == metric)
+        if not len(positions):
+            raise DataError(
+                f"there is no metric {quoted(metric)}; use one of {listed(frame['metric'].unique(), 12)}."
+            )
+    columns = Columns(**{role: role for role in chosen if role != "model"})
+    parts = parse_long(frame.iloc[positions], columns, lambda row: grid.row(int(positions[row])))
+
+    guessed = [
+        f"{role} from {quoted(x)}" for role, x in chosen.items() if _plain(x) not in (role, "model")
+    ]
+    ignored = [name for name in grid.header if name.strip() and name not in chosen.values()]
+    notes = [", ".join(guessed)] * bool(guessed) + [f"columns not used: {listed(ignored)}"] * bool(
+        ignored
+    )
+    return parts._replace(notes=(*notes, *parts.notes))
+
+
+def _is_row_numbers(column: np.ndarray) -> bool:
+    text = [str(value).strip() for value in column]
+    return all(value.isdigit() for value in text) and len(set(text)) == len(text)
+
+
+def _id_column(grid: Grid, named: str | None, found: Mapping[str, str | None]) -> int | None:
+    """Where the subject ids are; None if every column holds scores."""
+    if named is not None and named not in grid.header:
+        raise DataError(
+            f"there is no subject column {quoted(named)}; use one of {listed(grid.header)}."
+        )
+    if (name := found["subject"]) is not None:
+        return grid.header.index(name)
+    name, first = _plain(grid.header[0]), grid.columns[0]
+    if name in _NAMES["item"]:
+        raise DataError(
+            f"the first column, {quoted(grid.header[0])}, names items, but a wide table has a row "
+            "a subject; transpose it, or name the columns of a long one (`subject=`, `score=`)."
+        )
+    numbers = np.array([as_number(value) for value in first])
+    if name in ("", "unnamed:_0", "id", "name"):
+        following = grid.columns[1:2]
+        if (
+            following
+            and _is_row_numbers(first)
+            and all(np.isinf(as_number(x)) for x in following[0])
+        ):
+            return 1
+        return 0
+    is_score = np.isin(numbers, (-1, 0, 1)) | np.isnan(numbers)
+    # A few stray values in a column of scores are faults to report, not ids.
+    return None if is_score.mean() > (0.5 if len(first) > 4 else 0.99) else 0
+
+
+def _wide(grid: Grid, named: str | None, found: Mapping[str, str | None]) -> Parts:
+    rows = len(grid.columns[0]) if grid.columns else 0
+    if rows == 0:
+        raise DataError(
+            "the table is empty (0 rows); give a row for each subject under the header."
+        )
+    ids = _id_column(grid, named, found)
+    kept = [k for k in range(len(grid.header)) if k != ids]
+    notes = ["no column of ids, so subjects are numbered from 0"] * (ids is None)
+    if (
+        ids
+        and _plain(grid.header[0]) in ("", "unnamed:_0", "index")
+        and _is_row_numbers(grid.columns[0])
+    ):
+        kept.remove(0)
+    kinds = {grid.columns[k].dtype.kind for k in kept}
+    values = np.array([grid.columns[k] for k in kept], None if kinds <= set("biuf") else object)
+    parts = parse_wide(
+        values.reshape(len(kept), rows).T,
+        range(rows) if ids is None else grid.columns[ids],
+        [grid.header[k] for k in kept],
+        grid.row,
+        lambda position: f"column {kept[position] + 1}",
+    )
+    return parts._replace(notes=tuple(notes))
