@@ -156,7 +156,8 @@ class Ranking:
         leader, rivals = printable(table.index[0]), int((table["tier"] == 1).sum()) - 1
         lead = f"{leader} leads, and can be told apart from the runner-up."
         if rivals:
-            lead = f"{leader} leads, but cannot be told apart from the next {counted(rivals, 'subject')}."
+            others = "runner-up" if rivals == 1 else f"next {rivals:,}"
+            lead = f"{leader} leads, but cannot be told apart from the {others}."
         spread = f"{counted(subjects, 'subject')} in {counted(table['tier'].max(), 'tier')}"
         if subjects <= _MOST_TO_COUNT_PAIRS:
             apart, pairs = self._pairs.tables[1].sum() // 2, subjects * (subjects - 1) // 2

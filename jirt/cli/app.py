@@ -11,8 +11,9 @@ import typer
 
 import jirt
 from jirt.cli.output import Format, describe_chains, show_difference, show_pairs, show_ranking, tell
+from jirt.inference.fitting import check_options
 from jirt.io.reading import list_files
-from jirt.models.registry import resolve
+from jirt.models.registry import model_for, resolve
 from jirt.support.errors import DataError, check_prob
 from jirt.support.files import check_writable
 from jirt.support.text import printable
@@ -120,6 +121,7 @@ def fit(
     """
     check_prob(prob)
     resolve(model)
+    check_options(method.value, draws, seed, chains, warmup, target_accept, max_sweeps)
     if output is not None and check_writable(output) in [x.resolve() for x in list_files(inputs)]:
         raise DataError(f"{output} is also an input; save the fit under another name.")
     data = jirt.read(
@@ -133,6 +135,7 @@ def fit(
         metric=metric,
         overlap=overlap,
     )
+    model_for(data, model)  # A refusal should be the only message.
     tell(data)
     post = jirt.fit(
         data,

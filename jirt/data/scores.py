@@ -56,7 +56,9 @@ def to_numbers(values: np.ndarray, place: Callable[..., str], what: str = "score
 def is_signed(scores: np.ndarray) -> bool:
     """Whether the scores are coded -1 for wrong and +1 for right."""
     wrong = np.count_nonzero(scores == -1) if scores.dtype.kind in "if" else 0
-    return wrong > 0 and wrong + np.count_nonzero(scores == 1) == np.count_nonzero(scores == scores)
+    return bool(
+        wrong and wrong + np.count_nonzero(scores == 1) == np.count_nonzero(scores == scores)
+    )
 
 
 def totals_from_means(means: np.ndarray, trials: np.ndarray) -> np.ndarray:

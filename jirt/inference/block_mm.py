@@ -10,6 +10,7 @@ from jaxtyping import Float
 
 from jirt.data.responses import Responses, parts_of
 from jirt.inference import mm
+from jirt.inference.axis import straying
 from jirt.inference.estimation import package
 from jirt.inference.tiles import Tiles, dot, make_tiles, scan_tiles
 from jirt.models.gaussians import apply, outer
@@ -72,8 +73,9 @@ def cbmm(
             f"dims={dims} is too many for shape {data.shape}; use under {min(data.shape)}."
         )
 
+    cells = parts_of(data).cells
     with stage("Running cBMM"):
-        tiles = make_tiles(parts_of(data).cells)
+        tiles = make_tiles(cells)
         solution = solve(tiles, data.shape[1], int(dims), float(tol), int(max_sweeps))
         subjects, items = (np.asarray(x, np.float64) for x in solution.point)
 
@@ -85,6 +87,7 @@ def cbmm(
         _MODEL, {"ability": ability, "discrimination": slope, "intercept": intercept}
     )
     spread = np.where(factors.std(0) > 1e-6, factors.std(0), 1)
+    finding = straying(cells, ability, slope)
     return package(
         data,
         _MODEL,
@@ -94,7 +97,7 @@ def cbmm(
         general
         | _numbered("loading", temperature * loadings * spread)
         | {"offset": temperature * intercept},
-        [],
+        [] if finding is None else [f"{finding} jirt.estimate and jirt.fit guard against it."],
     )
 
 

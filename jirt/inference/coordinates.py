@@ -43,7 +43,7 @@ class Frame(NamedTuple):
         if self.by_subject and model._free_slopes:
             # Few items hardly fix the unit of ability, so let the sites follow it.
             stretch = jnp.sqrt(priors[0].cov[0, 0] / self.centre.expansion.value.subjects.cov[0, 0])
-        scalings = [1 / stretch, 1.0], [stretch, 1.0]
+        scalings = jnp.array([[1 / stretch, 1.0], [stretch, 1.0]])
         for sites, prior, free, scaling in zip(
             self.centre.sites, priors, model._free, scalings, strict=True
         ):
@@ -98,5 +98,5 @@ class Frame(NamedTuple):
         for side, names, free in zip(
             values[:2], (SUBJECT_AXES, ITEM_AXES), model._free, strict=True
         ):
-            sites |= {str(name): row for name, row in zip(names[free], side, strict=True)}
+            sites |= dict(zip(names[free], side, strict=True))
         return -log_density(program, (), {}, sites)[0] - log_volume

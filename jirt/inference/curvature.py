@@ -29,7 +29,7 @@ class PriorTerms(NamedTuple):
     precision_rates: Float[Array, "hyper free free"]
 
     def coupling(self, means: Float[Array, "unit free"]) -> Float[Array, "unit free hyper+1"]:
-        """The energy's second derivative in a unit's mean and each hyperparameter; last, its first."""
+        """The energy's gradient in a unit's mean: its rate in each hyperparameter, then itself."""
         offset = means - self.mean[None]
         rates = jnp.concatenate([self.precision_rates, self.precision[None]])
         drift = jnp.pad(apply(self.precision, self.mean_rates), [(0, 1), (0, 0)])
@@ -124,7 +124,7 @@ def tile_blocks(
     around = (row_free.start, axes - row_free.stop)
     all_cov_rates = jnp.pad(cov_rates, [(0, 0), (size, 0), around, around])
     mean_rates = np.pad(np.eye(axes)[row_free], [(0, extra), (0, 0)])
-    outer_rates = 2 * mean_rates[None, :, :, None] * rows.mean[:, None, None, :]
+    outer_rates = 2 * rows.mean[:, None, None, :] * mean_rates[None, :, :, None]
 
     # Arrays of (row, direction, column).
     row_m = dot(mean_rates, columns.mean.T)[None]

@@ -4,12 +4,11 @@ import jax
 import numpy as np
 import pandas as pd
 
-from jirt.data.cells import Cells
 from jirt.data.responses import Responses, parts_of
 from jirt.inference import mm
 from jirt.inference.axis import hold_to_scores
 from jirt.inference.review import announce, review
-from jirt.inference.tiles import Tiles, make_tiles
+from jirt.inference.tiles import make_tiles
 from jirt.models.base import Model
 from jirt.models.registry import model_for
 from jirt.models.scale import slopes, standardise
@@ -54,12 +53,12 @@ def estimate(
     tiles = make_tiles(cells)
 
     def attempt(candidate: Model) -> tuple[mm.Solution, np.ndarray, np.ndarray]:
-        solution = joint_mode(candidate, cells, tiles, float(tol), int(max_sweeps))
+        solution = mm.joint_mode(candidate, cells, tiles, float(tol), int(max_sweeps))
         subjects, items = jax.device_get(solution.point)
         return solution, subjects[:, 0], items[:, 0]
 
     with stage("Estimating"):
-        chosen, solution, doubts = hold_to_scores(data, chosen, attempt)
+        chosen, solution, doubts = hold_to_scores(cells, chosen, attempt)
     subjects, items = (np.asarray(x, np.float64) for x in solution.point)
     values = standardise(
         chosen,
@@ -74,21 +73,6 @@ def estimate(
         {"discrimination": slopes(values).astype(float), "intercept": values["intercept"]},
         doubts,
     )
-
-
-def joint_mode(
-    model: Model,
-    cells: Cells,
-    tiles: Tiles,
-    tol: float = mm.TOLERANCE,
-    max_sweeps: int = mm.MAX_SWEEPS,
-) -> mm.Solution:
-    items, subjects = cells.values.shape
-    answers = np.count_nonzero(cells.arrays[-1])
-    # With few items a subject, the joint mode would hand all the slope to one item.
-    crowding = max(1.0, 5 * (answers / items) / (answers / subjects) ** 2)
-    slope_sd = model._slope_bound / 4 if model._free_slopes else 1.0
-    return mm.solve(model, tiles, items, float(crowding / slope_sd**2), tol, max_sweeps)
 
 
 def package(

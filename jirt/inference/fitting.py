@@ -11,9 +11,9 @@ from jirt.data.responses import Responses, parts_of
 from jirt.inference import laplace, nuts, patterns, variational
 from jirt.inference.axis import hold_to_scores
 from jirt.inference.coordinates import Frame
-from jirt.inference.estimation import joint_mode
 from jirt.inference.expectation import make_plan, parameter_counts
 from jirt.inference.hyper import constrain_draws
+from jirt.inference.mm import joint_mode
 from jirt.inference.review import announce, repetition_doubts, review
 from jirt.inference.tiles import make_tiles
 from jirt.models.base import ITEM_AXES, SUBJECT_AXES, Model
@@ -24,8 +24,16 @@ from jirt.posterior.labelled import label
 from jirt.posterior.point import Estimate
 from jirt.posterior.record import Record
 from jirt.posterior.result import Posterior
-from jirt.support.errors import DataError, check_choice, check_count, check_seed, located
+from jirt.support.errors import (
+    DataError,
+    check_choice,
+    check_count,
+    check_prob,
+    check_seed,
+    located,
+)
 from jirt.support.progress import stage
+from jirt.support.text import counted
 from jirt.support.version import VERSION
 
 METHODS = ("laplace", "nuts")
@@ -77,11 +85,7 @@ def fit(
     Posterior: 2pl by laplace, 50 subjects x 500 items, 1 chain of 1,000 draws
     """
     chosen = model_for(data, model)
-    check_choice("method", method, METHODS)
-    check_count("draws", draws, minimum=4)
-    check_seed(seed)
-    settings = nuts.Settings(chains, warmup, draws, target_accept).checked()
-    check_count("max_sweeps", max_sweeps)
+    settings = check_options(method, draws, seed, chains, warmup, target_accept, max_sweeps)
     cells = parts_of(data).cells
     if min(parameter_counts(chosen, cells)) > _LARGEST_KEPT:
         raise DataError(
@@ -114,7 +118,7 @@ def fit(
         ability, slope = (side[:, 0].mean(-1) for side in sample.draws[:2])
         return (search, sample), ability, slope if candidate._free_slopes else np.ones(1)
 
-    chosen, (search, sample), doubts = hold_to_scores(data, chosen, attempt)
+    chosen, (search, sample), doubts = hold_to_scores(cells, chosen, attempt)
     found: dict[str, Any] = {"method": method, "sweeps": search.sweeps}
     stats: dict[str, np.ndarray] = {}
     if method == "laplace":
@@ -144,6 +148,24 @@ def fit(
     return post
 
 
+def check_options(
+    method: str,
+    draws: int,
+    seed: int,
+    chains: int,
+    warmup: int,
+    target_accept: float,
+    max_sweeps: int,
+) -> nuts.Settings:
+    check_choice("method", method, METHODS)
+    check_count("draws", draws, minimum=8)
+    check_seed(seed)
+    for name, count in {"chains": chains, "warmup": warmup, "max_sweeps": max_sweeps}.items():
+        check_count(name, count)
+    check_prob(target_accept, "target_accept")
+    return nuts.Settings(int(chains), int(warmup), int(draws), float(target_accept))
+
+
 def _from_estimate(init: Estimate, data: Responses) -> tuple[np.ndarray, np.ndarray]:
     """The subjects' and the items' vectors, in the order of `data`."""
     with located("init"):
@@ -159,9 +181,9 @@ def _from_estimate(init: Estimate, data: Responses) -> tuple[np.ndarray, np.ndar
 
 def _by_site(model: Model, sampled: laplace.Draws) -> dict[str, np.ndarray]:
     """Name draws that have a leading chain axis, as arrays by chain, draw and unit."""
-    values = {}
+    values: dict[str, np.ndarray] = {}
     for side, names, free in zip(sampled[:2], (SUBJECT_AXES, ITEM_AXES), model._free, strict=True):
-        values |= {str(name): side[:, :, k].mT for k, name in enumerate(names[free])}
+        values |= {name: side[:, :, k].mT for k, name in enumerate(names[free])}
     return values | jax.device_get(constrain_draws(model, sampled.hyper.mT))
 
 
@@ -173,7 +195,7 @@ def _laplace_doubts(sweeps: int, sample: laplace.Sample) -> list[str]:
         ]
     if sample.step >= 0.5:
         return [
-            f"After {sweeps:,} sweeps the centre of the posterior was still {sample.step:.1f} SD away; "
+            f"After {counted(sweeps, 'sweep')} the centre was {sample.step:.1f} SD away; "
             "raise `max_sweeps`, or use method='nuts'."
         ]
     return []

@@ -9,9 +9,10 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Float
 
+from jirt.data.cells import Cells
 from jirt.inference.tiles import Tiles, choose, dot, scan_tiles
 from jirt.models.base import Model
-from jirt.models.gaussians import apply, gauge_maps, inverse, outer
+from jirt.models.gaussians import apply, gauge_maps, inverse, outer, product
 
 # The penalty is a Gaussian on each coordinate. Only the slopes' precision varies.
 SUBJECT_CENTRE, SUBJECT_PRECISION = np.array([[0.0, 1.0]]), np.array([[1.0, 0.0]])
@@ -105,7 +106,7 @@ def sweep(
 
     def visit(tile: Tiles, items: Array, _: Array) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
         cells = family.decode(tile)
-        logit = sum(items[:, k, None] * subjects[None, :, k] for k in range(axes))
+        logit = product(items, subjects.T)
         loss = -dot(family.log_density(cells, logit), jnp.ones(count))
         residual, weight = family.derivatives(cells, logit)
         weight = jnp.where(safe, family.curvature_bound(cells, logit), weight)
@@ -144,7 +145,7 @@ def regauge(model: Model, item_precision: Array, point: Point) -> Point:
     slope_sum, slope_square, overlap = slope.sum(), (slope**2).sum(), (slope * intercept).sum()
     mean, variance, count = ability.mean(), ability.var(), len(ability)
 
-    def improve(_: int, gauge: tuple[Array, Array]) -> tuple[Array, Array]:
+    def improve(_turn: int, gauge: tuple[Array, Array]) -> tuple[Array, Array]:
         _, stretch = gauge
         weight = count * stretch**2
         shift = (intercept_precision * overlap - weight * mean) / (
@@ -181,7 +182,7 @@ class _Search(NamedTuple):
 def solve(
     model: Model, tiles: Tiles, items: int, slope_precision: float, tol: float, max_sweeps: int
 ) -> Solution:
-    """Sweep until the loss falls by less than `tol` of itself, keeping only points that lower it."""
+    """Sweep until the loss falls by less than `tol` of itself. A rise is never kept."""
     item_precision = jnp.array([[slope_precision, INTERCEPT_PRECISION]])
 
     def advance(search: _Search) -> _Search:
@@ -209,3 +210,19 @@ def solve(
         Solution.begin(point, unknown, max_sweeps), unknown, point, jnp.ones(()), no, no
     )
     return lax.while_loop(lambda search: search.solution.unfinished(), advance, search).solution
+
+
+def joint_mode(
+    model: Model,
+    cells: Cells,
+    tiles: Tiles,
+    tol: float = TOLERANCE,
+    max_sweeps: int = MAX_SWEEPS,
+) -> Solution:
+    """Choose the penalty on the slopes, and solve."""
+    items, subjects = cells.values.shape
+    answers = np.count_nonzero(cells.arrays[-1])
+    # With few items a subject, the joint mode would hand all the slope to one item.
+    crowding = max(1.0, 5 * (answers / items) / (answers / subjects) ** 2)
+    slope_sd = model._slope_bound / 4 if model._free_slopes else 1.0
+    return solve(model, tiles, items, float(crowding / slope_sd**2), tol, max_sweeps)

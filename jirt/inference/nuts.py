@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 from functools import partial
-from numbers import Real
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 from jax import Array
@@ -13,7 +13,6 @@ from jax import Array
 from jirt.inference.coordinates import Frame, Point
 from jirt.inference.laplace import Draws
 from jirt.posterior.arviz_adapter import mixing
-from jirt.support.errors import DataError, check_count
 from jirt.support.progress import on_terminal
 from jirt.support.text import counted
 
@@ -39,13 +38,6 @@ class Settings(NamedTuple):
     draws: int
     target_accept: float
 
-    def checked(self) -> "Settings":
-        check_count("chains", self.chains)
-        check_count("warmup", self.warmup)
-        if not isinstance(self.target_accept, Real) or not 0 < self.target_accept < 1:
-            raise DataError(f"target_accept={self.target_accept!r} must lie between 0 and 1.")
-        return Settings(*map(int, self[:3]), float(self.target_accept))
-
 
 def sample(
     program: Callable[[], None], frame: Frame, starts: Draws, settings: Settings, key: Array
@@ -68,7 +60,9 @@ def sample(
         progress_bar=on_terminal(),
     )
     # Reversing the axes turns (unit, free, draw) into (chain, free, unit).
-    first = jax.jit(jax.vmap(frame.encode))(Point(*(part[..., :chains].T for part in starts)))
+    first = jax.jit(jax.vmap(frame.encode))(
+        Point(*(jnp.asarray(part[..., :chains].T) for part in starts))
+    )
     if chains == 1:
         first = jax.tree.map(lambda part: part[0], first)
     mcmc.run(key, init_params=first, extra_fields=tuple(_STATS))

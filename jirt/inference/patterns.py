@@ -58,7 +58,7 @@ def _intercept_edges(mean: float, sd: float) -> np.ndarray:
 
 
 def _grid(model: Model, edges: Array, hyper: Array) -> tuple[Array, Array, Array]:
-    """Return the slopes, the width of their cells, and the prior's log mass by slope and intercept."""
+    """The slopes, the width of their cells, and the prior's log mass by slope and intercept."""
     mean, cov = model._populations(constrain(model, hyper)[0])[1]
     nodes = _SLOPE_NODES if model._free_slopes else np.zeros(1)
     slope_sd = jnp.sqrt(cov[0, 0]) if model._free_slopes else jnp.zeros(())
@@ -100,14 +100,14 @@ def energy(model: Model, patterns: Patterns, edges: Array, blur: Array, kept: Ar
 
 
 @partial(jax.jit, static_argnames="model")
-def _parabola(model: Model, *arguments: Array) -> tuple[Array, tuple[Array, Array]]:
+def _parabola(model: Model, arguments: tuple, kept: Array) -> tuple[Array, tuple[Array, Array]]:
     """The Hessian of `energy`, then its value and gradient."""
 
     def slope(kept: Array) -> tuple[Array, tuple[Array, Array]]:
-        value, gradient = jax.value_and_grad(partial(energy, model, *arguments[:-1]))(kept)
+        value, gradient = jax.value_and_grad(partial(energy, model, *arguments))(kept)
         return gradient, (value, gradient)
 
-    return jax.jacfwd(slope, has_aux=True)(arguments[-1])
+    return jax.jacfwd(slope, has_aux=True)(kept)
 
 
 def _descend(model: Model, arguments: tuple, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -117,7 +117,7 @@ def _descend(model: Model, arguments: tuple, kept: np.ndarray) -> tuple[np.ndarr
     project = np.eye(len(kept)) - np.outer(origin, origin)
     best, step = np.inf, np.zeros_like(kept)
     for _ in range(100):
-        hessian, (value, gradient) = jax.device_get(_parabola(model, *arguments, kept + step))
+        hessian, (value, gradient) = jax.device_get(_parabola(model, arguments, kept + step))
         if not (value <= best + 2e-6 * abs(value) and np.isfinite(hessian).all()):
             step /= 2
             continue

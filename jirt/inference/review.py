@@ -48,8 +48,8 @@ def announce(diagnostics: dict[str, Any]) -> None:
 
 
 def linked_groups(observed: np.ndarray) -> list[int]:
-    """The first subject of each group that shared items connect. `observed` is items by subjects."""
-    waiting, unused = observed.any(axis=0), np.ones(len(observed), bool)
+    """The first subject of each group that shared items connect, from items by subjects."""
+    waiting, unused = np.array(observed.any(axis=0)), np.ones(len(observed), bool)
     firsts = []
     while waiting.any():
         firsts.append(int(waiting.argmax()))

@@ -10,17 +10,13 @@ import numpy as np
 from jax import Array, lax
 
 from jirt.data.cells import Cells
+from jirt.models.blocking import tile_cells
 
 # The stored arrays of `Cells`, each shaped (tile, row, column) and padded with missing rows.
 Tiles = tuple[Array, ...]
 
 # An accelerator would otherwise round the factors to about three digits.
 dot = partial(jnp.matmul, precision=lax.Precision.HIGHEST)
-
-
-def tile_cells() -> int:
-    """How many cells a tile holds. An accelerator wants few, large launches."""
-    return 2**19 if jax.default_backend() == "cpu" else 2**25
 
 
 def make_tiles(cells: Cells, *, by_subject: bool = False) -> Tiles:

@@ -94,9 +94,8 @@ def _long(grid: Grid, found: Mapping[str, str | None], metric: str | None) -> Pa
     if metric is not None:
         positions = np.flatnonzero(frame["metric"].astype(str) == metric)
         if not len(positions):
-            raise DataError(
-                f"there is no metric {quoted(metric)}; use one of {listed(frame['metric'].unique(), 12)}."
-            )
+            present = listed(frame["metric"].unique(), 12)
+            raise DataError(f"there is no metric {quoted(metric)}; use one of {present}.")
     columns = Columns(**{role: role for role in chosen if role != "model"})
     parts = parse_long(frame.iloc[positions], columns, lambda row: grid.row(int(positions[row])))
 

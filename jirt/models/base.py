@@ -13,8 +13,8 @@ from jirt.models.gaussians import Gaussian
 if TYPE_CHECKING:
     from numpyro.distributions import Distribution
 
-# The coordinates of a subject's vector and of an item's. None is the constant 1.
-SUBJECT_AXES = ("ability", None)
+# The coordinates of a subject's vector and of an item's.
+SUBJECT_AXES = ("ability", "one")
 ITEM_AXES = ("discrimination", "intercept")
 
 # Among fewer subjects the spread of abilities is too uncertain to serve as a unit.

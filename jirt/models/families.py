@@ -83,7 +83,7 @@ class Binomial:
         return residual, rarer * likelier
 
     def curvature_bound(self, cells: Counts, logit: Array) -> Array:
-        """The Jaakkola-Jordan curvature: its parabola touches the loss here and never dips below."""
+        """The Jaakkola-Jordan curvature: its parabola touches the loss and never dips below."""
         magnitude = jnp.abs(logit)
         tail = jnp.exp(-magnitude)
         bound = (1 - tail) / (2 * (1 + tail) * jnp.maximum(magnitude, 0.02))

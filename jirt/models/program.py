@@ -49,7 +49,7 @@ def numpyro_model(data: Responses, model: Model | str | None = None) -> Callable
     return program
 
 
-def _sample_side(prior: Gaussian, sites: tuple[str | None, ...], free: slice) -> Array:
+def _sample_side(prior: Gaussian, sites: tuple[str, ...], free: slice) -> Array:
     """Sample each free coordinate as its own site, given those before it."""
     import numpyro
     from numpyro import distributions as dist

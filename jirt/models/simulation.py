@@ -30,8 +30,8 @@ def simulate(
 ) -> tuple[Responses, "xr.Dataset"]:
     """Draw responses from a model, and return them with the true parameters.
 
-    Abilities are Normal(0, 1), intercepts Normal(0, 1.5) and free slopes LogNormal(0, 0.5). That
-    is not the prior that `fit` assumes, so recovering the truth is a fair test.
+    Abilities are Normal(0, 1), intercepts Normal(0, 1.5) and free slopes log-normal, with mean 1
+    and log SD 0.5. That is not the prior that `fit` assumes, so recovering them is a fair test.
 
     Parameters
     ----------
@@ -63,7 +63,7 @@ def simulate(
     rng = np.random.default_rng(seed)
     drawn = {
         "ability": rng.normal(0, 1, subjects),
-        "discrimination": rng.lognormal(0, 0.5, items),
+        "discrimination": rng.lognormal(-0.125, 0.5, items),
         "intercept": rng.normal(0, 1.5, items),
     }
     if not chosen._free_slopes:

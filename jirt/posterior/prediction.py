@@ -9,11 +9,10 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Float
 
+from jirt.models.blocking import tile_cells
 from jirt.models.families import Binomial
 from jirt.models.scale import slopes
 from jirt.support.progress import stage
-
-_BLOCK = {"cpu": 2**17}  # cells at a time; elsewhere 2**25
 
 
 @partial(jax.jit, static_argnames="family")
@@ -35,7 +34,7 @@ def mean_scores(family: Binomial, draws: Mapping[str, np.ndarray]) -> np.ndarray
     ability = draws["ability"]
     subjects, items = ability.shape[1], draws["intercept"].shape[1]
     slope, intercept = jax.device_put((slopes(draws), draws["intercept"]))
-    height = min(subjects, max(1, _BLOCK.get(jax.default_backend(), 2**25) // items))
+    height = min(subjects, max(1, tile_cells() // items))
     scores = np.empty((subjects, items))
     starts = range(0, subjects, height)
     with stage("Predicting", len(starts)) as advance:

@@ -61,8 +61,7 @@ def save(record: Record, path: PathLike) -> None:
         groups["sample_stats"] = label(record.sample_stats, record.data)
     encoding = {
         f"/{group}": {
-            name: {"fletcher32": True, "zlib": group == "responses"}
-            for name in dataset.data_vars
+            name: {"fletcher32": True, "zlib": group == "responses"} for name in dataset.data_vars
         }
         for group, dataset in groups.items()
     }

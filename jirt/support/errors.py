@@ -57,6 +57,6 @@ def check_positive(name: str, value: object) -> None:
         raise DataError(f"{name}={value!r} must be a finite number above 0.")
 
 
-def check_prob(value: object) -> None:
+def check_prob(value: object, name: str = "prob") -> None:
     if not isinstance(value, Real) or not 0 < float(value) < 1:
-        raise DataError(f"prob={value!r} must lie between 0 and 1; use 0.95 for a 95% interval.")
+        raise DataError(f"{name}={value!r} must lie between 0 and 1; write 95% as 0.95.")

@@ -1,0 +1,120 @@
+import io
+import json
+import subprocess
+import sys
+
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+
+import jirt
+from jirt.cli.app import main
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def run(line):
+        with pytest.raises(SystemExit) as stopped:
+            main(line.split())
+        return stopped.value.code, *capsys.readouterr()
+
+    return run
+
+
+def test_fit_then_rank(run, data, post):
+    data.to_wide().to_csv("results.csv.gz")
+    code, out, err = run("fit results.csv.gz -o fit.nc")
+    table = jirt.rank(post).table
+    assert code == 0
+    assert [line.split()[1] for line in out.splitlines()[1:31]] == table.index.tolist()
+    assert "of 435 pairs can be told apart" in out
+    assert err.splitlines() == [repr(data), repr(post), "Saved fit.nc"]
+    assert run("rank fit.nc") == (0, out, "")
+    assert_frame_equal(
+        pd.read_csv(io.StringIO(run("rank fit.nc --format csv")[1]), index_col=0), table
+    )
+    records = json.loads(run("rank fit.nc --format json --top 2")[1])
+    assert records == table.head(2).reset_index().to_dict("records")
+
+
+def test_pairs_and_differences(run, post):
+    post.save("fit.nc")
+    ranking = jirt.rank(post, prob=0.8, adjust="holm")
+    rows = json.loads(run("rank fit.nc --pairs --prob 0.8 --adjust holm --format json")[1])
+    assert len(rows) == 435
+    assert all(x["distinguishable"] == ranking.distinguishable.loc[x["a"], x["b"]] for x in rows)
+    lower = ranking.difference("subject_01", "subject_02")["lower"]
+    assert f"{lower:.3f}" in run("rank fit.nc --prob 0.8 --difference subject_01 subject_02")[1]
+
+
+def test_names_stay_text_and_warnings_are_repeated(run, data):
+    frame = data.to_wide().rename({"subject_00": "=1+1", "subject_01": "[red]\x1b[2J"})
+    frame.assign(item_07=None).to_csv("results.csv")
+    _, out, err = run("fit results.csv -o fit.nc")
+    assert "[red]\\x1b[2J" in out
+    assert "warning: No scores for 1 item ('item_07')" in err
+    _, out, err = run("rank fit.nc --format csv")
+    assert "\n'=1+1," in out
+    assert err.startswith("warning: No scores for 1 item")
+
+
+@pytest.mark.parametrize(
+    ("content", "line", "message"),
+    [
+        ("", "fit in.csv -o fit.nc", "empty"),
+        ("model,x,y\na,1,0\n", "fit in.csv -o fit.nc", "only one subject"),
+        ("model,x\na,1\nb,oops\n", "fit in.csv -o fit.nc", "line 3"),
+        ("model,x\na,1\nb,inf\n", "fit in.csv -o fit.nc", "'inf'"),
+        ("model,x\na,1\na,0\n", "fit in.csv -o fit.nc", "appears twice"),
+        ("model,x\na,1\nb,0\n", "fit in.csv -o fit.nc -m 5pl", "'5pl'"),
+        ("model,x\na,1\nb,0\n", "fit in.csv -o fit.nc --prob 95", "prob=95"),
+        ("model,x\na,1\nb,0\n", "fit in.csv -o fit.nc --draws 0", "draws=0"),
+        ("model,x\na,1\nb,0\n", "fit in.csv -o in.csv", "also an input"),
+        ("model,x\na,1\nb,0\n", "fit in.csv -o absent/fit.nc", "does not exist"),
+        ("model,x\na,1\nb,0\n", "rank in.csv", "not a saved fit"),
+        ("", "fit absent.csv -o fit.nc", "No such file"),
+    ],
+)
+def test_bad_input_gets_one_message_and_loses_nothing(run, tmp_path, content, line, message):
+    files = {tmp_path / "in.csv": content, tmp_path / "fit.nc": "precious"}
+    for path, text in files.items():
+        path.write_text(text)
+    code, out, err = run(line)
+    assert (code, out, len(err.splitlines())) == (2, "", 1)
+    assert message in err
+    assert {path: path.read_text() for path in tmp_path.iterdir()} == files
+
+
+def test_the_demo_runs_as_a_program(tmp_path):
+    done = subprocess.run(
+        [sys.executable, "-m", "jirt", "demo"], cwd=tmp_path, capture_output=True, text=True
+    )
+    assert done.returncode == 0
+    assert "20 subjects in" in done.stdout
+    assert "Simulated" in done.stderr
+    assert "\x1b" not in done.stderr
+    assert not list(tmp_path.iterdir())
+
+
+def test_progress_shows_on_a_terminal(data, monkeypatch):
+    class Terminal(io.StringIO):
+        def isatty(self):
+            return True
+
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(sys, "stderr", terminal := Terminal())
+    jirt.fit(data)
+    assert "Finding the centre" in terminal.getvalue()
+
+
+def test_importing_changes_no_setting_and_loads_nothing_slow():
+    program = """
+import sys, jax
+before = dict(jax.config.values)
+import jirt
+assert {name: jax.config.values[name] for name in before} == before
+assert not {"arviz", "matplotlib", "numpyro", "xarray"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", program], check=True)

@@ -1,0 +1,46 @@
+"""Every example in the README, the docs and examples/ runs."""
+
+import re
+import runpy
+import shlex
+import sys
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pytest
+
+from jirt.cli.app import main
+
+ROOT = Path(__file__).parents[1]
+BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+@pytest.fixture(autouse=True)
+def results_file(data, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    data.to_wide().to_csv("results.csv")
+    yield
+    plt.close("all")
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_a_page_runs_and_its_links_resolve(page):
+    text, names = page.read_text(), {}
+    for target in re.findall(r"\]\((?!http)([^)#]+)", text):
+        assert (page.parent / target).exists(), target
+    for language, code in BLOCK.findall(text):
+        if language == "python":
+            exec(compile(code, str(page), "exec"), names)
+        for line in re.findall(r"^jirt (.*)", code, re.MULTILINE) if language == "sh" else []:
+            with pytest.raises(SystemExit) as stopped:
+                main(shlex.split(line, comments=True))
+            assert stopped.value.code == 0, line
+
+
+@pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda x: x.name)
+@pytest.mark.parametrize("arguments", [[], ["results.csv"]], ids=["simulated", "file"])
+def test_an_example_runs(script, arguments, monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", [str(script), *arguments])
+    runpy.run_path(str(script), run_name="__main__")
+    assert "subject_" in capsys.readouterr().out

@@ -1,0 +1,74 @@
+import jax
+import numpy as np
+import pytest
+import xarray as xr
+from numpyro.infer import MCMC, NUTS
+
+import jirt
+from jirt.inference import nuts
+from jirt.models.scale import standardise
+from jirt.posterior.arviz_adapter import import_arviz
+
+
+def test_laplace_agrees_with_nuts_at_its_defaults(data, post, tmp_path):
+    exact = jirt.fit(data, method="nuts")
+    assert exact.draws["ability"].shape == (4, 1000, 30)
+    assert list(exact.draws) == list(post.draws)
+    for name in ("ability", "discrimination", "intercept"):
+        quick, slow = post.summary(name), exact.summary(name)
+        assert ((quick["mean"] - slow["mean"]) / slow["sd"]).abs().max() < 0.3
+        assert 0.9 < (quick["sd"] / slow["sd"]).median() < 1.1
+
+    found, arviz = exact.diagnostics, import_arviz()
+    assert found["converged"]
+    assert found["divergences"] == 0
+    rhat = arviz.rhat(exact.to_arviz(), var_names=["ability"])["ability"]
+    assert found["by_variable"]["ability"]["rhat"] == pytest.approx(float(rhat.max()))
+    exact.save(tmp_path / "fit.nc")
+    energies = [
+        x.to_arviz().sample_stats["energy"].values for x in (exact, jirt.load(tmp_path / "fit.nc"))
+    ]
+    np.testing.assert_array_equal(*energies)
+
+
+@pytest.mark.filterwarnings("ignore::jirt.FitWarning")
+@pytest.mark.parametrize(("subjects", "items"), [(5, 40), (40, 6)])
+def test_the_change_of_coordinates_keeps_the_density(subjects, items):
+    """Against NumPyro's NUTS run directly on the public program."""
+    data, _ = jirt.simulate("2pl", subjects=subjects, items=items, trials=2)
+    ours = jirt.fit(data, method="nuts", draws=1500, chains=2, target_accept=0.9).draws
+    kernel = NUTS(jirt.numpyro_model(data), target_accept_prob=0.95)
+    mcmc = MCMC(kernel, num_warmup=1000, num_samples=12_000, progress_bar=False)
+    mcmc.run(jax.random.key(0))
+    for name, plain in standardise(jirt.models.TwoPL(), jax.device_get(mcmc.get_samples())).items():
+        lower, middle, upper = np.quantile(plain, [0.16, 0.5, 0.84], axis=0)
+        found = ours[name].quantile([0.16, 0.5, 0.84], ["chain", "draw"]).values
+        assert np.abs((found - [lower, middle, upper]) / (upper - lower)).max() < 0.2, name
+
+
+def test_a_short_run_warns_unprompted():
+    data, _ = jirt.simulate("1pl", subjects=5, items=40)
+    with pytest.warns(jirt.FitWarning) as caught:
+        post = jirt.fit(data, "1pl", method="nuts", draws=21, warmup=20, chains=1)
+    assert any("Low effective sample size" in str(warning.message) for warning in caught)
+    assert post.diagnostics["warnings"] == [str(warning.message) for warning in caught]
+    assert not post.diagnostics["converged"]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (lambda draws, diverging: None, None),
+        (lambda draws, diverging: np.add(draws[0], 1, out=draws[0]), "R-hat is 1.1"),
+        (lambda draws, diverging: draws.fill(0), "R-hat is inf"),
+        (lambda draws, diverging: diverging[0, :3].fill(True), "3 divergences"),
+    ],
+)
+def test_each_fault_is_diagnosed(spoil, message):
+    draws, diverging = np.random.default_rng(0).normal(size=(4, 1000)), np.zeros((4, 1000), bool)
+    spoil(draws, diverging)
+    found, doubts = nuts.diagnose(
+        xr.Dataset({"x": (("chain", "draw"), draws)}), {"diverging": diverging}
+    )
+    assert found["converged"] == (message is None)
+    assert doubts == [] if message is None else message in doubts[0]

@@ -1,0 +1,124 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import h5py
+import numpy as np
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+
+import jirt
+from jirt.posterior import storage
+from jirt.posterior.arviz_adapter import import_arviz
+
+SAVED = Path(__file__).parent / "saved"
+
+
+@pytest.fixture
+def path(post, tmp_path):
+    post.save(tmp_path / "fit.nc")
+    return tmp_path / "fit.nc"
+
+
+def test_a_fit_comes_back_whole(data, tmp_path):
+    ids = ["007", "7", "NA", "=1+1", "模型", " a\nb", *data.items[6:]]
+    frame = data.to_wide().set_axis(ids, axis=1)
+    metadata = pd.DataFrame(
+        {
+            "size": pd.array([7, None] * 15, "Int64"),
+            "date": pd.date_range("2024-01-01", periods=30),
+            "org": pd.Categorical(["a", "b", "c"] * 10),
+            "mixed": [1, "two", None] * 10,
+        },
+        data.subjects,
+    )
+    post = jirt.fit(jirt.Responses.from_wide(frame).annotate(subjects=metadata), "1pl")
+    post.save(tmp_path / "模型.nc")
+    back = jirt.load(tmp_path / "模型.nc")
+    assert back.draws.identical(post.draws)
+    assert (back.model, back.diagnostics, back.provenance) == (
+        post.model,
+        post.diagnostics,
+        post.provenance,
+    )
+    assert_frame_equal(back.data.to_long(), post.data.to_long())
+    assert_frame_equal(back.data.subject_metadata.iloc[:, :3], metadata.iloc[:, :3])
+    assert back.data.subject_metadata["mixed"].tolist()[:2] == ["1", "two"]
+
+
+def test_the_file_alone_predicts_the_same_in_a_new_process(post, path):
+    program = "import jirt, numpy; numpy.save('out.npy', jirt.load('fit.nc').predict())"
+    subprocess.run([sys.executable, "-c", program], cwd=path.parent, check=True)
+    np.testing.assert_array_equal(np.load(path.parent / "out.npy"), post.predict())
+
+
+def test_arviz_opens_the_file(post, path):
+    opened = import_arviz().from_netcdf(str(path), engine="h5netcdf")
+    np.testing.assert_array_equal(opened.posterior["ability"], post.draws["ability"])
+
+
+@pytest.mark.parametrize("version", range(1, storage.FORMAT_VERSION + 1))
+def test_every_format_version_still_opens(version):
+    post = jirt.load(SAVED / f"format-{version}.nc")
+    expected = pd.read_csv(SAVED / f"format-{version}.csv", index_col=0)
+    assert_frame_equal(jirt.rank(post).table, expected)
+    assert post.data.to_long()["trials"].unique().tolist() == [3]
+    assert post.data.item_metadata["benchmark"].unique().tolist() == ["sums", "proofs"]
+    assert post.to_arviz().sample_stats["diverging"].shape == (2, 20)
+    assert post.model == jirt.models.TwoPL()
+    assert post.diagnostics["warnings"]
+
+
+@pytest.mark.parametrize("share", [0, 0.00001, 0.001, 0.5, 0.9999])
+def test_a_truncated_file_is_named(path, share):
+    os.truncate(path, int(path.stat().st_size * share))
+    with pytest.raises(jirt.DataError, match=r"fit\.nc: the saved fit is truncated or damaged"):
+        jirt.load(path)
+
+
+def test_a_flipped_bit_among_the_draws_is_noticed(path):
+    with h5py.File(path) as file:
+        offset = file["posterior/ability"].id.get_chunk_info(0).byte_offset
+    raw = bytearray(path.read_bytes())
+    raw[offset + 40] ^= 1
+    path.write_bytes(raw)
+    with pytest.raises(jirt.DataError, match="damaged"):
+        jirt.load(path)
+
+
+def test_newer_and_foreign_files_are_named(path):
+    with h5py.File(path, "r+") as file:
+        file.attrs["jirt_format_version"] = 99
+    with pytest.raises(jirt.DataError, match=r"format version 99.*Upgrade jirt"):
+        jirt.load(path)
+    with h5py.File(path, "r+") as file:
+        del file.attrs["jirt_format_version"]
+    with pytest.raises(jirt.DataError, match="jirt did not write"):
+        jirt.load(path)
+    path.write_text("model,x\n")
+    with pytest.raises(jirt.DataError, match="not a saved fit"):
+        jirt.load(path)
+
+
+def test_a_failed_save_leaves_the_old_file_and_no_litter(post, tmp_path, monkeypatch):
+    def full_disk(_):
+        raise OSError(28, "No space left on device")
+
+    path = tmp_path / "fit.nc"
+    path.write_text("precious")
+    monkeypatch.setattr(os, "fsync", full_disk)
+    with pytest.raises(OSError, match=r"No space left.*fit\.nc"):
+        post.save(path)
+    assert path.read_text() == "precious"
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_saving_follows_a_link_and_keeps_permissions(post, path):
+    path.chmod(0o600)
+    link = path.with_name("latest.nc")
+    link.symlink_to(path)
+    post.save(link)
+    assert link.is_symlink()
+    assert path.stat().st_mode & 0o777 == 0o600
