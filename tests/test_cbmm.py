@@ -130,7 +130,9 @@ def test_a_second_factor_is_found_and_predicts_hidden_cells():
     chance = expit(factors @ loadings.T)
     hidden = rng.random(chance.shape) < 0.2
     data = jirt.Responses.from_array(np.where(hidden, np.nan, rng.random(chance.shape) < chance))
-    one, two = jirt.cbmm(data), jirt.cbmm(data, dims=2)
+    with pytest.warns(jirt.FitWarning, match="strayed from the scores"):
+        one = jirt.cbmm(data)  # A single factor settles on one of the two.
+    two = jirt.cbmm(data, dims=2)
     errors = [np.mean((point.predict().to_numpy() - chance)[hidden] ** 2) for point in (one, two)]
     assert errors[1] < errors[0] / 5
     assert (two.items.filter(like="loading_") >= 0).all(axis=None)

@@ -6,6 +6,9 @@ from scipy.special import expit
 import jirt
 from jirt import FitWarning, Responses
 
+# Without a penalty, cBMM follows the noise in a table with little signal, and says so.
+CBMM_STRAYS = "ignore:Ability strayed.*jirt.estimate and jirt.fit guard"
+
 
 def gap_in_sds(first, second, name="ability"):
     one, other = first.summary(name), second.summary(name)
@@ -100,6 +103,7 @@ def test_a_contrast_between_families_is_not_taken_for_ability(engine):
         assert engine(data, jirt.models.TwoPL(slope_spread=2)).model.slope_spread == 2
 
 
+@pytest.mark.filterwarnings(CBMM_STRAYS)
 @pytest.mark.parametrize("seed", range(5))
 def test_a_perfect_row_is_above_a_zero_row_among_coin_flips(seed):
     scores = np.random.default_rng(seed).integers(2, size=(50, 20))
@@ -141,6 +145,7 @@ def test_a_subject_without_scores_stays_near_the_prior(data):
     assert np.isnan(row["score"])
 
 
+@pytest.mark.filterwarnings(CBMM_STRAYS)
 @pytest.mark.parametrize("engine", [jirt.fit, jirt.estimate, jirt.cbmm])
 def test_groups_that_share_no_item_are_reported(data, engine):
     frame = data.to_wide()

@@ -59,7 +59,7 @@ def dense_objective(plan, scores, centre):
             gap, precision = own.mean - prior.mean[None], jnp.linalg.inv(prior.cov)
             total += (
                 jnp.einsum("na,ab,nb", gap, precision, gap)
-                + jnp.einsum("nab,ab", own.cov, precision)
+                + jnp.einsum("nab,ab->", own.cov, precision)
             ) / 2
             total += (jnp.linalg.slogdet(prior.cov)[1] - jnp.linalg.slogdet(own.cov)[1]).sum() / 2
         return total - log_prior

@@ -59,7 +59,7 @@ def test_a_short_run_warns_unprompted():
     ("spoil", "message"),
     [
         (lambda draws, diverging: None, None),
-        (lambda draws, diverging: np.add(draws[0], 1, out=draws[0]), "R-hat is 1.1"),
+        (lambda draws, diverging: np.add(draws[0], 1, out=draws[0]), "The chains disagree"),
         (lambda draws, diverging: draws.fill(0), "R-hat is inf"),
         (lambda draws, diverging: diverging[0, :3].fill(True), "3 divergences"),
     ],

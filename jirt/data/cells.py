@@ -79,9 +79,12 @@ class Cells:
 
     def mean_score(self, axis: int) -> np.ndarray:
         """The mean of the observed cells' scores along an axis, NaN where there are none."""
-        scores = self.totals if self.repeats is None else np.nan_to_num(self.scores())
+        if self.repeats is None:
+            total = self.totals.sum(axis, np.uint32)
+        else:
+            total = np.nansum(self.scores(), axis)
         with np.errstate(invalid="ignore"):
-            return scores.sum(axis) / self.observed.sum(axis)
+            return total / self.observed.view(np.uint8).sum(axis, np.uint32)
 
     def varied_items(self) -> np.ndarray:
         """Which items have answers that differ, and so can tell subjects apart."""

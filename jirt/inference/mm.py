@@ -114,7 +114,7 @@ def sweep(
         gradient = dot(residual, subjects) - item_precision * (items - ITEM_CENTRE)
         curvature = dot(weight, subject_squares).reshape(-1, axes, axes)
         step = _newton_step(
-            gradient, curvature + item_precision * np.eye(axes)[None], item_free, reach
+            gradient, curvature + (item_precision * np.eye(axes))[None], item_free, reach
         )
         moved = items + step
 
