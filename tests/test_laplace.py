@@ -99,12 +99,32 @@ def test_structured_posterior_matches_a_dense_one(name, subjects, items, monkeyp
     rows, columns = plan.orient(drawn)
     flat = np.vstack([*columns.swapaxes(0, 1), drawn.hyper, *rows])
     pinned = cov[:, : len(columns)].sum(1)
-    expected = (cov - np.outer(pinned, pinned) / pinned[: len(columns)].sum())[
-        : len(flat), : len(flat)
-    ]
+    cov -= np.outer(pinned, pinned) / pinned[: len(columns)].sum()
+    expected = cov[: len(flat), : len(flat)].copy()
+    # A row's spread is itself uncertain, which adds to its variance at second order.
+    size = rows.shape[1]
+    basis = np.array(
+        [
+            np.eye(size)[[i]].T @ np.eye(size)[[j]]
+            for i, j in zip(*np.tril_indices(size), strict=True)
+        ]
+    )
+    basis = np.maximum(basis, basis.mT)
+    row_covs = plan.orient(centre.units)[0].restrict(plan.orient(model._free)[0]).cov
+    for row, own in enumerate(np.asarray(row_covs)):
+        means = kept + size * row + np.arange(size)
+        entries = len(flat) + len(basis) * row + np.arange(len(basis))
+        local = np.linalg.inv(hessian[np.ix_(*[np.r_[means, entries]] * 2)])
+        rates, spread = (
+            basis @ np.linalg.inv(own) / 2,
+            cov[np.ix_(entries, entries)] - local[size:, size:],
+        )
+        expected[np.ix_(means, means)] += np.einsum(
+            "ef,eab,bc,fdc", spread, rates, local[:size, :size], rates
+        )
     sd = np.sqrt(np.diag(expected))
     assert np.abs((flat.mean(1) - start[: len(flat)]) / sd).max() < 0.05
-    assert np.abs((np.cov(flat) - expected) / np.outer(sd, sd)).max() < 0.06
+    assert np.abs((np.cov(flat) - expected) / np.outer(sd, sd)).max() < 0.04
 
 
 @pytest.mark.parametrize("intercept_scale", [0.4, 2.0, 25.0])

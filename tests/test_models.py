@@ -140,6 +140,12 @@ def test_data_that_no_binary_model_takes(engine, scores, message):
         engine(jirt.Responses.from_array(scores))
 
 
+def test_a_count_given_as_a_score_is_explained():
+    frame = pd.DataFrame({"subject": ["a", "b"], "item": "x", "score": [3, 1], "trials": 5})
+    with pytest.raises(jirt.DataError, match="divide a count of successes"):
+        jirt.fit(jirt.Responses.from_long(frame))
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [

@@ -16,7 +16,9 @@ def test_draws_are_labelled_and_standardised(data, post):
     np.testing.assert_allclose(draws["difficulty"], -draws["intercept"] / draws["discrimination"])
     # The priors are reported on the same scale as the items.
     for name in ("discrimination", "intercept"):
-        assert draws[f"{name}_mean"].values.mean() == pytest.approx(draws[name].values.mean(), abs=0.05)
+        assert draws[f"{name}_mean"].values.mean() == pytest.approx(
+            draws[name].values.mean(), abs=0.05
+        )
         assert draws[f"{name}_scale"].values.mean() == pytest.approx(
             draws[name].values.std(-1).mean(), rel=0.1
         )

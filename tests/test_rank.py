@@ -45,6 +45,7 @@ def test_the_table_follows_the_draws(data, post):
     )
 
 
+@pytest.mark.filterwarnings("ignore:prob=.*needs at least")
 @given(st.integers(0, 10**6), st.integers(5, 80), st.sampled_from([0.5, 0.8, 0.9, 0.95]))
 def test_pairs_and_tiers_follow_their_definitions(post, seed, draws, prob):
     rng = np.random.default_rng(seed)
@@ -88,6 +89,12 @@ def test_adjustments_match_scipy_and_tighten_in_turn(post):
         expected = (values <= 0.05) & apart[None].values[above, below]
         np.testing.assert_array_equal(apart[name].values[above, below], expected)
     assert (np.diff([table.values.sum() for table in apart.values()]) < 0).all()
+
+
+def test_a_level_beyond_the_draws_is_not_claimed_quietly(post):
+    for question in (jirt.rank, jirt.Posterior.summary):
+        with pytest.warns(jirt.FitWarning, match="needs at least 20,000 draws"):
+            question(post, prob=0.9999)
 
 
 def test_bad_questions_are_named(post):

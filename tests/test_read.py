@@ -71,6 +71,7 @@ def test_a_table_without_ids_keeps_its_first_item(tmp_path):
         EXPECTED.to_wide(),
         EXPECTED.to_wide().rename_axis(None),
         EXPECTED.to_wide().astype("boolean").reset_index(),
+        EXPECTED.to_wide().map({1: "pass", 0: "fail"}.get).astype("category"),
         EXPECTED.to_long(),
         EXPECTED.to_long().set_index(["subject", "item"]),
         EXPECTED.to_long().astype({"subject": "category", "score": bool}),
@@ -141,6 +142,39 @@ def test_a_long_answer_in_another_column_is_no_obstacle(tmp_path):
     assert "columns not used: 'answer'" in repr(data)
 
 
+@pytest.mark.parametrize("answer", ["int x = 1;\n" * 12, "\tpass\n" * 12, "|x|\n" * 12])
+def test_code_in_a_quoted_answer_does_not_change_the_delimiter(tmp_path, answer):
+    text = EXPECTED.to_long().assign(answer=answer).to_csv(index=False)
+    assert_frame_equal(read(tmp_path, text).to_wide(), EXPECTED.to_wide())
+
+
+@pytest.mark.parametrize("last", ["end", 'end"'])
+def test_a_bare_quote_in_a_tsv_swallows_no_rows(tmp_path, last):
+    text = f'model\titem\tscore\tanswer\na\tx\t1\t"It is\nb\tx\t0\tno\nc\tx\t1\t{last}\n'
+    assert read(tmp_path, text).subjects.tolist() == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("group", ["benchmark", "subject"])
+@pytest.mark.parametrize("options", [{}, {"subject": "model"}])
+def test_ids_that_restart_in_each_group_line_up_across_files(tmp_path, group, options):
+    (tmp_path / "a.csv").write_text(f"model,{group},item,score\na,law,0,1\na,art,0,0\n")
+    (tmp_path / "b.csv").write_text(f"model,{group},item,score\nb,art,0,1\n")
+    with pytest.warns(UserWarning, match="'0' is used in more than one"):
+        data = jirt.read(tmp_path, **options)
+    assert data.to_long().iloc[:, :3].values.tolist() == [
+        ["a", "law/0", 1],
+        ["a", "art/0", 0],
+        ["b", "art/0", 1],
+    ]
+
+
+def test_repeats_that_an_unused_column_may_explain_are_not_merged_quietly(tmp_path):
+    text = "model,item,score,{}\na,x,1,1\na,x,0,2\n"
+    assert read(tmp_path, text.format("epoch")).to_long()["trials"].tolist() == [2]
+    with pytest.warns(UserWarning, match="If 'filter' tells different"):
+        read(tmp_path, text.format("filter"))
+
+
 def test_lists_and_folders_are_joined(tmp_path):
     (tmp_path / "a.csv").write_text("model,x\na,1\n")
     (tmp_path / "b.tsv").write_text("model\tx\ty\nb\t0\t1\n")
@@ -165,12 +199,13 @@ def test_lists_and_folders_are_joined(tmp_path):
         ('model,x\n"a,1\nb,0\n', "line 2 has a stray or unclosed quote"),
         ("model,x\n,1\n", "line 2 has no subject id"),
         ("model,item,grade\na,x,1\n", "no score column.*'grade'.*--score"),
+        ("model,task,score\na,x,1\na,y,0\n", "no item column.*--item"),
         ("item,a,b\nx,1,0\n", "transpose it"),
         (gzip.compress(WIDE.encode())[:-9], "truncated"),
         (EXPECTED.to_wide().to_parquet()[:-20], "truncated"),
         (b"PK\x03\x04\x00\x00", "neither text nor Parquet"),
     ],
-    ids=range(16),
+    ids=range(17),
 )
 def test_bad_files_are_named(tmp_path, content, message):
     with pytest.raises(DataError, match=rf"results\.csv: .*{message}"):

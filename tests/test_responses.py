@@ -91,9 +91,22 @@ def test_subject_beside_model_is_a_topic():
 
 
 def test_agents_built_on_one_model_stay_apart():
-    rows = [("base", agent, item, 1) for agent in ("planner", "coder") for item in "xy"]
+    rows = [(m, agent, item, 1) for m, agent in ("pa", "pb", "qc") for item in "xy"]
     data = Responses.from_long(long(rows, ["model", "subject", "item", "score"]))
-    assert data.subjects.tolist() == ["planner", "coder"]
+    assert data.subjects.tolist() == ["a", "b", "c"]
+
+
+def test_naming_the_subject_column_settles_it():
+    frame = long(
+        [(m, t, t + "1", 1) for m in "pq" for t in "ab"], ["model", "subject", "item", "score"]
+    )
+    assert Responses.from_long(frame, subject="subject").subjects.tolist() == ["a", "b"]
+    assert Responses.from_long(frame, subject="model").item_metadata["topic"].tolist() == ["a", "b"]
+
+
+def test_items_without_a_benchmark_survive_the_long_form():
+    data = Responses.from_array(SCORES).annotate(items=pd.DataFrame({"benchmark": {"1": "arc"}}))
+    assert_frame_equal(Responses.from_long(data.to_long()).to_long(), data.to_long())
 
 
 def test_one_id_in_two_benchmarks_is_two_items():
@@ -188,6 +201,8 @@ ONE = Responses.from_array([[1, 0]], subjects=["a"], items=["x", "y"])
             "'em', 'f1'",
         ),
         (lambda: ONE.select(items=["x", "w"]), "unknown item 'w'"),
+        (lambda: Responses.from_long(long([("a", "x", 0.5)] * 2)), "row 1.*0.5 is neither"),
+        (lambda: ONE.select(items=0), "unknown item '0'"),
         (lambda: ONE.select(items=[]), "empty"),
         (
             lambda: ONE.annotate(items=pd.DataFrame({"level": [1, 2]})),

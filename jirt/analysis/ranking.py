@@ -9,9 +9,9 @@ import pandas as pd
 from jirt.analysis.pairs import ADJUSTMENTS, Pairs
 from jirt.data.ids import locate
 from jirt.data.responses import parts_of
-from jirt.posterior.intervals import interval, summarise
+from jirt.posterior.intervals import check_resolution, interval, summarise
 from jirt.posterior.result import Posterior, check_posterior
-from jirt.support.errors import check_choice, check_count, check_prob
+from jirt.support.errors import check_choice, check_count
 from jirt.support.text import aligned, counted, printable
 
 if TYPE_CHECKING:
@@ -42,10 +42,10 @@ def rank(post: Posterior, *, prob: float = 0.95, adjust: str | None = None) -> "
     [1, 2, 3]
     """
     check_posterior(post)
-    check_prob(prob)
     if adjust is not None:
         check_choice("adjust", adjust, ADJUSTMENTS)
     ability = post._pooled("ability")
+    check_resolution(prob, len(ability))
     summary = summarise(ability, prob)
     order = np.argsort(-summary["mean"], kind="stable")
     pairs = Pairs(ability.T[order], float(prob), adjust)

@@ -8,6 +8,11 @@ import numpy as np
 from jirt.data.scores import is_signed
 
 
+def not_counts(totals: np.ndarray, trials: np.ndarray) -> np.ndarray:
+    """Where a sum of scores cannot be a number of successes."""
+    return (totals < 0) | (totals > trials) | (totals != totals.round())
+
+
 def _smallest_unsigned(counts: np.ndarray) -> np.ndarray:
     return counts.astype(np.min_scalar_type(int(counts.max(initial=0))))
 
@@ -44,7 +49,7 @@ class Cells:
     def from_totals(cls, totals: np.ndarray, trials: np.ndarray) -> Self:
         """Store each cell's sum of scores and its number of trials."""
         totals, trials = np.ascontiguousarray(totals), np.ascontiguousarray(trials)
-        if not ((totals >= 0) & (totals <= trials) & (totals == totals.round())).all():
+        if not_counts(totals, trials).any():
             return cls(totals.astype(np.float64), _smallest_unsigned(trials))
         if trials.max(initial=0) <= 1:
             return cls(2 * totals.astype(np.int8) - trials.astype(np.int8))

@@ -12,12 +12,12 @@ from jirt.support.text import listed, quoted
 Place = Callable[[int], str]
 
 
-def _is_blank(label: object) -> bool:
+def is_blank(label: object) -> bool:
     return not label.strip() if isinstance(label, str) else pd.isna(label) is True
 
 
 def _check_label(label: object, role: str, place: str) -> None:
-    if _is_blank(label):
+    if is_blank(label):
         raise DataError(f"{place} has no {role} id; fill it in or remove it.")
     raise DataError(f"{place}: the {role} id {quoted(label)} holds a NUL character; remove it.")
 
@@ -30,7 +30,7 @@ def factorize(labels: Iterable[object], role: str, place: Place) -> tuple[np.nda
         column = column.map(str, na_action="ignore").astype("string[pyarrow]")
     codes, distinct = pd.factorize(column, use_na_sentinel=False)
     for code, label in enumerate(distinct):
-        if _is_blank(label) or "\0" in str(label):
+        if is_blank(label) or "\0" in str(label):
             _check_label(label, role, place(int(np.argmax(codes == code))))
     return codes, pd.Index([str(label) for label in distinct], name=role)
 
@@ -42,14 +42,14 @@ def unique_ids(labels: Iterable[object], role: str, place: Place) -> pd.Index:
         again = int(np.argmax(codes != np.arange(len(codes))))
         raise DataError(
             f"the {role} id {quoted(ids[codes[again]])} appears twice, at {place(codes[again])} "
-            f"and {place(again)}; rename or remove one (repeated trials go in a long table)."
+            f"and {place(again)}; rename or remove one."
         )
     return ids
 
 
 def locate(wanted: Iterable[object] | str, known: pd.Index) -> np.ndarray:
     """Return the positions of `wanted` among the `known` ids."""
-    labels = [wanted] if isinstance(wanted, str) else wanted
+    labels = wanted if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]
     ids = unique_ids(labels, known.name, lambda position: f"position {position}")
     positions = known.get_indexer(ids)
     if (positions < 0).any():

@@ -10,9 +10,23 @@ from numpy.typing import ArrayLike
 from jirt.data.ids import locate
 from jirt.data.merging import merge
 from jirt.data.metadata import ID_COLUMNS, attach
-from jirt.data.tables import Columns, Parts, parse_long, parse_wide
+from jirt.data.tables import (
+    Columns,
+    Parts,
+    parse_long,
+    parse_wide,
+    subject_is_topic,
+    with_unique_items,
+)
 from jirt.support.errors import DataError
 from jirt.support.text import counted, printable
+
+
+class _Default(str):
+    """A default that can be told from the same word passed on purpose."""
+
+
+_SUBJECT = _Default("subject")
 
 
 class Responses:
@@ -43,7 +57,7 @@ class Responses:
         Subject ids come from the index, or from a first column named ``model`` or ``subject``.
         """
         _check_frame(frame)
-        if frame.shape[1] and frame.columns[0] in ID_COLUMNS["subject"]:
+        if frame.shape[1] and str(frame.columns[0]).lower() in ID_COLUMNS["subject"]:
             frame = frame.iloc[:, 1:].set_axis(frame.iloc[:, 0])
         return cls(parse_wide(frame.to_numpy(), frame.index, frame.columns))
 
@@ -52,7 +66,7 @@ class Responses:
         cls,
         frame: pd.DataFrame,
         *,
-        subject: Hashable = "subject",
+        subject: Hashable = _SUBJECT,
         item: Hashable = "item",
         score: Hashable = "score",
         trials: Hashable | None = None,
@@ -77,15 +91,25 @@ class Responses:
         so that the output of `to_long` reads back whole.
         """
         _check_frame(frame)
-        if subject == "subject" and subject not in frame.columns and "model" in frame.columns:
-            subject = "model"
+        present = frame.columns.drop_duplicates(keep=False)
+        if subject is _SUBJECT and "model" in present and item in present:
+            is_topic = subject not in present or subject_is_topic(
+                frame["subject"], frame[item], frame["model"]
+            )
+            subject = "model" if is_topic else "subject"
         columns = Columns(subject, item, score, trials, metric, benchmark)
-        implied = {
-            role: role
-            for role, name in columns._asdict().items()
-            if name is None and role in frame.columns and role not in columns
+        usual = {
+            "trials": "trials",
+            "metric": "metric",
+            "benchmark": "benchmark",
+            "topic": "subject",
         }
-        return cls(parse_long(frame, columns._replace(**implied)))
+        implied = {
+            role: name
+            for role, name in usual.items()
+            if getattr(columns, role) is None and name in frame.columns and name not in columns
+        }
+        return cls(*with_unique_items([parse_long(frame, columns._replace(**implied))]))
 
     @classmethod
     def from_array(
@@ -101,7 +125,10 @@ class Responses:
         except ValueError:
             raise DataError("the rows differ in length; fill the gaps with NaN.") from None
         if values.ndim != 2:
-            raise DataError(f"the array has shape {values.shape}; give it as subjects by items.")
+            raise DataError(
+                f"the {type(array).__name__} has shape {values.shape} as a dense array; "
+                "give subjects by items, with NaN for a missing cell."
+            )
         if isinstance(array, np.ma.MaskedArray):
             values = np.where(np.ma.getmaskarray(array), np.nan, values)
         return cls(

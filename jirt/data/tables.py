@@ -1,15 +1,16 @@
 """Read the cells and ids out of wide and long tables."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from jirt.data.cells import Cells
+from jirt.data.cells import Cells, not_counts
+from jirt.data.groups import ROLES, group_items, qualify
 from jirt.data.ids import Place, factorize, unique_ids
 from jirt.data.scores import is_signed, to_numbers, totals_from_means
-from jirt.support.errors import DataError, warn
+from jirt.support.errors import DataError
 from jirt.support.text import counted, listed, quoted
 
 
@@ -32,6 +33,7 @@ class Columns(NamedTuple):
     trials: Hashable | None = None
     metric: Hashable | None = None
     benchmark: Hashable | None = None
+    topic: Hashable | None = None
 
 
 def row_number(position: int) -> str:
@@ -72,26 +74,22 @@ def parse_wide(
 
 
 def parse_long(frame: pd.DataFrame, columns: Columns, row: Place = row_number) -> Parts:
-    """Parse a table with a row a response. Rows of one cell become repeated trials."""
+    """Parse a table with a row a response. Rows of one cell become repeated trials.
+
+    An item id may still repeat across groups, so the result must pass through `with_unique_items`.
+    """
     _check_columns(frame, columns)
     subject_codes, subject_ids = factorize(frame[columns.subject], "subject", row)
     item_codes, item_ids = factorize(frame[columns.item], "item", row)
-    groups = {} if columns.benchmark is None else {"benchmark": frame[columns.benchmark]}
-    notes = []
-
-    if columns.subject == "subject" and "model" in frame.columns and "model" not in columns:
-        model_codes = pd.factorize(frame["model"], use_na_sentinel=False)[0]
-        if _subject_is_topic(subject_codes, item_codes, model_codes):
-            subject_codes, subject_ids = factorize(frame["model"], "subject", row)
-            groups["topic"] = frame["subject"]
-            notes.append("ranking the 'model' column; 'subject' is kept as each item's topic")
-        else:
-            notes.append("ranking the 'subject' column, not 'model'")
-
-    items = pd.DataFrame(index=item_ids)
-    for role, labels in groups.items():
-        item_codes, items, note = _group_items(item_codes, items, labels, role, row)
-        notes += note
+    items, notes = pd.DataFrame(index=item_ids), []
+    for role in ROLES:
+        if (name := getattr(columns, role)) is not None:
+            item_codes, items = group_items(item_codes, items, frame[name], role, row)
+    if columns.topic is not None:
+        notes.append(
+            f"ranking the {quoted(columns.subject)} column; "
+            f"{quoted(columns.topic)} is kept as each item's topic"
+        )
 
     def cell(position: int) -> str:
         subject, item = subject_ids[subject_codes[position]], items.index[item_codes[position]]
@@ -103,10 +101,24 @@ def parse_long(frame: pd.DataFrame, columns: Columns, row: Place = row_number) -
     cells = Cells.from_totals(
         *(np.bincount(flat, part, shape[0] * shape[1]).reshape(shape) for part in (totals, trials))
     )
+    if cells.kind != "continuous" and (partial := not_counts(totals, trials)).any():
+        first = int(partial.argmax())
+        raise DataError(
+            f"{cell(first)}: the score {totals[first] / trials[first]:g} is neither right (1) nor "
+            "wrong (0), but its repeats would add up as if it were; turn the scores into 0 and 1."
+        )
     if repeats := np.count_nonzero(trials) - np.count_nonzero(cells.observed):
         notes.append(f"{counted(int(repeats), 'repeated row')} merged as further trials")
     metric = None if columns.metric is None else _only_metric(frame[columns.metric], row)
     return Parts(cells, pd.DataFrame(index=subject_ids), items, metric, tuple(notes))
+
+
+def with_unique_items(parts: Sequence[Parts]) -> list[Parts]:
+    tables, notes = qualify([part.items for part in parts])
+    return [
+        x._replace(items=items, notes=x.notes + notes)
+        for x, items in zip(parts, tables, strict=True)
+    ]
 
 
 def _check_columns(frame: pd.DataFrame, columns: Columns) -> None:
@@ -131,36 +143,15 @@ def _check_columns(frame: pd.DataFrame, columns: Columns) -> None:
         raise DataError("the table is empty (0 rows); give a row for each response.")
 
 
-def _constant_within(codes: np.ndarray, groups: np.ndarray) -> bool:
-    one_each = np.zeros(groups.max() + 1, codes.dtype)
-    one_each[groups] = codes
-    return bool((one_each[groups] == codes).all())
+def subject_is_topic(subject: pd.Series, item: pd.Series, model: pd.Series) -> bool:
+    """Whether a `subject` column beside `model` is MMLU's topic, and not, say, an agent.
 
-
-def _subject_is_topic(subject: np.ndarray, item: np.ndarray, model: np.ndarray) -> bool:
-    """Tell MMLU's topics from, say, agents that are each built on one model."""
-    return _constant_within(subject, item) or not _constant_within(model, subject)
-
-
-def _group_items(
-    item_codes: np.ndarray, items: pd.DataFrame, labels: pd.Series, role: str, row: Place
-) -> tuple[np.ndarray, pd.DataFrame, list[str]]:
-    """Attach a group to each item. An id used in several groups is several items."""
-    group_codes, names = factorize(labels, role, row)
-    pair_codes, pairs = pd.factorize(item_codes * len(names) + group_codes)
-    members, groups = np.divmod(pairs, len(names))
-    grouped = items.iloc[members].assign(**{role: names[groups]})
-    if len(pairs) == len(items):
-        return pair_codes, grouped, []
-    shared = grouped.index[grouped.index.duplicated()][0]
-    note = (
-        f"the item id {quoted(shared)} is used in more than one {role}, "
-        f"so every item id now starts with its {role} and a slash"
-    )
-    warn(note, UserWarning)
-    qualified = names[groups] + "/" + grouped.index
-    ids = unique_ids(qualified, "item", lambda code: row(int(np.argmax(pair_codes == code))))
-    return pair_codes, grouped.set_axis(ids), [note]
+    It is an agent only where there are several models, each agent has one, and agents share items.
+    """
+    table = pd.DataFrame({"subject": subject, "item": item, "model": model})
+    one_model_each = table.groupby("subject", observed=True)["model"].nunique().max() == 1
+    share_items = table.groupby("item", observed=True)["subject"].nunique().max() > 1
+    return not (model.nunique() > 1 and one_model_each and share_items)
 
 
 def _row_totals(

@@ -80,8 +80,8 @@ def _decode(raw: bytes) -> tuple[str, list[str]]:
 
 def _sniff(text: str) -> str:
     """The delimiter that splits most of the first lines into the same, largest number of fields."""
-    lines = [line for line in islice(io.StringIO(text[: 2**21], newline=None), 30) if line.strip()]
-    lines = [re.sub(r'"[^"]*"', "", line) for line in lines]
+    unquoted = re.sub(r'"[^"]*(?:"|$)', "q", text[: 2**21])
+    lines = [line for line in islice(io.StringIO(unquoted, newline=None), 30) if line.strip()]
 
     def fit(delimiter: str) -> tuple[int, int, bool]:
         counts = [line.count(delimiter) for line in lines]
@@ -97,8 +97,14 @@ def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
     """Each row that is not blank, with the line on which it ends."""
     # The limit is the process's, and a long model answer in some other column would pass it.
     csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
-    source = io.StringIO(text, newline="")
-    reader = csv.reader(source, delimiter=delimiter, strict=delimiter != "\t")
+    if delimiter == "\t" and '"' in text:
+        # TSV often has no quoting, so a quote in an answer must not swallow the following rows.
+        lines = list(io.StringIO(text, newline=""))
+        if len({line.count("\t") for line in lines if line.strip()}) == 1:
+            rows = enumerate(map(_split_tabs, lines), start=1)
+            yield from (row for row in rows if any(map(str.strip, row[1])))
+            return
+    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True)
     line = 0
     try:
         for fields in reader:
@@ -109,6 +115,13 @@ def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
         raise DataError(
             f"line {line + 1} has a stray or unclosed quote ({error}); close it, or double it."
         ) from None
+
+
+def _split_tabs(line: str) -> list[str]:
+    try:
+        return next(csv.reader([line], delimiter="\t", strict=True))
+    except csv.Error:
+        return line.rstrip("\r\n").split("\t")
 
 
 def _count_titles(rows: list[list[str]]) -> int:

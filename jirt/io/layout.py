@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 
 from jirt.data.scores import as_number
-from jirt.data.tables import Columns, Parts, parse_long, parse_wide
+from jirt.data.tables import Columns, Parts, parse_long, parse_wide, subject_is_topic
 from jirt.io.grid import Grid
-from jirt.support.errors import DataError
+from jirt.support.errors import DataError, warn
 from jirt.support.text import listed, quoted
 
 LAYOUTS = ("wide", "long")
@@ -17,12 +17,27 @@ LAYOUTS = ("wide", "long")
 # The names that each role goes by, the likeliest first.
 _NAMES = {
     "subject": ("subject", "model", "subject_id", "model_id", "model_name", "agent", "system"),
-    "item": ("item", "item_id", "question_id", "instance_id", "doc_id", "task_id", "question"),
+    "item": (
+        "item",
+        "item_id",
+        "question_id",
+        "instance_id",
+        "doc_id",
+        "task_id",
+        "prompt_id",
+        "qid",
+        "question",
+    ),
     "score": ("score", "correct", "is_correct", "resolved", "passed", "acc", "accuracy"),
     "trials": ("trials",),
     "metric": ("metric",),
     "benchmark": ("benchmark", "dataset", "task"),
 }
+
+
+# Columns that explain why a cell has several rows.
+_TRIAL_NAMES = re.compile("trial|run|epoch|seed|attempt|rep|sample")
+_INDEX_NAMES = ("", "unnamed:_0", "index")
 
 
 def _plain(name: str) -> str:
@@ -34,31 +49,46 @@ def interpret(
 ) -> Parts:
     """`named` holds the columns that the user chose, by role."""
     grid = _without_padding(grid)
-    found = {role: named.get(role) or _find(grid.header, role) for role in _NAMES}
-    if (
-        found["subject"] is not None
-        and not named.get("subject")
-        and _plain(found["subject"]) == "subject"
-    ):
-        found["model"] = _find(grid.header, "subject", skip=("subject", "subject_id"))
+    free = [name for name in grid.header if name not in named.values()]
+    found = {role: named.get(role) or _find(free, names) for role, names in _NAMES.items()}
     asked = any(name for role, name in named.items() if role != "subject") or metric is not None
-    if layout is None:
-        layout = (
-            "long" if asked or (found["item"] and (found["subject"] or found["score"])) else "wide"
-        )
     if layout == "wide" and asked:
         raise DataError("a wide table has only a `subject` column to name; drop the other options.")
-    parts = (
-        _long(grid, found, metric) if layout == "long" else _wide(grid, named.get("subject"), found)
-    )
+    if layout == "long" or (layout is None and (asked or _looks_long(grid, found))):
+        parts = _long(grid, found | _topic(grid, free, found), metric)
+    else:
+        parts = _wide(grid, named.get("subject"), found)
     return parts._replace(notes=grid.notes + parts.notes)
 
 
-def _find(header: list[str], role: str, skip: tuple[str, ...] = ()) -> str | None:
+def _find(header: list[str], names: tuple[str, ...]) -> str | None:
     by_plain_name = {_plain(name): name for name in reversed(header)}
-    return next(
-        (by_plain_name[x] for x in _NAMES[role] if x in by_plain_name and x not in skip), None
-    )
+    return next((by_plain_name[name] for name in names if name in by_plain_name), None)
+
+
+def _column(grid: Grid, name: str | None) -> pd.Series:
+    return pd.Series(grid.columns[grid.header.index(name)] if name in grid.header else [])
+
+
+def _looks_long(grid: Grid, found: Mapping[str, str | None]) -> bool:
+    if found["item"]:
+        return bool(found["subject"] or found["score"])
+    return bool(found["score"] and _column(grid, found["subject"]).duplicated().any())
+
+
+def _topic(grid: Grid, free: list[str], found: Mapping[str, str | None]) -> dict[str, str | None]:
+    """The roles that change where a `subject` column turns out to be the item's topic."""
+    topic = _find(free, ("subject",))
+    if topic != found["subject"]:
+        return {"topic": topic}
+    model = _find(free, tuple(name for name in _NAMES["subject"] if "subject" not in name))
+    if (
+        topic
+        and model
+        and subject_is_topic(*(_column(grid, x) for x in (topic, found["item"], model)))
+    ):
+        return {"subject": model, "topic": topic}
+    return {}
 
 
 def _without_padding(grid: Grid) -> Grid:
@@ -86,32 +116,41 @@ def _long(grid: Grid, found: Mapping[str, str | None], metric: str | None) -> Pa
         if grid.header.count(name) > 1:
             raise DataError(f"several columns are named {quoted(name)}; rename all but one.")
         chosen[role] = name
-    if "benchmark" in chosen and list(chosen.values()).count(chosen["benchmark"]) > 1:
-        del chosen["benchmark"]  # A `task` column that the user named as the item.
 
-    frame = pd.DataFrame({role: grid.columns[grid.header.index(x)] for role, x in chosen.items()})
+    frame = pd.DataFrame({name: _column(grid, name) for name in chosen.values()})
     positions = np.arange(len(frame))
     if metric is not None:
-        positions = np.flatnonzero(frame["metric"].astype(str) == metric)
+        positions = np.flatnonzero(frame[chosen["metric"]].astype(str) == metric)
         if not len(positions):
-            present = listed(frame["metric"].unique(), 12)
+            present = listed(frame[chosen["metric"]].unique(), 12)
             raise DataError(f"there is no metric {quoted(metric)}; use one of {present}.")
-    columns = Columns(**{role: role for role in chosen if role != "model"})
-    parts = parse_long(frame.iloc[positions], columns, lambda row: grid.row(int(positions[row])))
-
-    guessed = [
-        f"{role} from {quoted(x)}" for role, x in chosen.items() if _plain(x) not in (role, "model")
-    ]
-    ignored = [name for name in grid.header if name.strip() and name not in chosen.values()]
-    notes = [", ".join(guessed)] * bool(guessed) + [f"columns not used: {listed(ignored)}"] * bool(
-        ignored
+    parts = parse_long(
+        frame.iloc[positions], Columns(**chosen), lambda row: grid.row(int(positions[row]))
     )
+
+    notes = []
+    if guessed := [
+        f"{role} from {quoted(x)}"
+        for role, x in chosen.items()
+        if _plain(x) not in (role, "model", "subject")
+    ]:
+        notes.append(", ".join(guessed))
+    if unused := [
+        x for x in grid.header if _plain(x) not in _INDEX_NAMES and x not in chosen.values()
+    ]:
+        notes.append(f"columns not used: {listed(unused)}")
+        repeats = any("repeated row" in note for note in parts.notes)
+        if repeats and not any(_TRIAL_NAMES.match(_plain(name)) for name in unused):
+            warn(
+                f"Rows of one subject and item were merged as repeated trials. If {listed(unused)} "
+                "tells different systems or scorings apart, name it as the subject or keep one.",
+                UserWarning,
+            )
     return parts._replace(notes=(*notes, *parts.notes))
 
 
 def _is_row_numbers(column: np.ndarray) -> bool:
-    text = [str(value).strip() for value in column]
-    return all(value.isdigit() for value in text) and len(set(text)) == len(text)
+    return all(str(value).strip().isdigit() for value in column)
 
 
 def _id_column(grid: Grid, named: str | None, found: Mapping[str, str | None]) -> int | None:
@@ -152,11 +191,7 @@ def _wide(grid: Grid, named: str | None, found: Mapping[str, str | None]) -> Par
     ids = _id_column(grid, named, found)
     kept = [k for k in range(len(grid.header)) if k != ids]
     notes = ["no column of ids, so subjects are numbered from 0"] * (ids is None)
-    if (
-        ids
-        and _plain(grid.header[0]) in ("", "unnamed:_0", "index")
-        and _is_row_numbers(grid.columns[0])
-    ):
+    if ids and _plain(grid.header[0]) in _INDEX_NAMES and _is_row_numbers(grid.columns[0]):
         kept.remove(0)
     kinds = {grid.columns[k].dtype.kind for k in kept}
     values = np.array([grid.columns[k] for k in kept], None if kinds <= set("biuf") else object)

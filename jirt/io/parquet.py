@@ -25,7 +25,11 @@ def read_parquet(path: Path) -> Grid:
     index = [names.index(name) for name in saved if isinstance(name, str) and name in names]
     order = index + [number for number in range(len(names)) if number not in index]
     header = ["" if names[k].startswith("__index_level_") else names[k] for k in order]
-    columns = [table.column(k).to_numpy() for k in order]
+    # A categorical column would come out with its nulls turned into one of its categories.
+    columns = [
+        (x.cast(x.type.value_type) if pa.types.is_dictionary(x.type) else x).to_numpy()
+        for x in map(table.column, order)
+    ]
     for named_range in (x for x in saved if isinstance(x, dict) and x.get("name") is not None):
         # pandas stores evenly spaced integer ids as a description, not as a column.
         ids = range(named_range["start"], named_range["stop"], named_range["step"])

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from jirt.data.merging import OVERLAP_RULES
 from jirt.data.responses import Responses
+from jirt.data.tables import with_unique_items
 from jirt.io.delimited import read_delimited
 from jirt.io.grid import Grid
 from jirt.io.layout import LAYOUTS, interpret
@@ -65,10 +66,13 @@ def read(
         "trials": trials,
         "benchmark": benchmark,
     }
-    files, tables = list_files(path), []
+    files, parts, tables = list_files(path), [], []
     for file in files:
         with located(file), stage(f"Reading {file.name}"):
-            tables.append(Responses(interpret(_read_grid(file, format), layout, named, metric)))
+            parts.append(interpret(_read_grid(file, format), layout, named, metric))
+    for file, part in zip(files, with_unique_items(parts), strict=True):
+        with located(file):
+            tables.append(Responses(part))
     if len(tables) == 1:
         return tables[0]
     with located(f"joining {', '.join(map(str, files[:5]))}{', ...' * (len(files) > 5)}"):

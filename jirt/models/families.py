@@ -12,6 +12,7 @@ import numpy as np
 from jax import Array
 from jax.scipy.special import gammaln
 
+from jirt.data.cells import not_counts
 from jirt.data.tables import Parts
 from jirt.support.errors import DataError
 from jirt.support.text import quoted
@@ -34,10 +35,12 @@ class Binomial:
         if cells.kind != "continuous":
             return
         totals, trials = cells.totals.T, cells.trials.T
-        unfit = (totals < 0) | (totals > trials) | (totals != totals.round())
+        unfit = not_counts(totals, trials)
         subject, item = np.unravel_index(np.argmax(unfit), unfit.shape)
         score = totals[subject, item] / trials[subject, item]
-        if unfit.any(axis=0).sum() == 1 and unfit[:, item].mean() > 0.5:
+        if 1 < score <= trials[subject, item]:
+            remedy = "a score is the mean over its trials, so divide a count of successes by them"
+        elif unfit.any(axis=0).sum() == 1 and unfit[:, item].mean() > 0.5:
             remedy = "if that column holds totals or metadata, remove it"
         elif score == -1:
             remedy = "write every wrong answer as 0 or every one as -1; leave missing cells empty"

@@ -2,6 +2,18 @@
 
 import numpy as np
 
+from jirt.support.errors import check_prob, warn
+
+
+def check_resolution(prob: float, draws: int) -> None:
+    """Check `prob`, and warn where the draws do not reach that far into the tails."""
+    check_prob(prob)
+    if (needed := round(2 / (1 - prob))) > draws:
+        warn(
+            f"prob={prob} needs at least {needed:,} draws and the fit has {draws:,}, so the "
+            "intervals are too narrow; refit with more `draws`."
+        )
+
 
 def interval(draws: np.ndarray, prob: float) -> np.ndarray:
     """The lower and upper ends of the equal-tailed interval along the first axis."""

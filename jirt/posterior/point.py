@@ -71,7 +71,9 @@ class Estimate:
         """Return the expected score of every subject on every item."""
         logit = self._vectors[0] @ self._vectors[1].T
         scores = np.array(self._model._family.mean(jax.device_put(logit)), np.float64)
-        return pd.DataFrame(scores, self._subjects.index, self._items.index, copy=False)
+        return pd.DataFrame(
+            scores, self._subjects.index.copy(), self._items.index.copy(), copy=False
+        )
 
     def __repr__(self) -> str:
         status = "converged" if self.converged else "NOT converged"

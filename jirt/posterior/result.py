@@ -10,11 +10,11 @@ from jirt.data.responses import Responses, parts_of
 from jirt.models.base import Model
 from jirt.models.scale import DIMS, difficulty
 from jirt.posterior import arviz_adapter, storage
-from jirt.posterior.intervals import summarise
+from jirt.posterior.intervals import check_resolution, summarise
 from jirt.posterior.labelled import id_coords, label
 from jirt.posterior.prediction import mean_scores
 from jirt.posterior.record import Record
-from jirt.support.errors import DataError, check_choice, check_prob
+from jirt.support.errors import DataError, check_choice
 from jirt.support.files import PathLike
 from jirt.support.text import counted, printable
 
@@ -86,7 +86,7 @@ class Posterior:
         answers are alike. Read ``difficulty`` by its median: it is heavy-tailed.
         """
         check_choice("parameter", name, self._names)
-        check_prob(prob)
+        check_resolution(prob, len(self._pooled(name)))
         ids = {"subject": self.data.subjects, "item": self.data.items}
         index = ids[DIMS[name]] if name in DIMS else pd.Index([name], name="parameter")
         table = pd.DataFrame(summarise(self._pooled(name), prob), index)
