@@ -130,6 +130,7 @@ def test_simulation_follows_its_seed():
     [
         ([[0, 1], [1, 0.4], [1, 1]], "subject '1', item '1': the score 0.4 .*lego-cm"),
         ([[0, 1, 1], [1, 1, 2], [1, 1, 2]], "item '2'.*totals"),
+        ([[1, 1], [1, 1], [2, 2]], "subject '2'.*row holds totals"),
         ([[0, 1], [-1, 1]], "the score -1 .*leave missing cells empty"),
         ([[0, 1]], r"only one subject has scores \('0'\)"),
         ([[np.nan, np.nan], [0, 1]], r"only one subject has scores \('1'\)"),

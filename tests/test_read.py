@@ -28,6 +28,7 @@ SAVED_AS = {
     "plain": lambda text: text,
     "tabs": lambda text: text.replace(",", "\t"),
     "semicolons": lambda text: text.replace(",", ";"),
+    "spaced": lambda text: text.replace(",", ", "),
     "excel hint": lambda text: "sep=;\r\n" + text.replace(",", ";"),
     "gzip": lambda text: gzip.compress(text.encode()),
     "windows": lambda text: text.replace("\n", "\r\n").encode("utf-8-sig"),

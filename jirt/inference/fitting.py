@@ -1,17 +1,21 @@
 """`fit`: from responses to a posterior."""
 
+from functools import partial
 from importlib import metadata
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
 
+from jirt.data.cells import Cells
 from jirt.data.ids import locate
 from jirt.data.responses import Responses, parts_of
 from jirt.inference import laplace, nuts, patterns, variational
 from jirt.inference.axis import hold_to_scores
 from jirt.inference.coordinates import Frame
-from jirt.inference.expectation import make_plan, parameter_counts
+from jirt.inference.expectation import Plan, make_plan, parameter_counts
 from jirt.inference.hyper import constrain_draws
 from jirt.inference.mm import joint_mode
 from jirt.inference.review import announce, repetition_doubts, review
@@ -19,7 +23,7 @@ from jirt.inference.tiles import make_tiles
 from jirt.models.base import ITEM_AXES, SUBJECT_AXES, Model
 from jirt.models.program import numpyro_model
 from jirt.models.registry import model_for
-from jirt.models.scale import standardise
+from jirt.models.scale import DIMS, standardise
 from jirt.posterior.labelled import label
 from jirt.posterior.point import Estimate
 from jirt.posterior.record import Record
@@ -94,58 +98,91 @@ def fit(
             "fit a selection, or use jirt.estimate."
         )
 
-    plan = make_plan(chosen, cells)
-    tiles = make_tiles(cells, by_subject=plan.by_subject)
-    given = None if init is None else _from_estimate(init, data)
-
-    few = patterns.find_patterns(plan, cells)
+    start = None if init is None else _from_estimate(init, data)
     laplace_key, nuts_key = jax.random.split(jax.random.key(seed))
     count = settings.draws if method == "laplace" else max(2 * settings.chains, 200)
+    attempt = partial(_approximate, cells, start, max_sweeps, laplace_key, count)
+    chosen, found, doubts = hold_to_scores(cells, chosen, attempt)
 
-    def attempt(candidate: Model) -> tuple[tuple, np.ndarray, np.ndarray]:
-        steps = plan._replace(model=candidate)
-        with stage("Finding the centre of the posterior"):
-            start = (
-                given
-                or joint_mode(
-                    candidate, cells, make_tiles(cells) if plan.by_subject else tiles
-                ).point
-            )
-            search = variational.solve(steps, tiles, start, max_sweeps)
-        with stage("Drawing from the Laplace posterior"):
-            refined = few and patterns.sample(candidate, few, search.centre, laplace_key, count)
-            sample = refined or laplace.sample(steps, tiles, search.centre, laplace_key, count)
-        ability, slope = (side[:, 0].mean(-1) for side in sample.draws[:2])
-        return (search, sample), ability, slope if candidate._free_slopes else np.ones(1)
-
-    chosen, (search, sample), doubts = hold_to_scores(cells, chosen, attempt)
-    found: dict[str, Any] = {"method": method, "sweeps": search.sweeps}
-    stats: dict[str, np.ndarray] = {}
     if method == "laplace":
-        failures = _laplace_doubts(search.sweeps, sample)
-        found |= {"converged": not failures, "curvature": sample.curvature}
-        doubts += failures
-        values = standardise(
-            chosen, _by_site(chosen, jax.tree.map(lambda x: x[None], sample.draws))
-        )
+        outcome = _keep_laplace(found)
     else:
-        program = numpyro_model(data, chosen)
-        sampled, stats = nuts.sample(
-            program, Frame(chosen, plan.by_subject, search.centre), sample.draws, settings, nuts_key
-        )
-        values = standardise(chosen, _by_site(chosen, sampled))
-        with stage("Checking the chains"):
-            mixing, mixing_doubts = nuts.diagnose(label(values, data), stats)
-        found |= mixing
-        doubts += mixing_doubts
-
-    diagnostics = found | review(data)
-    diagnostics["warnings"] += doubts
+        outcome = _run_nuts(data, found, settings, nuts_key)
+    diagnostics = {"method": method, "converged": not outcome.doubts, "sweeps": found.search.sweeps}
+    diagnostics |= outcome.checks | review(data)
     provenance = _provenance(chosen, model is None, method, seed, init, settings)
-    post = Posterior(Record(data, chosen, values, stats, diagnostics, provenance))
-    diagnostics["warnings"] += repetition_doubts(data, lambda: post.predict().to_numpy())
+    record = Record(data, chosen, outcome.values, outcome.stats, diagnostics, provenance)
+    doubts += outcome.doubts + repetition_doubts(data, lambda: Posterior(record).predict().values)
+    diagnostics["warnings"] += doubts
     announce(diagnostics)
-    return post
+    return Posterior(record)
+
+
+class _Approximation(NamedTuple):
+    plan: Plan
+    search: variational.Search
+    sample: laplace.Sample
+
+
+class _Outcome(NamedTuple):
+    values: dict[str, np.ndarray]
+    stats: dict[str, np.ndarray]
+    checks: dict[str, Any]
+    doubts: list[str]
+
+
+def _approximate(
+    cells: Cells,
+    start: tuple[ArrayLike, ArrayLike] | None,
+    max_sweeps: int,
+    key: Array,
+    draws: int,
+    model: Model,
+) -> tuple[_Approximation, np.ndarray, np.ndarray]:
+    """Return the Laplace posterior, with its mean abilities and slopes."""
+    plan = make_plan(model, cells)
+    with stage("Finding the centre of the posterior"):
+        start = start or joint_mode(model, cells, make_tiles(cells)).point
+        tiles = make_tiles(cells, by_subject=plan.by_subject)
+        search = variational.solve(plan, tiles, start, max_sweeps)
+    with stage("Drawing from the Laplace posterior"):
+        few = patterns.find_patterns(plan, cells)
+        refined = few and patterns.sample(model, few, search.centre, key, draws)
+        sample = refined or laplace.sample(plan, tiles, search.centre, key, draws)
+    ability = sample.draws.subjects[:, 0].mean(-1)
+    slopes = sample.draws.items[:, 0].mean(-1) if model._free_slopes else np.ones(1)
+    return _Approximation(plan, search, sample), ability, slopes
+
+
+def _keep_laplace(found: _Approximation) -> _Outcome:
+    sample, doubts = found.sample, []
+    if sample.curvature == "gauss-newton":
+        doubts.append(
+            "The posterior is far from Gaussian, so a simpler curvature stood in and the priors "
+            "were held fixed. Intervals may be too narrow; use method='nuts'."
+        )
+    elif sample.step >= 0.5:
+        doubts.append(
+            f"After {counted(found.search.sweeps, 'sweep')} the centre of the posterior was still "
+            f"{sample.step:.1f} SD away; raise `max_sweeps`, or use method='nuts'."
+        )
+    values = _standardised(found.plan.model, jax.tree.map(lambda x: x[None], sample.draws))
+    return _Outcome(values, {}, {"curvature": sample.curvature}, doubts)
+
+
+def _run_nuts(
+    data: Responses, found: _Approximation, settings: nuts.Settings, key: Array
+) -> _Outcome:
+    model = found.plan.model
+    frame = Frame(model, found.plan.by_subject, found.search.centre)
+    sampled, stats = nuts.sample(
+        numpyro_model(data, model), frame, found.sample.draws, settings, key
+    )
+    values = _standardised(model, sampled)
+    # Where ability keeps the model's own unit, the mean slope is 1 in every draw by definition.
+    sampled_values = {name: x for name, x in values.items() if name in DIMS or np.ptp(x) > 0}
+    with stage("Checking the chains"):
+        return _Outcome(values, stats, *nuts.diagnose(label(sampled_values, data), stats))
 
 
 def check_options(
@@ -179,26 +216,12 @@ def _from_estimate(init: Estimate, data: Responses) -> tuple[np.ndarray, np.ndar
     )
 
 
-def _by_site(model: Model, sampled: laplace.Draws) -> dict[str, np.ndarray]:
-    """Name draws that have a leading chain axis, as arrays by chain, draw and unit."""
+def _standardised(model: Model, sampled: laplace.Draws) -> dict[str, np.ndarray]:
+    """Name and standardise draws with a leading chain axis, as arrays by chain, draw and unit."""
     values: dict[str, np.ndarray] = {}
     for side, names, free in zip(sampled[:2], (SUBJECT_AXES, ITEM_AXES), model._free, strict=True):
         values |= {name: side[:, :, k].mT for k, name in enumerate(names[free])}
-    return values | jax.device_get(constrain_draws(model, sampled.hyper.mT))
-
-
-def _laplace_doubts(sweeps: int, sample: laplace.Sample) -> list[str]:
-    if sample.curvature == "gauss-newton":
-        return [
-            "The posterior is far from Gaussian, so a simpler curvature stood in and the priors "
-            "were held fixed. Intervals may be too narrow; use method='nuts'."
-        ]
-    if sample.step >= 0.5:
-        return [
-            f"After {counted(sweeps, 'sweep')} the centre was {sample.step:.1f} SD away; "
-            "raise `max_sweeps`, or use method='nuts'."
-        ]
-    return []
+    return standardise(model, values | jax.device_get(constrain_draws(model, sampled.hyper.mT)))
 
 
 def _provenance(

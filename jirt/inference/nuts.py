@@ -106,7 +106,6 @@ def diagnose(draws: "xr.Dataset", stats: dict[str, np.ndarray]) -> tuple[dict[st
             "posterior. Raise `target_accept`, to 0.95 say."
         )
     found = {
-        "converged": not doubts,
         "rhat": float(rhat.max()),
         "ess_bulk": float(table["ess_bulk"].fillna(0).min()),
         "ess_tail": float(table["ess_tail"].fillna(0).min()),

@@ -104,7 +104,12 @@ def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
             rows = enumerate(map(_split_tabs, lines), start=1)
             yield from (row for row in rows if any(map(str.strip, row[1])))
             return
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, strict=True)
+    # Spaces belong to the ids, unless the header has one after every delimiter.
+    source = io.StringIO(text, newline="")
+    header = next((line for line in source if delimiter in line), "")
+    spaced = header.count(delimiter) == header.count(f"{delimiter} ")
+    source.seek(0)
+    reader = csv.reader(source, delimiter=delimiter, strict=True, skipinitialspace=spaced)
     line = 0
     try:
         for fields in reader:

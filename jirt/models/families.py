@@ -40,8 +40,10 @@ class Binomial:
         score = totals[subject, item] / trials[subject, item]
         if 1 < score <= trials[subject, item]:
             remedy = "a score is the mean over its trials, so divide a count of successes by them"
-        elif unfit.any(axis=0).sum() == 1 and unfit[:, item].mean() > 0.5:
+        elif score != -1 and unfit[:, item].mean() > 0.5 and unfit.any(axis=0).sum() == 1:
             remedy = "if that column holds totals or metadata, remove it"
+        elif score != -1 and unfit[subject].sum() > 1 and unfit.any(axis=1).sum() == 1:
+            remedy = "if that row holds totals, remove it"
         elif score == -1:
             remedy = "write every wrong answer as 0 or every one as -1; leave missing cells empty"
         else:
