@@ -108,8 +108,8 @@ def fit(
         outcome = _keep_laplace(found)
     else:
         outcome = _run_nuts(data, found, settings, nuts_key)
-    diagnostics = {"method": method, "converged": not outcome.doubts, "sweeps": found.search.sweeps}
-    diagnostics |= outcome.checks | review(data)
+    diagnostics: dict[str, Any] = {"method": method, "converged": not outcome.doubts}
+    diagnostics |= {"sweeps": found.search.sweeps} | outcome.checks | review(data)
     provenance = _provenance(chosen, model is None, method, seed, init, settings)
     record = Record(data, chosen, outcome.values, outcome.stats, diagnostics, provenance)
     doubts += outcome.doubts + repetition_doubts(data, lambda: Posterior(record).predict().values)
