@@ -8,6 +8,7 @@ from pandas.testing import assert_frame_equal
 
 import jirt
 from jirt import DataError, Responses
+from jirt.data.responses import parts_of
 
 nan = np.nan
 SCORES = np.array([[1, 0, nan], [nan, 1, 1]])
@@ -45,6 +46,13 @@ def test_a_binary_cell_takes_one_byte(data):
     assert data.nbytes == 30 * 100
     assert Responses.from_long(data.to_long()).nbytes == 30 * 100
     assert Responses.concat([data, data], overlap="first").nbytes == 30 * 100
+
+
+def test_mean_scores_count_past_a_byte():
+    scores = np.where(np.random.default_rng(0).random((3, 1000)) < [[0], [0.5], [0.9]], nan, 1)
+    scores[1, ::3] = 0
+    found = parts_of(Responses.from_array(scores)).cells.subject_scores()
+    np.testing.assert_allclose(found, np.nanmean(scores, axis=1))
 
 
 def test_ids_are_exact_strings_in_order_of_appearance():

@@ -50,7 +50,7 @@ def rank(post: Posterior, *, prob: float = 0.95, adjust: str | None = None) -> "
     order = np.argsort(-summary["mean"], kind="stable")
     pairs = Pairs(ability.T[order], float(prob), adjust)
     rank_lower, rank_upper = _rank_interval(pairs.ability, prob)
-    score = pd.Series(parts_of(post.data).cells.mean_score(axis=0)[order])
+    score = pd.Series(parts_of(post.data).cells.subject_scores()[order])
     columns = {
         "ability": summary["mean"][order],
         "lower": summary["lower"][order],

@@ -1,6 +1,7 @@
 """Compact storage of a response matrix."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, Self
 
 import numpy as np
@@ -11,6 +12,12 @@ from jirt.data.scores import is_signed
 def not_counts(totals: np.ndarray, trials: np.ndarray) -> np.ndarray:
     """Where a sum of scores cannot be a number of successes."""
     return (totals < 0) | (totals > trials) | (totals != totals.round())
+
+
+def _count_down(mask: np.ndarray) -> np.ndarray:
+    """Count each column, in blocks whose counts fit a byte: widening every cell is much slower."""
+    blocks = np.split(mask.view(np.uint8), range(255, len(mask), 255))
+    return np.array([block.sum(0, np.uint8) for block in blocks], np.int64).sum(axis=0)
 
 
 def _smallest_unsigned(counts: np.ndarray) -> np.ndarray:
@@ -82,21 +89,23 @@ class Cells:
         with np.errstate(invalid="ignore"):
             return self.totals / self.trials
 
-    def mean_score(self, axis: int) -> np.ndarray:
-        """The mean of the observed cells' scores along an axis, NaN where there are none."""
-        if self.repeats is None:
-            total = self.totals.sum(axis, np.uint32)
-        else:
-            total = np.nansum(self.scores(), axis)
+    def subject_scores(self) -> np.ndarray:
+        """Each subject's mean score over its observed cells, NaN where there are none."""
+        binary = self.repeats is None
+        total = _count_down(self.values > 0) if binary else np.nansum(self.scores(), axis=0)
         with np.errstate(invalid="ignore"):
-            return total / self.observed.view(np.uint8).sum(axis, np.uint32)
+            return total / _count_down(self.observed)
 
+    @cached_property
     def varied_items(self) -> np.ndarray:
         """Which items have answers that differ, and so can tell subjects apart."""
         if self.repeats is None:
-            return (self.values.max(axis=1) > 0) & (self.values.min(axis=1) < 0)
-        scores = self.scores()
-        return np.fmax.reduce(scores, axis=1) > np.fmin.reduce(scores, axis=1)
+            varied = (self.values.max(axis=1) > 0) & (self.values.min(axis=1) < 0)
+        else:
+            scores = self.scores()
+            varied = np.fmax.reduce(scores, axis=1) > np.fmin.reduce(scores, axis=1)
+        varied.setflags(write=False)
+        return varied
 
     def take(self, items: np.ndarray, subjects: np.ndarray) -> Self:
         block = np.ix_(items, subjects)

@@ -28,7 +28,7 @@ def straying(cells: Cells, ability: np.ndarray, slopes: np.ndarray) -> str | Non
     """Say so where ability agrees too little with the scores, and varied slopes are the cause."""
     spread, level = slopes.std(), slopes.mean()
     needed = 0.95 if spread > level else 0.9
-    if spread < 0.3 * level or _spearman(ability, cells.mean_score(axis=0)) >= needed:
+    if spread < 0.3 * level or _spearman(ability, cells.subject_scores()) >= needed:
         return None
     # Plain scores mislead where subjects took different items; a 1PL allows for that.
     adjusted = np.asarray(mm.joint_mode(Rasch(), cells, make_tiles(cells)).point.subjects)[:, 0]

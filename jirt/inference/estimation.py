@@ -98,7 +98,7 @@ def package(
         )
     diagnostics = {"method": method, "converged": converged, "sweeps": sweeps} | diagnostics
     announce(diagnostics)
-    informative = parts_of(data).cells.varied_items() & (items["discrimination"] != 0)
+    informative = parts_of(data).cells.varied_items & (items["discrimination"] != 0)
     item_table = pd.DataFrame(items | {"informative": informative}, data.items)
     subject_table = pd.DataFrame(subjects, data.subjects)
     return Estimate(

@@ -18,7 +18,7 @@ from jirt.models.gaussians import apply, gauge_maps, inverse, outer, product
 SUBJECT_CENTRE, SUBJECT_PRECISION = np.array([[0.0, 1.0]]), np.array([[1.0, 0.0]])
 ITEM_CENTRE, INTERCEPT_PRECISION = np.array([[1.0, 0.0]]), 3.0**-2
 
-TOLERANCE, MAX_SWEEPS = 1e-7, 500
+TOLERANCE, MAX_SWEEPS = 1e-6, 500
 _LONGEST_STEP = 2.0
 
 
@@ -73,6 +73,26 @@ def start(model: Model, tiles: Tiles, items: int) -> Point:
         jnp.stack([ability, jnp.ones(subjects)], axis=1),
         jnp.stack([jnp.ones(items), jnp.clip(odds, -12, 12)], axis=1),
     )
+
+
+def _guess_slopes(model: Model, tiles: Tiles, slope_precision: Array, point: Point) -> Point:
+    """Fisher's discriminant for each item: close to its logistic fit, and it takes no sigmoid."""
+    ability = point.subjects[:, 0]
+    powers = jnp.stack([jnp.ones_like(ability), ability, ability**2], axis=1)
+
+    def visit(tile: Tiles, items: Array, _: Array) -> tuple[None, Array]:
+        successes, trials = model._family.decode(tile)
+        right, right_sum = dot(successes, powers[:, :2]).T
+        count, total, square = dot(trials, powers).T
+        wrong = count - right
+        high, low = right_sum / jnp.maximum(right, 1), (total - right_sum) / jnp.maximum(wrong, 1)
+        within = jnp.maximum(square - right * high**2 - wrong * low**2, 0) / jnp.maximum(count, 1)
+        weight = right * wrong / jnp.maximum(count, 1)
+        slope = (weight * (high - low) + slope_precision) / (weight * within + slope_precision)
+        slope = jnp.clip(slope, -4, 4)
+        return None, jnp.stack([slope, items[:, 1] - slope * (high + low) / 2], axis=1)
+
+    return point._replace(items=scan_tiles(visit, tiles, point.items, None)[1])
 
 
 def _penalties(point: Point, item_precision: Array) -> tuple[Array, Array]:
@@ -204,7 +224,10 @@ def solve(
             search.retreated,
         )
 
-    point, no = regauge(model, item_precision, start(model, tiles, items)), jnp.array(False)
+    point, no = start(model, tiles, items), jnp.array(False)
+    if model._free_slopes:
+        point = _guess_slopes(model, tiles, item_precision[0, 0], point)
+    point = regauge(model, item_precision, point)
     unknown = jnp.zeros(len(point.subjects) + items)
     search = _Search(
         Solution.begin(point, unknown, max_sweeps), unknown, point, jnp.ones(()), no, no

@@ -13,7 +13,7 @@ from jirt.support.text import counted, listed
 def review(data: Responses) -> dict[str, Any]:
     """Start the diagnostics of a fit with what the data alone show."""
     cells = parts_of(data).cells
-    observed, varied = cells.observed, cells.varied_items()
+    observed, varied = cells.observed, cells.varied_items
     empty_subjects = data.subjects[~observed.any(axis=0)]
     empty_items = data.items[~observed.any(axis=1)]
     groups = linked_groups(observed)

@@ -91,7 +91,7 @@ class Posterior:
         index = ids[DIMS[name]] if name in DIMS else pd.Index([name], name="parameter")
         table = pd.DataFrame(summarise(self._pooled(name), prob), index)
         if index.name == "item":
-            table["informative"] = parts_of(self.data).cells.varied_items()
+            table["informative"] = parts_of(self.data).cells.varied_items
         return table
 
     def predict(self) -> pd.DataFrame:
