@@ -14,7 +14,8 @@ from common import machine, timed, yardstick
 
 import jirt
 
-WARM_RUNS = 5
+# Enough for the median to outlast a burst of work on a shared machine.
+WARM_RUNS = {"estimate": 31, "cbmm": 11, "fit": 5}
 
 
 def peak_gigabytes():
@@ -32,7 +33,7 @@ def measure(name):
     else:
         data, method = jirt.Responses.from_array(scores), getattr(jirt, name)
         result, cold = timed(lambda: method(data))
-        warm = statistics.median(timed(lambda: method(data))[1] for _ in range(WARM_RUNS))
+        warm = statistics.median(timed(lambda: method(data))[1] for _ in range(WARM_RUNS[name]))
         peak = peak_gigabytes()
         fitted = result.predict().to_numpy()
     seen = ~np.isnan(scores)
