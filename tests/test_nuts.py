@@ -54,7 +54,7 @@ def test_the_grid_for_few_subjects_agrees_with_nuts():
     data, _ = jirt.simulate("2pl", subjects=3, items=100, missing=0.1, seed=2)
     quick, exact = (
         jirt.fit(data, draws=4000),
-        jirt.fit(data, method="nuts", draws=1500, target_accept=0.9),
+        jirt.fit(data, method="nuts", draws=1500, target_accept=0.98),
     )
     assert quick.diagnostics["curvature"] == "quadrature"
     assert exact.diagnostics["converged"]
