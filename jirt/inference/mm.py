@@ -60,7 +60,7 @@ def start(model: Model, tiles: Tiles, items: int) -> Point:
     subjects = tiles[0].shape[-1]
 
     def visit(tile: Tiles, *_: Array) -> tuple[Array, Array]:
-        successes, trials = model._family.decode(tile)
+        successes, trials, _correlation = model._family.decode(tile)
         everyone = jnp.ones(subjects)
         rate = (dot(successes, everyone) + 0.5) / (dot(trials, everyone) + 1)
         expected = dot(jnp.stack([rate, rate * (1 - rate)]), trials)
@@ -81,7 +81,7 @@ def _guess_slopes(model: Model, tiles: Tiles, slope_precision: Array, point: Poi
     powers = jnp.stack([jnp.ones_like(ability), ability, ability**2], axis=1)
 
     def visit(tile: Tiles, items: Array, _: Array) -> tuple[None, Array]:
-        successes, trials = model._family.decode(tile)
+        successes, trials, _correlation = model._family.decode(tile)
         right, right_sum = dot(successes, powers[:, :2]).T
         count, total, square = dot(trials, powers).T
         wrong = count - right

@@ -32,7 +32,7 @@ def numpyro_model(data: Responses, model: Model | str | None = None) -> Callable
     chosen = model_for(data, model)
     family = chosen._family
     cells = parts_of(data).cells
-    successes, trials = family.decode(tuple(jnp.asarray(x.T) for x in cells.arrays))
+    successes, trials, _ = family.decode(tuple(jnp.asarray(x.T) for x in cells.arrays))
 
     def program() -> None:
         hyper = {site: numpyro.sample(site, prior) for site, prior in chosen._hyperpriors().items()}

@@ -10,12 +10,17 @@ from jax import Array
 from jirt.models.base import Model
 from jirt.models.gaussians import Gaussian, gauge_maps
 
-# The dimension of each variable that is not a scalar.
+# The dimensions of each variable that is not a scalar.
 DIMS = {
-    "ability": "subject",
-    "discrimination": "item",
-    "intercept": "item",
-    "difficulty": "item",
+    "ability": ("subject",),
+    "factor": ("subject", "dim"),
+    "discrimination": ("item",),
+    "loading": ("item", "dim"),
+    "intercept": ("item",),
+    "difficulty": ("item",),
+    "guessing": ("item",),
+    "ceiling": ("item",),
+    "loading_scale": ("dim",),
 }
 
 
@@ -48,6 +53,7 @@ def standardise(model: Model, values: Mapping[str, np.ndarray]) -> dict[str, np.
     if model._free_slopes:
         scaled["discrimination"] = values["discrimination"] / stretch
     scaled["intercept"] = values["intercept"] - slopes(values) * shift
+    scaled |= {site: values[site] for site in ("guessing", "ceiling") if site in values}
     if hyper := {site: value.ravel() for site, value in values.items() if site not in DIMS}:
         described = _standardise_priors(model, hyper, shift.ravel(), stretch.ravel())
         scaled |= {

@@ -20,10 +20,13 @@ def label(values: Mapping[str, np.ndarray], data: Responses) -> "xr.Dataset":
     """Label arrays whose first two axes are chain and draw."""
     import xarray as xr
 
-    dims = {name: ("chain", "draw", *([DIMS[name]] if name in DIMS else [])) for name in values}
+    dims = {name: ("chain", "draw", *DIMS.get(name, ())) for name in values}
     chains, draws = next(iter(values.values())).shape[:2]
     coords = {"chain": np.arange(chains), "draw": np.arange(draws)}
     coords |= {
         dim: ids for dim, ids in id_coords(data).items() if any(dim in d for d in dims.values())
     }
+    for name in values:
+        if "dim" in dims[name]:  # The first dimension is ability itself.
+            coords["dim"] = 2 + np.arange(values[name].shape[-1])
     return xr.Dataset({name: (dims[name], value) for name, value in values.items()}, coords)

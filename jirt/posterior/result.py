@@ -75,29 +75,38 @@ class Posterior:
         return self._difficulty
 
     def _pooled(self, name: str) -> np.ndarray:
-        """One variable as draws by units, with the chains end to end."""
+        """One variable with the chains end to end, so that its first axis is the draw."""
         values = self._variable(name)
-        return values.reshape(values.shape[0] * values.shape[1], -1)
+        return values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
+
+    def _parameters(self) -> dict[str, np.ndarray]:
+        """The pooled draws of all that the likelihood depends on."""
+        names = [x for x in self._record.values if {"subject", "item"} & set(DIMS.get(x, ()))]
+        names += [x for x in self._record.values if x == "repeat_correlation"]
+        return {name: self._pooled(name) for name in names}
 
     def summary(self, name: str = "ability", *, prob: float = 0.95) -> pd.DataFrame:
         """Return ``mean``, ``median``, ``sd``, ``lower`` and ``upper`` of a parameter, by id.
 
         An item parameter's table also has ``informative``, which is false where all the item's
-        answers are alike. Read ``difficulty`` by its median: it is heavy-tailed.
+        answers are alike. Read ``difficulty`` by its median: it is heavy-tailed. ``factor`` and
+        ``loading`` are indexed by id and ``dim``.
         """
         check_choice("parameter", name, self._names)
-        check_resolution(prob, len(self._pooled(name)))
+        draws, dims = self._pooled(name), DIMS.get(name, ())
+        check_resolution(prob, len(draws))
         ids = {"subject": self.data.subjects, "item": self.data.items}
-        index = ids[DIMS[name]] if name in DIMS else pd.Index([name], name="parameter")
-        table = pd.DataFrame(summarise(self._pooled(name), prob), index)
-        if index.name == "item":
+        ids["dim"] = pd.RangeIndex(2, 2 + draws.shape[-1], name="dim")
+        levels = [ids[dim] for dim in dims] or [pd.Index([name], name="parameter")]
+        index = pd.MultiIndex.from_product(levels) if len(levels) > 1 else levels[0]
+        table = pd.DataFrame(summarise(draws.reshape(len(draws), -1), prob), index)
+        if dims == ("item",):
             table["informative"] = parts_of(self.data).cells.varied_items
         return table
 
     def predict(self) -> pd.DataFrame:
         """Return the posterior mean score of every subject on every item, answered or not."""
-        draws = {name: self._pooled(name) for name in self._record.values}
-        scores = mean_scores(self.model._family, draws)
+        scores = mean_scores(self.model._family, self._parameters())
         return pd.DataFrame(scores, self.data.subjects, self.data.items, copy=False)
 
     def to_arviz(self) -> Any:
