@@ -68,6 +68,10 @@ def test_priors_survive_json(build):
     np.testing.assert_allclose(*logs, rtol=1e-5)
 
 
+def test_a_sharp_prior_is_not_lost_to_rounding():
+    assert UserPriors({"a": dist.Beta(50_000, 150_000)}).to_json()["a"]["class"] == "Beta"
+
+
 def test_a_subclass_is_usable_and_saved_as_text():
     priors = UserPriors({"a": Shifted(1.0)})
     assert priors["a"].shift == 1 and priors != UserPriors({"a": Shifted(2.0)})

@@ -20,7 +20,7 @@ _REACH, _KNOTS_PER_UNIT = 5, 64
 _KNOTS = np.linspace(-_REACH, _REACH, 2 * _REACH * _KNOTS_PER_UNIT + 1)
 _GRID_SIZE, _GRID_REACH = 2**15, 24.0  # sinh(24) scales out, a Cauchy has 1e-11 left.
 _MAX_ZOOMS = 12
-_MASS_TOLERANCE = 0.01  # Float32 parameters leave some densities nearly this far from normalised.
+_MASS_TOLERANCE = 0.01  # The grid is coarse at a jump in the density far from the median.
 
 
 class Link:
@@ -34,7 +34,7 @@ class Link:
     def __init__(self, distribution: "Distribution") -> None:
         from numpyro import distributions as dist
 
-        with jax.ensure_compile_time_eval(), jax.enable_x64(True):
+        with jax.core.eval_context(), jax.enable_x64(True):
             self.low, self.high = bounds(distribution.support)
             self._line: tuple[float, float] | None = None
             if type(distribution) in (dist.Normal, dist.LogNormal):
@@ -95,12 +95,21 @@ def bounds(support: Any) -> tuple[float, float]:
 
 def log_density(distribution: "Distribution") -> Callable[[np.ndarray], np.ndarray]:
     """A distribution's ``log_prob``, on NumPy arrays and in float64."""
-    private = copy.deepcopy(distribution)  # It may cache what it computes, in the wrong precision.
+    # Widen the parameters, or a sharp density's constant is lost to rounding. Do it on a copy,
+    # which may also cache what it computes. In a class of the analyst's, integers may be indices.
+    kinds = "fi" if type(distribution).__module__.startswith("numpyro.") else "f"
+    with jax.core.eval_context(), jax.enable_x64(True):
+        widened = {
+            id(leaf): jnp.asarray(np.asarray(leaf, float))
+            for leaf in jax.tree.leaves(distribution)
+            if isinstance(leaf, Array | np.ndarray) and leaf.dtype.kind in kinds
+        }
+        private = copy.deepcopy(distribution, widened)
     compiled = jax.jit(jax.vmap(private.log_prob))
 
     def evaluate(value: np.ndarray) -> np.ndarray:
         with (
-            jax.ensure_compile_time_eval(),
+            jax.core.eval_context(),
             jax.enable_x64(True),
             jax.numpy_rank_promotion("allow"),
         ):

@@ -116,7 +116,7 @@ class UserPriors(Mapping[str, "Distribution"]):
             try:
                 usable = None
                 if set(node) != {"text", "digest"}:
-                    with jax.ensure_compile_time_eval():
+                    with jax.core.eval_context():
                         distribution = _rebuild(node)
                         usable = distribution, _checked_link(distribution)
                 priors._priors[site] = _Prior(json.dumps(node, sort_keys=True), usable)
@@ -165,7 +165,7 @@ def _accept(given: Any) -> _Prior:
 
     if not isinstance(given, Distribution):
         raise DataError(f"{given!r} is not a NumPyro distribution; pass one such as {_EXAMPLE}.")
-    with jax.ensure_compile_time_eval():
+    with jax.core.eval_context():
         text = _plain_text(given)
         with located(text):
             link = _checked_link(given)
