@@ -10,8 +10,9 @@ from jaxtyping import Float
 
 from jirt.data.responses import Responses, parts_of
 from jirt.inference import mm
-from jirt.inference.axis import straying
-from jirt.inference.estimation import package
+from jirt.inference.axis import adjusted_scores, straying
+from jirt.inference.estimation import Mode, package
+from jirt.inference.seeding import residual_axes
 from jirt.inference.tiles import Tiles, dot, make_tiles, scan_tiles
 from jirt.models.gaussians import apply, outer
 from jirt.models.registry import model_for
@@ -87,17 +88,19 @@ def cbmm(
         _MODEL, {"ability": ability, "discrimination": slope, "intercept": intercept}
     )
     spread = np.where(factors.std(0) > 1e-6, factors.std(0), 1)
-    finding = straying(cells, ability, slope)
+    finding = straying(cells, ability, slope, partial(adjusted_scores, cells, tiles))
+    predictor = {"ability": subjects[:, 0], "discrimination": items[:, 0], "intercept": items[:, -1]}
     return package(
         data,
         _MODEL,
         "cbmm",
-        solution,
-        {"ability": general.pop("ability")} | _numbered("factor", factors / spread),
-        general
-        | _numbered("loading", temperature * loadings * spread)
-        | {"offset": temperature * intercept},
+        Mode(general, solution.losses(), bool(solution.converged)),
         [] if finding is None else [f"{finding} jirt.estimate and jirt.fit guard against it."],
+        predictor | {"factor": subjects[:, 1:-1], "loading": items[:, 1:-1]},
+        (
+            _numbered("factor", factors / spread),
+            _numbered("loading", temperature * loadings * spread) | {"offset": temperature * intercept},
+        ),
     )
 
 
@@ -110,21 +113,10 @@ def start(tiles: Tiles, items: int, dims: int) -> mm.Point:
     point = mm.start(_MODEL, tiles, items)
     if dims == 1:
         return point
-    subjects = len(point.subjects)
-
-    def iterate(_: int, basis: Array) -> Array:
-        def visit(tile: Tiles, rows: Array, _: Array) -> tuple[Array, None]:
-            residual = _FAMILY.derivatives(_FAMILY.decode(tile), dot(rows, point.subjects.T))[0]
-            return dot(dot(residual, basis).T, residual).T, None
-
-        image = scan_tiles(visit, tiles, point.items, jnp.zeros_like(basis))[0]
-        return jnp.linalg.qr(jnp.concatenate([point.subjects, image], axis=1))[0][:, 2:]
-
-    basis = jnp.asarray(np.random.default_rng(0).normal(size=(subjects, dims - 1)))
-    basis = lax.fori_loop(0, 6, iterate, basis)
+    basis = residual_axes(tiles, point, dims - 1).subjects
     # The leanings sum to 0 over the factors, so equal loadings give the same logits as before.
     contrasts = np.linalg.svd(np.ones((1, dims)))[2][1:]
-    factors = point.subjects[:, :1] + dot(basis, contrasts) * np.sqrt(subjects * dims)
+    factors = point.subjects[:, :1] + dot(basis, contrasts) * np.sqrt(dims)
     return mm.Point(
         jnp.concatenate([factors, point.subjects[:, 1:]], axis=1),
         jnp.concatenate([jnp.full((items, dims), 1 / dims), point.items[:, 1:]], axis=1),

@@ -13,10 +13,12 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float
 
-from jirt.inference.expectation import Plan, expect, flat
-from jirt.inference.hyper import Expansion
+from jirt.inference import cubature
+from jirt.inference.expectation import expect, flat
+from jirt.inference.plan import Plan
+from jirt.inference.hyper import Expansion, gauge_size
 from jirt.inference.tiles import Tiles, dot
-from jirt.models.base import Model
+from jirt.models.hierarchical import Hierarchical
 from jirt.models.gaussians import Gaussian, apply, cholesky, inverse, outer, product
 
 
@@ -45,7 +47,7 @@ class Moments(NamedTuple):
 
 
 @partial(jax.jit, static_argnames="model")
-def moments(model: Model, units: tuple[Gaussian, Gaussian], expansion: Expansion) -> list[Moments]:
+def moments(model: Hierarchical, units: tuple[Gaussian, Gaussian], expansion: Expansion) -> list[Moments]:
     sides = []
     for own, prior, free in zip(units, expansion.value[:2], model._free, strict=True):
         offset = (own.mean - prior.mean[None])[:, free]
@@ -56,16 +58,22 @@ def moments(model: Model, units: tuple[Gaussian, Gaussian], expansion: Expansion
 
 @partial(jax.jit, static_argnames="model")
 def prior_blocks(
-    model: Model, sums: list[Moments], expansion: Expansion
+    model: Hierarchical, sums: list[Moments], expansion: Expansion
 ) -> tuple[tuple[PriorTerms, ...], Float[Array, "hyper hyper+1"]]:
     """Each side's prior terms, and the Hessian in the hyperparameters with last the gradient."""
     value, first, second = expansion
-    hessian, gradient = -second.log_density[:-2, :-2], -first.log_density[:-2]
+    directions = len(first.log_density)
+    size = directions - gauge_size(model)
+    first = jax.tree.map(lambda x: x[:size], first)
+    second = jax.tree.map(
+        lambda x: x.reshape(directions, directions, *x.shape[1:])[:size, :size], second
+    )
+    hessian, gradient = -second.log_density, -first.log_density
     terms = []
     for side, (free, (count, total, scatter)) in enumerate(zip(model._free, sums, strict=True)):
         mean, cov = value[:2][side].restrict(free)
-        mean_rates, cov_rates = (x[:-2] for x in first[:2][side].restrict(free))
-        mean_bends, cov_bends = (x[:-2, :-2] for x in second[:2][side].restrict(free))
+        mean_rates, cov_rates = first[:2][side].restrict(free)
+        mean_bends, cov_bends = second[:2][side].restrict(free)
         precision = inverse(cov)
         precision_rates = -product(product(precision, cov_rates), precision)
         terms.append(PriorTerms(mean, precision, mean_rates, precision_rates))
@@ -86,16 +94,18 @@ def prior_blocks(
     return tuple(terms), jnp.concatenate([hessian, gradient[:, None]], axis=1)
 
 
-def variance_rates(plan: Plan, rows: Gaussian) -> Float[Array, "row direction free free"]:
-    """The directions in which a thin row's covariance L L' varies: L E L' for orthonormal E."""
-    free = plan.orient(plan.model._free)[0]
-    size = free.stop - free.start
+def _symmetric_basis(plan: Plan) -> Float[np.ndarray, "direction free free"]:
+    size = plan.sizes[0]
     first, second = np.tril_indices(size if plan.thin else 0)
     basis = np.zeros((len(first), size, size))
     basis[np.arange(len(first)), first, second] = basis[np.arange(len(first)), second, first] = 1
-    basis /= np.sqrt(basis.sum((1, 2), keepdims=True))
-    root = cholesky(rows.restrict(free).cov)[:, None]
-    return product(product(root, jnp.asarray(basis)[None]), root.mT)
+    return basis / np.sqrt(basis.sum((1, 2), keepdims=True))
+
+
+def variance_rates(plan: Plan, rows: Gaussian) -> Float[Array, "row direction free free"]:
+    """The directions in which a thin row's covariance L L' varies: L E L' for orthonormal E."""
+    root = cholesky(rows.restrict(plan.orient(plan.model._free)[0]).cov)[:, None]
+    return product(product(root, jnp.asarray(_symmetric_basis(plan))[None]), root.mT)
 
 
 class Blocks(NamedTuple):
@@ -109,14 +119,91 @@ class Blocks(NamedTuple):
 def tile_blocks(
     plan: Plan, tile: Tiles, rows: Gaussian, columns: Gaussian, prior: PriorTerms, exact: Array
 ) -> Blocks:
-    """The chain rule through each logit's mean m and variance v.
+    """Without `exact`, the terms that can make the Hessian indefinite are left out."""
+    cov_rates, free = variance_rates(plan, rows), plan.orient(plan.model._free)[0]
+    if plan.model._bilinear:
+        (own, between, of_columns), gradient = _bilinear_blocks(plan, tile, rows, columns, exact)
+    else:
+        (own, between, of_columns), gradient = _curved_blocks(plan, tile, rows, columns, prior, exact)
+    own += jax.scipy.linalg.block_diag(prior.precision, jnp.eye(cov_rates.shape[1]) / 2)[None]
 
-    Without `exact`, the terms that can make the Hessian indefinite are left out.
-    """
+    # A row's variance is at its optimum already, so only its mean has a gradient.
+    by_mean = prior.coupling(rows.mean[:, free]).at[..., -1].add(gradient)
+    by_cov = jnp.pad(
+        dot(flat(cov_rates), flat(prior.precision_rates).T) / 2, [(0, 0)] * 2 + [(0, 1)]
+    )
+    by_hyper = jnp.concatenate([by_mean, by_cov], axis=1)
+    return Blocks(own, jnp.concatenate([between, by_hyper], axis=-1), of_columns)
+
+
+def _curved_blocks(
+    plan: Plan, tile: Tiles, rows: Gaussian, columns: Gaussian, prior: PriorTerms, exact: Array
+) -> tuple[Blocks, Array]:
+    """The likelihood's blocks and the rows' gradient: Fisher's within a side, observed between."""
+    size, basis = plan.sizes[0], _symmetric_basis(plan)
+    row = rows.restrict(plan.orient(plan.model._free)[0])
+    if plan.integrates:  # Nodes off the ridge of the columns' likelihood would make it look stiff.
+        columns = columns._replace(cov=1e-6 * columns.cov)
+    nodes = cubature.place(plan, tile, rows, columns, Gaussian(prior.mean, inverse(prior.precision)))
+    linearised = cubature.linearise(plan, tile, nodes.point, nodes.masses)
+    of_rows, of_columns = (
+        linearised._replace(rates=x) for x in (linearised.rates[:size], linearised.rates[size:])
+    )
+    if plan.integrates:
+        own = inverse(row.cov) - prior.precision[None]
+        gradient = -apply(prior.precision, row.mean - prior.mean[None])
+        between = _score_covariances(nodes, of_columns, jnp.sqrt(row.cov[:, 0, 0]), exact)
+    else:
+        own, gradient = of_rows.information().sum(2).T, -of_rows.scores().sum(1).T
+        between = _mixed_derivatives(plan, nodes, linearised, cholesky(row.cov), exact)
+    summed = jnp.concatenate([of_columns.information(), -of_columns.scores()[:, None]], axis=1)
+    own = jnp.pad(own, [(0, 0)] + [(0, len(basis))] * 2)
+    return Blocks(own, flat(between), summed.sum(-1)), gradient
+
+
+_einsum = partial(jnp.einsum, precision="highest")
+
+
+def _score_covariances(
+    nodes: cubature.Nodes, of_columns: cubature.Linearised, sd: Array, exact: Array
+) -> Float[Array, "row direction free column"]:
+    """Louis's identity: how the columns' scores vary with an integrated row, to second degree."""
+    masses, polynomials = nodes.masses[:, 0], [jnp.ones((len(nodes.standard), len(sd)))]
+    for _ in range(2):
+        higher = polynomials[-1] * nodes.standard
+        for lower in polynomials:
+            higher -= lower * (masses * higher * lower).sum(0, keepdims=True)
+        polynomials.append(higher / jnp.sqrt((masses * higher**2).sum(0, keepdims=True) + 1e-12))
+    directions = jnp.stack([polynomials[1] / sd[None], exact * polynomials[2] / np.sqrt(2)])
+    scores = jnp.stack([of_columns.residual * x for x in of_columns.rates])
+    return -_einsum("dmr,bmcr->rdbc", directions, scores)
+
+
+def _mixed_derivatives(
+    plan: Plan, nodes: cubature.Nodes, linearised: cubature.Linearised, root: Array, exact: Array
+) -> Float[Array, "row direction free column"]:
+    """Along a direction E of a row's variance, its node e moves by L E e / 2."""
+    size, (residual, weight, rates) = plan.sizes[0], linearised
+
+    def mixed(row: int, column: int) -> Array:
+        bend = cubature.rate(cubature.rate(partial(cubature.log_odds, plan), row), column)
+        return weight * rates[row] * rates[column] - exact * residual * bend(nodes.point)
+
+    at_nodes = jnp.array([[mixed(i, j) for j in range(size, len(rates))] for i in range(size)])
+    powers = np.c_[np.ones(plan.nodes), nodes.standard]
+    moments = _einsum("mp,abmcr->rpabc", powers, at_nodes)
+    by_variance = _einsum("raq,dqp,rpabc->rdbc", root, _symmetric_basis(plan), moments[:, 1:])
+    return jnp.concatenate([moments[:, 0], exact * by_variance / 2], axis=1)
+
+
+def _bilinear_blocks(
+    plan: Plan, tile: Tiles, rows: Gaussian, columns: Gaussian, exact: Array
+) -> tuple[Blocks, Array]:
+    """The likelihood's blocks and the rows' gradient, through each logit's mean m and variance v."""
     row_free, column_free = plan.orient(plan.model._free)
     residual, weight, skew, bend = expect(plan, tile, rows, columns)
     skew, bend = exact * skew, exact * bend
-    size, axes = len(prior.mean), rows.mean.shape[1]
+    size, axes = plan.sizes[0], rows.mean.shape[1]
 
     # Each local direction changes a row's mean and its second moment, apart from m squared.
     cov_rates = variance_rates(plan, rows)
@@ -143,7 +230,6 @@ def tile_blocks(
     # Arrays of (row, direction, direction, column).
     blur = jnp.pad(columns.cov[:, row_free, row_free], [(0, 0)] + [(0, extra)] * 2)
     own = (curved(row_m, row_v, row_m, row_v) + weight[:, None] * blur.T[None]).sum(-1)
-    own += jax.scipy.linalg.block_diag(prior.precision, jnp.eye(extra) / 2)[None]
     between = curved(row_m, row_v, column_m, column_v) + exact * (
         weight[:, None] * dot(all_cov_rates[:, :, column_free], columns.mean.T)
         - residual[:, None] * mean_rates[None, :, column_free, None]
@@ -151,15 +237,6 @@ def tile_blocks(
     column_blur = rows.cov[:, column_free, column_free, None]
     column_own = curved(column_m, column_v, column_m, column_v) + weight[:, None] * column_blur
     column_gradient = weight * column_v / 2 - residual * column_m
-
-    # A row's variance is at its optimum already, so only its mean has a gradient.
+    of_columns = jnp.concatenate([column_own, column_gradient[:, :, None]], axis=2).sum(0)
     gradient = (weight * row_v / 2 - residual * row_m)[:, :size].sum(-1)
-    by_mean = prior.coupling(rows.mean[:, row_free]).at[..., -1].add(gradient)
-    by_cov = jnp.pad(
-        dot(flat(cov_rates), flat(prior.precision_rates).T) / 2, [(0, 0)] * 2 + [(0, 1)]
-    )
-    return Blocks(
-        own,
-        jnp.concatenate([flat(between), jnp.concatenate([by_mean, by_cov], axis=1)], axis=-1),
-        jnp.concatenate([column_own, column_gradient[:, :, None]], axis=2).sum(0),
-    )
+    return Blocks(own, flat(between), of_columns), gradient

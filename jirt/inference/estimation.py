@@ -1,20 +1,31 @@
 """`estimate`: point estimates from the tuned MM solver."""
 
-import jax
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
+from jirt.data.cells import Cells
 from jirt.data.responses import Responses, parts_of
-from jirt.inference import mm
+from jirt.inference import backtracking, dimensions, mm, repeats, seeding
 from jirt.inference.axis import hold_to_scores
 from jirt.inference.review import announce, review
 from jirt.inference.tiles import make_tiles
-from jirt.models.base import Model
+from jirt.models.base import REPEAT_SITE, Model
+from jirt.models.hierarchical import ITEMS, SUBJECTS, Hierarchical
 from jirt.models.registry import model_for
-from jirt.models.scale import slopes, standardise
+from jirt.models.scale import DIMS, of_units, slopes, standardise
 from jirt.posterior.point import Estimate
 from jirt.support.errors import DataError, check_count, check_positive
 from jirt.support.progress import stage
+
+
+class Mode(NamedTuple):
+    """What a solver found."""
+
+    values: dict[str, np.ndarray]
+    loss: np.ndarray  # at each sweep
+    converged: bool
 
 
 def estimate(
@@ -50,57 +61,72 @@ def estimate(
     check_positive("tol", tol)
     check_count("max_sweeps", max_sweeps)
     cells = parts_of(data).cells
+    assert isinstance(chosen, Hierarchical)
+    with stage("Estimating"):
+        chosen, mode, doubts = _joint_mode(chosen, cells, float(tol), int(max_sweeps))
+    return package(data, chosen, "mm", mode._replace(values=standardise(chosen, mode.values)), doubts)
+
+
+def _joint_mode(
+    model: Hierarchical, cells: Cells, tol: float, max_sweeps: int
+) -> tuple[Hierarchical, Mode, list[str]]:
     tiles = make_tiles(cells)
 
-    def attempt(candidate: Model) -> tuple[mm.Solution, np.ndarray, np.ndarray]:
-        solution = mm.joint_mode(candidate, cells, tiles, float(tol), int(max_sweeps))
-        subjects, items = jax.device_get(solution.point)
-        return solution, subjects[:, 0], items[:, 0]
+    def attempt(model: Hierarchical) -> tuple[Mode, np.ndarray, np.ndarray]:
+        if model._bilinear and model._dims == 1 and not model._correlates(cells):
+            solution = mm.joint_mode(model, cells, tiles, tol, max_sweeps)
+            mode = Mode(seeding.named(solution.point), solution.losses(), bool(solution.converged))
+            if not model._free_slopes:
+                del mode.values["discrimination"]
+        else:
+            start = seeding.coordinates(model, cells, seed or seeding.plain_values(model, cells, tiles))
+            point, loss, converged = backtracking.solve(model, cells, start, tol, max_sweeps)
+            values = model._decode(SUBJECTS, point.subjects.T) | model._decode(ITEMS, point.items.T)
+            if len(point.repeat):
+                values[REPEAT_SITE] = repeats.constrain(model, point.repeat[0])[0]
+            mode = Mode({name: np.asarray(x, float) for name, x in values.items()}, loss, converged)
+        return mode, mode.values["ability"], slopes(mode.values)
 
-    with stage("Estimating"):
-        chosen, solution, doubts = hold_to_scores(cells, chosen, attempt)
-    subjects, items = (np.asarray(x, np.float64) for x in solution.point)
-    values = standardise(
-        chosen,
-        {"ability": subjects[:, 0], "discrimination": items[:, 0], "intercept": items[:, 1]},
-    )
-    return package(
-        data,
-        chosen,
-        "mm",
-        solution,
-        {"ability": values["ability"]},
-        {"discrimination": slopes(values).astype(float), "intercept": values["intercept"]},
-        doubts,
-    )
+    model, seed = dimensions.settle(model, cells, tiles, None)
+    return hold_to_scores(cells, tiles, model, attempt)
+
+
+def _columns(values: dict[str, np.ndarray], side: str) -> dict[str, np.ndarray]:
+    """One side's variables, with a column for each further dimension."""
+    columns = {name: values[name] for name in DIMS if name in values and DIMS[name] == (side,)}
+    for name, array in values.items():
+        if DIMS.get(name) == (side, "dim"):
+            columns |= {f"{name}_{k}": column for k, column in enumerate(array.T, start=2)}
+    return columns
 
 
 def package(
     data: Responses,
     model: Model,
     method: str,
-    solution: mm.Solution,
-    subjects: dict[str, np.ndarray],
-    items: dict[str, np.ndarray],
+    mode: Mode,
     doubts: list[str],
+    predictor: dict[str, np.ndarray] | None = None,
+    more_columns: tuple[dict[str, np.ndarray], dict[str, np.ndarray]] = ({}, {}),
 ) -> Estimate:
-    """Label a solver's result, and raise its warnings."""
+    """Label a solver's standardised result, and raise its warnings."""
     diagnostics = review(data)
-    sweeps, converged = int(solution.sweeps), bool(solution.converged)
-    changes = np.asarray(solution.changes, np.float64)[:sweeps]
-    loss = np.asarray(solution.first_loss, np.float64).sum() + changes.cumsum()
+    values, loss, converged = mode
+    subjects = _columns(values, "subject") | more_columns[0]
+    items = {"discrimination": slopes(values).astype(float)} | _columns(values, "item") | more_columns[1]
     if not all(np.isfinite(x).all() for x in (loss, *subjects.values(), *items.values())):
         raise DataError("the loss overflowed; enable float64 with JAX_ENABLE_X64=1 and try again.")
+    if REPEAT_SITE in values:
+        diagnostics[REPEAT_SITE] = float(values[REPEAT_SITE])
     diagnostics["warnings"] += doubts
     if not converged:
         diagnostics["warnings"].append(
-            f"The loss was still falling at sweep {sweeps:,}; raise `max_sweeps` or `tol`."
+            f"The loss was still falling at sweep {len(loss):,}; raise `max_sweeps` or `tol`."
         )
-    diagnostics = {"method": method, "converged": converged, "sweeps": sweeps} | diagnostics
+    diagnostics = {"method": method, "converged": converged, "sweeps": len(loss)} | diagnostics
     announce(diagnostics)
     informative = parts_of(data).cells.varied_items & (items["discrimination"] != 0)
     item_table = pd.DataFrame(items | {"informative": informative}, data.items)
     subject_table = pd.DataFrame(subjects, data.subjects)
-    return Estimate(
-        model, subject_table, item_table, jax.device_get(solution.point), loss, diagnostics
-    )
+    predictor = predictor or {name: x for name, x in values.items() if of_units(name)}
+    return Estimate(model, subject_table, item_table, values, predictor, loss, diagnostics)

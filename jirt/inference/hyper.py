@@ -4,19 +4,24 @@ The compiled functions here do not depend on the shape of the data, so each comp
 """
 
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Float
 
 from jirt.inference.tiles import dot
-from jirt.models.base import Model
 from jirt.models.gaussians import Gaussian, gauge_maps
+from jirt.models.hierarchical import Hierarchical
+from jirt.models.priors import STARTS
 
-# The hyperparameters on the real line, in the order of `Model._hyperpriors`.
+if TYPE_CHECKING:
+    from numpyro.distributions import Distribution
+
+# The hyperparameters on the real line, in the order of `Hierarchical._hyperpriors`.
 Hyper = Float[Array, " hyper"]
 
 
@@ -27,9 +32,10 @@ class Priors(NamedTuple):
 
 
 class Expansion(NamedTuple):
-    """`Priors` and its derivatives, along the hyperparameters and then the origin and log unit.
+    """`Priors` and its derivatives, along the hyperparameters and then the gauge.
 
-    The directions are the leading axes of `first` and `second`.
+    The gauge is the origin and unit of the traits. The directions are the leading axis. `second`
+    has every pair of them in turn; with several dimensions, only each direction with itself.
     """
 
     value: Priors
@@ -46,43 +52,76 @@ class Evidence(NamedTuple):
     cov_information: Float[Array, "free free free free"]
 
 
-def constrain(model: Model, hyper: Hyper) -> tuple[dict[str, Array], Array]:
-    """Return the hyperparameters by site, and their log prior density on the real line."""
+def constrain_site(prior: "Distribution", free: Array) -> tuple[Array, Array]:
+    """A site's value, and its log prior density on the real line."""
     from numpyro.distributions import biject_to
 
-    values, log_density = {}, jnp.zeros(())
-    for free, (site, prior) in zip(hyper, model._hyperpriors().items(), strict=True):
-        transform = biject_to(prior.support)
-        value = values[site] = transform(free)
-        log_density += prior.log_prob(value) + transform.log_abs_det_jacobian(free, value)
+    transform = biject_to(prior.support)
+    value = transform(free)
+    return value, jnp.sum(prior.log_prob(value) + transform.log_abs_det_jacobian(free, value))
+
+
+def constrain(model: Hierarchical, hyper: Hyper) -> tuple[dict[str, Array], Array]:
+    """Return the hyperparameters by site, and their log prior density on the real line."""
+    values, log_density, taken = {}, jnp.zeros(()), 0
+    for site, prior in model._hyperpriors().items():
+        size = int(np.prod(prior.batch_shape))
+        free = hyper[taken : taken + size].reshape(prior.batch_shape)
+        values[site], term = constrain_site(prior, free)
+        log_density, taken = log_density + term, taken + size
     return values, log_density
 
 
 @partial(jax.jit, static_argnames="model")
-def constrain_draws(model: Model, hyper: Float[Array, "chain draw hyper"]) -> dict[str, Array]:
-    return jax.vmap(jax.vmap(lambda draw: constrain(model, draw)[0]))(hyper)
+def start(model: Hierarchical) -> Hyper:
+    from numpyro.distributions import biject_to
+
+    parts = [jnp.zeros(0)]
+    for site, prior in model._hyperpriors().items():
+        value = model._given.link(site)(0.0) if site in model._given else STARTS.get(site)
+        free = 0.0 if value is None else biject_to(prior.support).inv(value)
+        parts.append(jnp.full(prior.batch_shape or 1, free))
+    return jnp.concatenate(parts)
+
+
+def gauge_size(model: Hierarchical) -> int:
+    """The gauge is a shift of the traits, then the logarithm of a linear map of them."""
+    return model._affine * (model._dims + model._free_slopes * model._dims**2)
+
+
+def maps_at(model: Hierarchical, gauge: Array) -> tuple[Array, Array]:
+    """The maps of subjects and of items to a new gauge, whose missing entries are 0."""
+    dims = model._dims
+    gauge = jnp.pad(gauge, (0, dims + dims**2 - len(gauge)))
+    log = gauge[dims:].reshape(dims, dims)
+    linear = jnp.exp(log) if dims == 1 else jnp.eye(dims) + log + dot(log, log) / 2
+    return gauge_maps(gauge[:dims], linear)
+
+
+def priors_at(model: Hierarchical, hyper: Hyper, gauge: Array) -> Priors:
+    """The priors of a new gauge, as they look from the present one."""
+    values, log_density = constrain(model, hyper)
+    maps, (subjects, items) = maps_at(model, gauge), model._populations(values)
+    return Priors(subjects.mapped(maps[1].T), items.mapped(maps[0].T), log_density)
 
 
 @partial(jax.jit, static_argnames="model")
-def expand(model: Model, hyper: Hyper) -> Expansion:
-    def priors(position: Array) -> Priors:
-        values, log_density = constrain(model, position[:-2])
-        shift, stretch = position[-2], jnp.exp(position[-1] * model._free_slopes)
-        back = gauge_maps(-shift * stretch, 1 / stretch)
-        subjects, items = map(Gaussian.mapped, model._populations(values), back)
-        return Priors(subjects, items, log_density)
+def expand(model: Hierarchical, hyper: Hyper) -> Expansion:
+    here = jnp.concatenate([hyper, jnp.zeros(gauge_size(model))])
+    value, unflatten = ravel_pytree(priors_at(model, hyper, here[len(hyper) :]))
 
-    here = jnp.concatenate([hyper, jnp.zeros(2)])
-    value, unflatten = ravel_pytree(priors(here))
+    def priors(position: Array) -> Array:
+        return ravel_pytree(priors_at(model, *jnp.split(position, [len(hyper)])))[0]
 
-    def twice(position: Array) -> tuple[Array, Array]:
-        first = jax.jacfwd(lambda x: ravel_pytree(priors(x))[0])(position)
-        return first, first
+    def twice(one: Array, other: Array) -> tuple[Array, Array]:
+        return jax.jvp(lambda x: jax.jvp(priors, (x,), (one,))[1], (here,), (other,))
 
-    second, first = jax.jacfwd(twice, has_aux=True)(here)
-    return Expansion(
-        unflatten(value), jax.vmap(unflatten)(first.T), jax.vmap(jax.vmap(unflatten))(second.T)
-    )
+    axes = np.eye(len(here))
+    ones, others = np.indices(axes.shape).reshape(2, -1)
+    if model._dims > 1:
+        ones = others = np.arange(len(here))
+    first, second = jax.vmap(twice)(jnp.asarray(axes[ones]), jnp.asarray(axes[others]))
+    return Expansion(unflatten(value), *map(jax.vmap(unflatten), (first[ones == others], second)))
 
 
 class Step(NamedTuple):
@@ -93,11 +132,15 @@ class Step(NamedTuple):
     share: Array  # of the full step
     full: Array
     length: Array  # of the full step, in posterior SDs
+    information: Array  # about the hyperparameters and the gauge
 
 
-def no_step(hyper: Hyper) -> Step:
-    same = jnp.eye(2)
-    return Step(hyper, (same, same), jnp.ones(()), jnp.zeros(len(hyper) + 2), jnp.zeros(()))
+def no_step(model: Hierarchical) -> Step:
+    hyper, same = np.asarray(start(model)), np.eye(model._dims + 1)
+    size = len(hyper) + gauge_size(model)
+    return jax.device_put(
+        Step(hyper, (same, same), np.ones(()), np.zeros(size), np.zeros(()), np.eye(size))  # type: ignore[arg-type]
+    )
 
 
 def pace(share: Array, overlap: Array, last_square: Array) -> Array:
@@ -108,7 +151,7 @@ def pace(share: Array, overlap: Array, last_square: Array) -> Array:
 
 @partial(jax.jit, static_argnames="model")
 def improve(
-    model: Model, last: Step, expansion: Expansion, evidence: tuple[Evidence, Evidence]
+    model: Hierarchical, last: Step, expansion: Expansion, evidence: tuple[Evidence, Evidence]
 ) -> Step:
     """Take one scoring step on the hyperparameters and on the origin and unit of ability.
 
@@ -121,20 +164,21 @@ def improve(
     def features(priors: Priors) -> Array:
         sides = map(Gaussian.restrict, priors[:2], model._free)
         parts = [*(part for side in sides for part in side), priors.log_density]
-        return jnp.concatenate([x.reshape(*priors.log_density.shape, -1) for x in parts], axis=-1)
+        return jnp.concatenate([x.reshape(len(x), int(np.prod(x.shape[1:]))) for x in parts], axis=-1)
 
     gradient = jnp.concatenate([*(x.ravel() for side in evidence for x in side[:2]), jnp.ones(1)])
     blocks = [x.reshape(len(x) ** (x.ndim // 2), -1) for side in evidence for x in side[2:]]
     information = jax.scipy.linalg.block_diag(*blocks, jnp.zeros((1, 1)))
     fisher = dot(dot(features(first), information), features(first).T)
     # The bend of the priors and of their bounds is counted as if it always added curvature.
-    bend = jnp.abs(jnp.diag(dot(features(second), gradient)))
+    bend = jnp.abs(dot(features(second), gradient))[:: 1 if model._dims > 1 else directions + 1]
     curvature = fisher + jnp.eye(directions) * (bend + 1e-5 * jnp.diag(fisher) + 1e-3)[None]
     ascent = dot(features(first), gradient)
     full = jnp.linalg.solve(curvature, ascent)
 
     previous = dot(curvature, last.full)
     share = pace(last.share, dot(full, previous), dot(last.full, previous))
-    step = share * full / jnp.maximum(1, jnp.abs(full).max() / 0.5)
-    maps = gauge_maps(step[-2], jnp.exp(step[-1]))
-    return Step(last.hyper + step[:-2], maps, share, full, jnp.sqrt(jnp.abs(dot(full, ascent))))
+    step = share * full / jnp.maximum(1, jnp.abs(full).max(initial=0) / 0.5)
+    along_hyper, along_gauge = jnp.split(step, [len(last.hyper)])
+    length = jnp.sqrt(jnp.abs(dot(full, ascent)))
+    return Step(last.hyper + along_hyper, maps_at(model, along_gauge), share, full, length, curvature)

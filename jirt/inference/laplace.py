@@ -19,7 +19,7 @@ from jax.typing import ArrayLike
 from jaxtyping import Float
 
 from jirt.inference.curvature import PriorTerms, moments, prior_blocks, tile_blocks, variance_rates
-from jirt.inference.expectation import Plan
+from jirt.inference.plan import Plan
 from jirt.inference.tiles import Tiles, dot, scan_tiles
 from jirt.inference.variational import Centre
 from jirt.models.gaussians import Gaussian, cholesky, inverse, product
@@ -37,7 +37,7 @@ class Draws(NamedTuple):
 class Sample(NamedTuple):
     draws: Draws
     step: float  # how far the last Newton step moved the centre, in SDs
-    curvature: Literal["variational", "quadrature", "gauss-newton"]
+    curvature: Literal["variational", "quadrature", "blockwise", "gauss-newton"]
 
 
 def _inverse_root(matrices: Array) -> Array:
@@ -58,7 +58,8 @@ def reduce(
     """Eliminate the rows. Return S, and last the gradient that goes with it."""
     rows, columns = plan.orient(units)
     row_prior, column_prior = plan.orient(priors)
-    means = columns.mean[:, plan.orient(plan.model._free)[1]]
+    column_free = plan.orient(plan.model._free)[1]
+    means = columns.mean[:, column_free]
     count, free = means.shape
     kept = count * free + len(hyper_block)
 
@@ -75,10 +76,15 @@ def reduce(
     own = (own[:, None] * jnp.eye(count)[None, :, None]).reshape(count * free, -1)
     coupling = column_prior.coupling(means).swapaxes(0, 1).at[..., -1].add(likelihood[:, -1])
     coupling = coupling.reshape(count * free, -1)
+    if not plan.model._bilinear:
+        # Asymptotes are mostly their prior, so the columns' variances must follow its scales too.
+        following = product(columns.cov[:, None, column_free, column_free], column_prior.precision_rates[None])
+        response = jnp.einsum("chab,cgba->hg", following, following, precision="highest") / 2
+        hyper_block -= jnp.pad(response, [(0, 0), (0, 1)])
     return jnp.block([[own, coupling], [coupling[:, :-1].T, hyper_block]]) - explained[:-1]
 
 
-def _mirrored_noise(key: Array, shape: tuple[int, ...], draws: int) -> Array:
+def mirrored_noise(key: Array, shape: tuple[int, ...], draws: int) -> Array:
     """Standard normals in antithetic pairs, so that posterior means hardly depend on the seed."""
     half = jax.random.normal(key, (*shape, (draws + 1) // 2))
     return jnp.concatenate([half, -half], axis=-1)[..., :draws]
@@ -110,7 +116,7 @@ def draw_kept(
         precision + stiffness * jnp.outer(direction, direction) + jnp.diag(1.0 - moving)
     )
     whitened = jnp.concatenate(
-        [_mirrored_noise(key, (size,), draws), -solve_triangular(root, gradient, lower=True)], 1
+        [mirrored_noise(key, (size,), draws), -solve_triangular(root, gradient, lower=True)], 1
     )
     solved = project(solve_triangular(root, whitened, lower=True, trans="T"))
     noise, step = solved[:, :-1], solved[:, -1:]
@@ -142,7 +148,7 @@ def _draw_units(
         response = -dot(product(local_cov, blocks.between), drivers)
         mean, cov = row.restrict(row_free)
         size = mean.shape[1]
-        noise = _mirrored_noise(jax.random.fold_in(key, numbers[0]), mean.shape, draws)
+        noise = mirrored_noise(jax.random.fold_in(key, numbers[0]), mean.shape, draws)
         noise = product(cholesky(local_cov[:, :size, :size]), noise)
         # A thin row's spread responds to the kept parameters, as its mean does.
         widening = product(variance_rates(plan, row), inverse(cov)[:, None]) / 2
@@ -170,10 +176,12 @@ def sample(plan: Plan, tiles: Tiles, centre: Centre, key: Array, draws: int) -> 
     hypers = len(centre.hyper)
     for exact in (np.float32(1), np.float32(0)):
         reduced = reduce(plan, tiles, units, priors, hyper_block, exact)
+        if not model._bilinear:  # With Fisher's curvature, the centre is not quite this gradient's 0.
+            reduced = reduced.at[:, -1].set(0)
         offsets, step = draw_kept(reduced, exact, kept_key, pinned, hypers, draws)
         if np.isfinite(step):
             subjects, items = _draw_units(plan, tiles, units, priors, offsets, exact, row_key)
-            hyper = np.asarray(centre.hyper)[:, None] + np.asarray(offsets)[-hypers:]
+            hyper = np.asarray(centre.hyper)[:, None] + np.asarray(offsets)[len(offsets) - hypers :]
             result = Draws(np.asarray(subjects), np.asarray(items), hyper)
             if all(np.isfinite(part.sum()) for part in result):
                 return Sample(result, float(step), "variational" if exact else "gauss-newton")

@@ -11,7 +11,7 @@ from jaxtyping import Float
 
 from jirt.data.cells import Cells
 from jirt.inference.tiles import Tiles, choose, dot, scan_tiles
-from jirt.models.base import Model
+from jirt.models.hierarchical import Hierarchical
 from jirt.models.gaussians import apply, gauge_maps, inverse, outer, product
 
 # The penalty is a Gaussian on each coordinate. Only the slopes' precision varies.
@@ -51,11 +51,15 @@ class Solution(NamedTuple):
             converged,
         )
 
+    def losses(self) -> np.ndarray:
+        changes = np.asarray(self.changes, np.float64)[: int(self.sweeps)]
+        return np.asarray(self.first_loss, np.float64).sum() + changes.cumsum()
+
     def unfinished(self) -> Array:
         return ~self.converged & (self.sweeps < len(self.changes))
 
 
-def start(model: Model, tiles: Tiles, items: int) -> Point:
+def start(model: Hierarchical, tiles: Tiles, items: int) -> Point:
     """Item log-odds, and one Newton step for each ability from 0."""
     subjects = tiles[0].shape[-1]
 
@@ -75,7 +79,7 @@ def start(model: Model, tiles: Tiles, items: int) -> Point:
     )
 
 
-def _guess_slopes(model: Model, tiles: Tiles, slope_precision: Array, point: Point) -> Point:
+def _guess_slopes(model: Hierarchical, tiles: Tiles, slope_precision: Array, point: Point) -> Point:
     """Fisher's discriminant for each item: close to its logistic fit, and it takes no sigmoid."""
     ability = point.subjects[:, 0]
     powers = jnp.stack([jnp.ones_like(ability), ability, ability**2], axis=1)
@@ -111,7 +115,7 @@ def _newton_step(gradient: Array, curvature: Array, free: slice, reach: Array) -
 
 
 def sweep(
-    model: Model, tiles: Tiles, item_precision: Array, point: Point, safe: Array, reach: Array
+    model: Hierarchical, tiles: Tiles, item_precision: Array, point: Point, safe: Array, reach: Array
 ) -> tuple[Float[Array, " unit"], Point]:
     """Return the loss at `point`, as a term for each unit, and the next point.
 
@@ -158,7 +162,7 @@ def sweep(
     )
 
 
-def regauge(model: Model, item_precision: Array, point: Point) -> Point:
+def regauge(model: Hierarchical, item_precision: Array, point: Point) -> Point:
     """Shift and stretch ability to the least penalty. Alternating steps crawl along these two."""
     ability, slope, intercept = point.subjects[:, 0], point.items[:, 0], point.items[:, 1]
     slope_precision, intercept_precision = item_precision[0]
@@ -181,7 +185,8 @@ def regauge(model: Model, item_precision: Array, point: Point) -> Point:
         step = -gradient / jnp.maximum(curvature, spread + shrunk)
         return shift, stretch * jnp.exp(jnp.clip(step, -0.5, 0.5))
 
-    maps = gauge_maps(*lax.fori_loop(0, 12, improve, (jnp.zeros(()), jnp.ones(()))))
+    shift, stretch = lax.fori_loop(0, 12, improve, (jnp.zeros(()), jnp.ones(())))
+    maps = gauge_maps(shift[None], stretch[None, None])
     moved = Point(*map(apply, maps, point))
     change = jnp.concatenate(_penalties(moved, item_precision)) - jnp.concatenate(
         _penalties(point, item_precision)
@@ -200,7 +205,7 @@ class _Search(NamedTuple):
 
 @partial(jax.jit, static_argnames=("model", "items", "max_sweeps"))
 def solve(
-    model: Model, tiles: Tiles, items: int, slope_precision: float, tol: float, max_sweeps: int
+    model: Hierarchical, tiles: Tiles, items: int, slope_precision: float, tol: float, max_sweeps: int
 ) -> Solution:
     """Sweep until the loss falls by less than `tol` of itself. A rise is never kept."""
     item_precision = jnp.array([[slope_precision, INTERCEPT_PRECISION]])
@@ -235,17 +240,22 @@ def solve(
     return lax.while_loop(lambda search: search.solution.unfinished(), advance, search).solution
 
 
-def joint_mode(
-    model: Model,
-    cells: Cells,
-    tiles: Tiles,
-    tol: float = TOLERANCE,
-    max_sweeps: int = MAX_SWEEPS,
-) -> Solution:
-    """Choose the penalty on the slopes, and solve."""
+def slope_precision(model: Hierarchical, cells: Cells) -> float:
+    """The penalty on the slopes."""
     items, subjects = cells.values.shape
     answers = np.count_nonzero(cells.arrays[-1])
     # With few items a subject, the joint mode would hand all the slope to one item.
     crowding = max(1.0, 5 * (answers / items) / (answers / subjects) ** 2)
     slope_sd = model._slope_bound / 4 if model._free_slopes else 1.0
-    return solve(model, tiles, items, float(crowding / slope_sd**2), tol, max_sweeps)
+    return float(crowding / slope_sd**2)
+
+
+def joint_mode(
+    model: Hierarchical,
+    cells: Cells,
+    tiles: Tiles,
+    tol: float = TOLERANCE,
+    max_sweeps: int = MAX_SWEEPS,
+) -> Solution:
+    """Solve a 1PL or a 2PL in one dimension, with independent trials."""
+    return solve(model, tiles, len(cells.values), slope_precision(model, cells), tol, max_sweeps)

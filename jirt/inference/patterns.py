@@ -17,12 +17,12 @@ from jax.nn import log_softmax, logsumexp
 from jaxtyping import Float, Int
 
 from jirt.data.cells import Cells
-from jirt.inference.expectation import Plan
+from jirt.inference.plan import Plan
 from jirt.inference.hyper import constrain
 from jirt.inference.laplace import Draws, Sample, draw_kept
 from jirt.inference.tiles import dot
 from jirt.inference.variational import Centre
-from jirt.models.base import Model
+from jirt.models.hierarchical import Hierarchical
 from jirt.models.families import Counts
 
 _MOST_SUBJECTS, _MOST_PATTERNS = 16, 128
@@ -39,7 +39,8 @@ class Patterns(NamedTuple):
 def find_patterns(plan: Plan, cells: Cells) -> Patterns | None:
     """The distinct rows of answers, or None where this engine does not apply."""
     subjects = cells.values.shape[1]
-    if plan.by_subject or cells.kind != "binary" or subjects > _MOST_SUBJECTS:
+    plain = plan.model._bilinear and plan.model._dims == 1
+    if not plain or plan.by_subject or cells.kind != "binary" or subjects > _MOST_SUBJECTS:
         return None
     keys = (cells.values + 1) @ 3 ** np.arange(subjects)
     _, first, of_item, counts = np.unique(keys, True, True, True)
@@ -57,7 +58,7 @@ def _intercept_edges(mean: float, sd: float) -> np.ndarray:
     return middle + reach * position + 400 * sd * np.sinh(14 * position) / np.sinh(14)
 
 
-def _grid(model: Model, edges: Array, hyper: Array) -> tuple[Array, Array, Array]:
+def _grid(model: Hierarchical, edges: Array, hyper: Array) -> tuple[Array, Array, Array]:
     """The slopes, the width of their cells, and the prior's log mass by slope and intercept."""
     mean, cov = model._populations(constrain(model, hyper)[0])[1]
     nodes = _SLOPE_NODES if model._free_slopes else np.zeros(1)
@@ -70,7 +71,7 @@ def _grid(model: Model, edges: Array, hyper: Array) -> tuple[Array, Array, Array
 
 
 def _log_joint(
-    model: Model, signs: Array, edges: Array, kept: Array
+    model: Hierarchical, signs: Array, edges: Array, kept: Array
 ) -> Float[Array, "pattern node"]:
     """The log probability of each pattern together with each node."""
     ability, hyper = kept[: signs.shape[1]], kept[signs.shape[1] :]
@@ -86,7 +87,7 @@ def _log_joint(
     return dot(answers, jnp.concatenate([right, wrong])) + log_mass.reshape(1, -1)
 
 
-def energy(model: Model, patterns: Patterns, edges: Array, blur: Array, kept: Array) -> Array:
+def energy(model: Hierarchical, patterns: Patterns, edges: Array, blur: Array, kept: Array) -> Array:
     """Minus the log posterior of abilities and hyperparameters.
 
     `blur`, the sum of the abilities' variances, keeps their prior from shrinking onto their means.
@@ -100,7 +101,7 @@ def energy(model: Model, patterns: Patterns, edges: Array, blur: Array, kept: Ar
 
 
 @partial(jax.jit, static_argnames="model")
-def _parabola(model: Model, arguments: tuple, kept: Array) -> tuple[Array, tuple[Array, Array]]:
+def _parabola(model: Hierarchical, arguments: tuple, kept: Array) -> tuple[Array, tuple[Array, Array]]:
     """The Hessian of `energy`, then its value and gradient."""
 
     def slope(kept: Array) -> tuple[Array, tuple[Array, Array]]:
@@ -110,7 +111,7 @@ def _parabola(model: Model, arguments: tuple, kept: Array) -> tuple[Array, tuple
     return jax.jacfwd(slope, has_aux=True)(kept)
 
 
-def _descend(model: Model, arguments: tuple, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _descend(model: Hierarchical, arguments: tuple, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Newton's method with mean ability held. Return the mode, and its Hessian and gradient."""
     subjects = arguments[0].signs.shape[1]
     origin = (np.arange(len(kept)) < subjects) / np.sqrt(subjects)
@@ -133,7 +134,7 @@ def _descend(model: Model, arguments: tuple, kept: np.ndarray) -> tuple[np.ndarr
 
 @partial(jax.jit, static_argnames="model")
 def _draw_items(
-    model: Model, patterns: Patterns, edges: Array, kept: Float[Array, "kept draw"], key: Array
+    model: Hierarchical, patterns: Patterns, edges: Array, kept: Float[Array, "kept draw"], key: Array
 ) -> Float[Array, "item free draw"]:
     """For each draw, pick each item's slope and then its intercept from the grid, by inversion."""
     signs, of_item = jnp.asarray(patterns.signs), jnp.asarray(patterns.of_item)
@@ -163,7 +164,7 @@ def _draw_items(
 
 
 def sample(
-    model: Model, patterns: Patterns, centre: Centre, key: Array, draws: int
+    model: Hierarchical, patterns: Patterns, centre: Centre, key: Array, draws: int
 ) -> Sample | None:
     """Refine the variational centre and draw around it; None if it has no usable curvature."""
     subjects, prior = jax.device_get((centre.units[0], centre.expansion.value.items))

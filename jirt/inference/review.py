@@ -79,5 +79,5 @@ def repetition_doubts(data: Responses, predict: Callable[[], np.ndarray]) -> lis
     return [
         "Repeated trials of a cell agree more than independent ones would: counts vary "
         f"{inflation:.1f} times as much as the model expects. It takes each trial as new evidence, "
-        f"so intervals may be {np.sqrt(inflation):.1f} times too narrow. Keep one trial a cell."
+        f"so intervals may be {np.sqrt(inflation):.1f} times too narrow. Use repeats='correlated'."
     ]

@@ -9,7 +9,7 @@ from jaxtyping import Float
 
 from jirt.inference.hyper import Evidence
 from jirt.inference.tiles import dot
-from jirt.models.gaussians import Gaussian, apply, inverse, outer, product
+from jirt.models.gaussians import Gaussian, apply, enlarged, inverse, outer, product
 
 
 class Sites(NamedTuple):
@@ -17,6 +17,12 @@ class Sites(NamedTuple):
 
     shift: Float[Array, "unit free"]
     precision: Float[Array, "unit free free"]
+
+    @classmethod
+    def at(cls, mean: Array, precision: Array, prior: Gaussian) -> "Sites":
+        """The sites that put the units at `mean`, under a prior on their free coordinates."""
+        tension = apply(inverse(prior.cov), mean - prior.mean[None])
+        return cls(apply(precision, mean) + tension, precision)
 
     def combine(self, prior: Gaussian, free: slice) -> Gaussian:
         """Multiply each site by the prior, which also supplies the constant coordinates."""
@@ -32,6 +38,7 @@ class Sites(NamedTuple):
 
     def remap(self, back: Float[Array, "axis axis"], free: slice) -> "Sites":
         """Rewrite the sites in new coordinates, given the map `back` to the old ones."""
+        back = enlarged(back, max(free.stop, len(back)))
         linear = back[free, free]
         constants = np.ones(len(back))
         constants[free] = 0
@@ -46,7 +53,8 @@ class Sites(NamedTuple):
         mean, cov = prior.restrict(free)
         count, size = self.shift.shape
         # This form inverts no site: that of a unit without data is singular.
-        shrink = inverse(jnp.eye(size)[None] + product(self.precision, cov))
+        precision = inverse(cov)
+        shrink = product(precision, inverse(self.precision + precision[None]))
         pull = apply(shrink, self.shift - apply(self.precision, mean))
         weight = product(shrink, self.precision)
         flat = weight.reshape(count, -1)

@@ -19,12 +19,15 @@ Tiles = tuple[Array, ...]
 dot = partial(jnp.matmul, precision=lax.Precision.HIGHEST)
 
 
-def make_tiles(cells: Cells, *, by_subject: bool = False) -> Tiles:
-    """Put the cells on the device, with an item in each row or, `by_subject`, a subject."""
+def make_tiles(cells: Cells, *, by_subject: bool = False, depth: int = 1) -> Tiles:
+    """Put the cells on the device, with an item in each row or, `by_subject`, a subject.
+
+    A kernel that holds `depth` numbers for each cell gets smaller tiles.
+    """
     arrays = [array.T if by_subject else array for array in cells.arrays]
     rows, columns = arrays[0].shape
     # A narrow row still needs room for its draws, and a wide one company in a matrix product.
-    count = -(-rows // max(tile_cells() // max(columns, 256), 16))
+    count = -(-rows // max(tile_cells() // max(columns * depth, 256), 16))
     height = -(-rows // count)
     padding = ((0, count * height - rows), (0, 0))
     return tuple(

@@ -5,18 +5,21 @@ curvature is an expectation over the uncertainty of its logit, which integrates 
 """
 
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.typing import ArrayLike
 
-from jirt.inference.expectation import Plan, expect, flat
+from jirt.inference import repeats
+from jirt.inference.acceleration import Aitken
+from jirt.inference.expectation import flat
+from jirt.inference.forces import Force, forces
 from jirt.inference.hyper import Evidence, Expansion, Hyper, Priors, expand, improve, no_step, pace
+from jirt.inference.plan import Plan
 from jirt.inference.sites import Sites
-from jirt.inference.tiles import Tiles, dot, scan_tiles
+from jirt.inference.tiles import Tiles, scan_tiles
 from jirt.models.gaussians import Gaussian, apply, inverse
 
 _TOLERANCE = 0.01
@@ -31,6 +34,8 @@ class Centre(NamedTuple):
     sites: tuple[Sites, Sites]
     hyper: Hyper
     expansion: Expansion
+    information: Array  # about the hyperparameters and the gauge
+    repeat: repeats.Repeat
 
 
 class _Side(NamedTuple):
@@ -40,12 +45,12 @@ class _Side(NamedTuple):
 
 
 def _update(
-    side: _Side, unit: Gaussian, prior: Gaussian, free: slice, pull: Array, curvature: Array
+    side: _Side, unit: Gaussian, prior: Gaussian, free: slice, force: Force
 ) -> _Side:
     """Move each unit towards its Newton point, given its likelihood's gradient and curvature."""
     prior_mean, prior_cov = prior.restrict(free)
     prior_precision, (mean, cov) = inverse(prior_cov)[None], unit.restrict(free)
-    pull, curvature = pull[:, free], curvature[:, free, free]
+    pull, curvature = force
     new_cov = inverse(curvature + prior_precision)
     step = apply(new_cov, pull - apply(prior_precision, mean - prior_mean[None]))
 
@@ -56,19 +61,29 @@ def _update(
 
     precision = side.sites.precision + share[:, None, None] * (curvature - side.sites.precision)
     mean += step * (share / jnp.maximum(1, jnp.abs(step).max(1) / _LONGEST_STEP))[:, None]
-    shift = apply(precision, mean) + apply(prior_precision, mean - prior_mean[None])
-    return _Side(Sites(shift, precision), share, move)
+    return _Side(Sites.at(mean, precision, prior.restrict(free)), share, move)
 
 
 @partial(jax.jit, static_argnames="plan")
 def _settle(
-    plan: Plan, sites: tuple[Sites, Sites], maps: tuple[Array, Array], priors: Priors
-) -> tuple[tuple[Gaussian, Gaussian], tuple[Sites, Sites]]:
-    """Carry the sites to a new origin and unit, and combine them with new priors."""
+    plan: Plan, sides: tuple[_Side, ...], maps: tuple[Array, Array], priors: Priors
+) -> tuple[Any, Any]:
+    """Carry the sites to a new gauge, and combine them with new priors. Return units and sides."""
     free = plan.model._free
-    sites = sites[0].remap(maps[1].T, free[0]), sites[1].remap(maps[0].T, free[1])
-    subjects, items = map(Sites.combine, sites, priors[:2], free)
-    return (subjects, items), sites
+    sites = list(map(Sites.remap, [side.sites for side in sides], (maps[1].T, maps[0].T), free))
+    units = tuple(map(Sites.combine, sites, priors[:2], free))
+    return units, tuple(side._replace(sites=new) for side, new in zip(sides, sites, strict=True))
+
+
+@partial(jax.jit, static_argnames="plan")
+def _move(plan: Plan, sides: tuple[_Side, ...], means: list[Array], priors: Priors) -> tuple[Any, Any]:
+    """Put the units at new means, under new priors. Return units and sides."""
+    units, moved = [], []
+    for side, mean, prior, free in zip(sides, means, priors[:2], plan.model._free, strict=True):
+        sites = Sites.at(mean.reshape(side.sites.shift.shape), side.sites.precision, prior.restrict(free))
+        units.append(sites.combine(prior, free))
+        moved.append(side._replace(sites=sites))
+    return tuple(units), tuple(moved)
 
 
 @partial(jax.jit, static_argnames="plan")
@@ -78,83 +93,106 @@ def _sweep(
     units: tuple[Gaussian, Gaussian],
     sides: tuple[_Side, _Side],
     priors: Priors,
-) -> tuple[tuple[_Side, _Side], tuple[Evidence, Evidence], Array]:
-    """Update rows and then columns, in one visit to each tile. Also return the longest move."""
+    repeat: Array,
+) -> tuple[tuple[_Side, _Side], tuple[Evidence, Evidence]]:
+    """Update rows and then columns, in one visit to each tile."""
     rows, columns = plan.orient(units)
     row_side, column_side = plan.orient(sides)
     row_prior, column_prior = plan.orient(priors[:2])
     row_free, column_free = plan.orient(plan.model._free)
-    count, axes = columns.mean.shape
-    column_moments = jnp.concatenate([flat(columns.second_moment()), flat(columns.cov)], axis=1)
 
-    def visit(tile: Tiles, share: tuple[Gaussian, _Side], _: Array) -> tuple[tuple, _Side]:
+    def visit(tile: Tiles, share: tuple[Gaussian, _Side], _: Array) -> tuple[Force, _Side]:
         row, side = share
-        residual, weight, *_rest = expect(plan, tile, row, columns)
-        curvature, blur = dot(weight, column_moments).reshape(-1, 2, axes, axes).swapaxes(0, 1)
-        pull = dot(residual, columns.mean) - apply(blur, row.mean)
-        side = _update(side, row, row_prior, row_free, pull, curvature)
+        on_rows, on_columns = forces(plan, tile, row, columns, row_prior.restrict(row_free))
+        side = _update(side, row, row_prior, row_free, on_rows)
+        return on_columns(side.sites.combine(row_prior, row_free)), side
 
-        # The columns see the new rows, with the residual corrected to first order for their step.
-        moved = side.sites.combine(row_prior, row_free)
-        drag = moved.cov + moved.mean[:, :, None] * (moved.mean - row.mean)[:, None, :]
-        moments = jnp.concatenate([flat(moved.second_moment()), flat(drag)], axis=1)
-        return (dot(moved.mean.T, residual), dot(moments.T, weight)), side
-
-    zeros = jnp.zeros((axes, count)), jnp.zeros((2 * axes**2, count))
-    (pull, weighted), row_side = scan_tiles(visit, tiles, (rows, row_side), zeros)
-    curvature, drag = weighted.T.reshape(count, 2, axes, axes).swapaxes(0, 1)
-    pull = pull.T - apply(drag, columns.mean)
-    column_side = _update(column_side, columns, column_prior, column_free, pull, curvature)
+    zeros = Force.none(len(columns.mean), plan.sizes[1])
+    tiles = repeats.attach(plan.model, tiles, repeat)
+    force, row_side = scan_tiles(visit, tiles, (rows, row_side), zeros)
+    column_side = _update(column_side, columns, column_prior, column_free, force)
 
     sides = plan.orient((row_side, column_side))
     subjects, items = map(Sites.evidence, [s.sites for s in sides], priors[:2], plan.model._free)
-    longest = jnp.abs(jnp.concatenate([side.move.ravel() for side in sides])).max()
-    return sides, (subjects, items), longest
+    return sides, (subjects, items)
 
 
 def _start(means: np.ndarray, prior: Gaussian, free: slice) -> _Side:
     mean, cov = Gaussian(*jax.device_get(prior)).restrict(free)
-    means = means[:, free]
     shift = _START_PRECISION * means + np.linalg.solve(cov, (means - mean).T).T
     precision = np.tile(_START_PRECISION * np.eye(len(mean)), (len(means), 1, 1))
     side = _Side(Sites(shift, precision), np.ones(len(means)), np.tile(0 * means, 2))  # type: ignore[arg-type]
     return jax.device_put(side)
 
 
-def _tamed(subjects: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Put a seed on the model's scale, and rein in what an unpenalised one lets run away."""
-    ability, slope, intercept = subjects[:, 0], items[:, 0], items[:, 1]
-    stretch = np.clip(np.abs(np.median(slope)), 0.05, 2 / max(ability.std(), 1e-3))
-    ability = np.clip((ability - ability.mean()) * stretch, -6, 6)
-    slope = np.clip(slope / max(np.abs(np.median(slope)), 0.05), -2, 3)
-    return (
-        np.stack([ability, np.ones_like(ability)], axis=1),
-        np.stack([slope, np.clip(intercept, -6, 6)], axis=1),
-    )
+class _Summary(NamedTuple):
+    """Flat arrays for the subjects, the items, the hyperparameters and the repeat correlation."""
+
+    mean: list[np.ndarray]
+    sd: list[np.ndarray]
+
+
+def _summary(plan: Plan, *state: Any) -> _Summary:
+    units, step, repeat = jax.device_get(state)
+    sides = list(map(Gaussian.restrict, units, plan.model._free))
+    variances = [np.einsum("uaa->ua", side.cov).ravel() for side in sides]
+    variances += [1 / np.diag(step.information)[: len(step.hyper)], repeat.sd**2]
+    means = [side.mean.ravel() for side in sides] + [step.hyper, repeat.mean]
+    return _Summary([x.astype(float) for x in means], [np.sqrt(x) for x in variances])
+
+
+def _distance(plan: Plan, before: _Summary, after: _Summary) -> float:
+    """How far one sweep moved things, in SDs."""
+    moves = [np.abs(new - old) / sd for old, new, sd in zip(before.mean, *after, strict=True)]
+    if plan.model._dims > 1:  # Some unit is always on the move along a weak factor.
+        return max(float(np.sqrt(np.mean(side**2))) for side in moves[:2])
+    widening = [np.abs(np.log(new / old)) for old, new in zip(before.sd[:2], after.sd, strict=False)]
+    return float(np.concatenate([*moves[:3], *widening, moves[3] / 5]).max())
 
 
 class Search(NamedTuple):
     centre: Centre
     sweeps: int
+    settled: bool
 
 
-def solve(plan: Plan, tiles: Tiles, seed: tuple[ArrayLike, ArrayLike], max_sweeps: int) -> Search:
-    """Sweep until nothing moves by a hundredth of its SD.
+def solve(
+    plan: Plan, tiles: Tiles, seed: tuple[np.ndarray, np.ndarray], correlated: bool, max_sweeps: int
+) -> Search:
+    """Sweep from the `seed` coordinates until nothing moves by a hundredth of its SD.
 
-    The loop is driven from Python, and reads one number between sweeps, so that the steps on the
-    hyperparameters need not be compiled again for each shape of data.
+    The loop is driven from Python, and reads a few numbers between sweeps, so that the steps on
+    the hyperparameters need not be compiled again for each shape of data.
     """
     model = plan.model
-    step = no_step(jnp.zeros(len(model._hyperpriors())))
+    step, repeat = no_step(model), repeats.start(correlated)
     expansion = expand(model, step.hyper)
-    sides = tuple(map(_start, _tamed(*map(np.asarray, seed)), expansion.value[:2], model._free))
+    sides = tuple(map(_start, seed, expansion.value[:2], model._free))
+    units, sides = _settle(plan, sides, step.maps, expansion.value)
+    # With one dimension and no asymptotes, the gauge is the only slow direction.
+    extrapolate = None if model._bilinear and model._dims == 1 else Aitken()
     sweeps, left = 0, np.inf
-    while True:
-        units, sites = _settle(plan, tuple(s.sites for s in sides), step.maps, expansion.value)
-        if not left > _TOLERANCE or sweeps == max_sweeps:
-            return Search(Centre(units, sites, step.hyper, expansion), sweeps)
-        sides = tuple(side._replace(sites=new) for side, new in zip(sides, sites, strict=True))
-        sides, evidence, longest = _sweep(plan, tiles, units, sides, expansion.value)
+    import os,time
+    if os.environ.get("NOACC"): extrapolate=None
+    while left > _TOLERANCE and sweeps < max_sweeps:
+        before = _summary(plan, units, step, repeat)
+        if correlated:
+            repeat = repeats.improve(plan, tiles, units, expansion.value, repeat)
+        sides, evidence = _sweep(plan, tiles, units, sides, expansion.value, repeat.mean)
         step = improve(model, step, expansion, evidence)
         expansion = expand(model, step.hyper)
-        sweeps, left = sweeps + 1, float(np.max(jax.device_get([longest, step.length])))
+        units, sides = _settle(plan, sides, step.maps, expansion.value)
+        after = _summary(plan, units, step, repeat)
+        sweeps, left = sweeps + 1, _distance(plan, before, after)
+        if os.environ.get("DBG") and sweeps % int(os.environ["DBG"]) == 0: print(sweeps, round(time.process_time(),1), np.round([left,step.length,step.share],3), np.round(np.array(step.hyper,float),2).tolist(), repeat.mean, flush=True)
+        if extrapolate is None or not left > _TOLERANCE:
+            continue
+        ahead = extrapolate(np.concatenate(after.mean), 1 / np.concatenate(after.sd))
+        if ahead is not None:
+            *means, hyper, _ = np.split(ahead, np.cumsum([len(x) for x in after.mean[:-1]]))
+            step = step._replace(hyper=jax.device_put(hyper))
+            expansion = expand(model, step.hyper)
+            units, sides = _move(plan, sides, means, expansion.value)
+    sites = sides[0].sites, sides[1].sites
+    centre = Centre(units, sites, step.hyper, expansion, step.information, repeat)
+    return Search(centre, sweeps, left <= _TOLERANCE)

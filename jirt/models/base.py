@@ -1,63 +1,89 @@
-"""What every model gives the engines: a family, the free coordinates and a prior."""
+"""What every model has: a name, a family, and the options that all of them take."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar
+from dataclasses import dataclass, field, fields
+from typing import TYPE_CHECKING, Any, ClassVar
 
-from jax import Array
-
+from jirt.data.cells import Cells
 from jirt.models.families import Binomial
-from jirt.models.gaussians import Gaussian
+from jirt.models.user_priors import UserPriors
+from jirt.support.errors import check_choice, located
 
 if TYPE_CHECKING:
     from numpyro.distributions import Distribution
 
-# The coordinates of a subject's vector and of an item's.
-SUBJECT_AXES = ("ability", "one")
-ITEM_AXES = ("discrimination", "intercept")
-
 # Among fewer subjects the spread of abilities is too uncertain to serve as a unit.
 FEWEST_SUBJECTS_TO_SCALE = 5
 
+REPEAT_SITE = "repeat_correlation"
 
-@dataclass(frozen=True)
-class Model(ABC):
-    """A bilinear model. Instances are hashable, and static under JIT.
+# Where a site's prior must lie. Any other may be anywhere on the real line.
+_RANGES = {
+    "_scale": (0.0, float("inf")),
+    "_median": (0.0, 1.0),
+    "item_correlation": (-1.0, 1.0),
+    REPEAT_SITE: (0.0, 1.0),
+    "guessing": (0.0, 1.0),
+    "ceiling": (0.0, 1.0),
+}
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Model:
+    """Instances are hashable, and static under JIT.
 
     The members with an underscore are for jirt's own engines and may change.
     """
+
+    priors: "Mapping[str, Distribution] | None" = field(default_factory=lambda: UserPriors(None))
+    repeats: str = "correlated"
 
     name: ClassVar[str]
     _family: ClassVar[Binomial] = Binomial()
     _free_slopes: ClassVar[bool]
 
+    def __post_init__(self) -> None:
+        check_choice("repeats", self.repeats, ("correlated", "independent"))
+        priors = UserPriors(self.priors)
+        object.__setattr__(self, "priors", priors)
+        if not priors:
+            return
+        with located("priors"):
+            priors.check_sites(self._sites(), self.name)
+            for site in priors:
+                for ending, bounds in _RANGES.items():
+                    if site.endswith(ending):
+                        priors.check_support(site, *bounds)
+
     @property
-    def _free(self) -> tuple[slice, slice]:
-        """The free coordinates of a subject and of an item."""
-        return slice(0, 1), slice(0 if self._free_slopes else 1, 2)
+    def _given(self) -> UserPriors:
+        assert isinstance(self.priors, UserPriors)
+        return self.priors
+
+    def _sites(self) -> list[str]:
+        """The sites whose prior can be changed."""
+        return []
+
+    def _check_shape(self, subjects: int, items: int) -> None:
+        """Refuse data too small for the model."""
 
     def _rescales(self, subjects: int) -> bool:
         """Whether results are standardised to an ability SD of 1, as well as to mean 0."""
         return self._free_slopes and subjects >= FEWEST_SUBJECTS_TO_SCALE
 
-    @abstractmethod
-    def _hyperpriors(self) -> dict[str, "Distribution"]:
-        """The prior of each hyperparameter, by site."""
+    def _correlates(self, cells: Cells) -> bool:
+        """Whether a fit to these cells has a ``repeat_correlation``."""
+        return self.repeats == "correlated" and cells.repeats is not None
 
-    @abstractmethod
-    def _populations(self, hyper: Mapping[str, Array]) -> tuple[Gaussian, Gaussian]:
-        """The priors of a subject and of an item, given the hyperparameters."""
+    def _repeat_prior(self) -> "Distribution":
+        from numpyro.distributions import Uniform
 
-    @abstractmethod
-    def _describe(self, subjects: Gaussian, items: Gaussian) -> dict[str, Array]:
-        """Name the features of two populations: `_populations` in reverse, on any scale."""
+        return self._given[REPEAT_SITE] if REPEAT_SITE in self._given else Uniform(0.0, 1.0)
 
-    @property
-    def _slope_bound(self) -> float:
-        """The greatest SD of the slopes, as a multiple of their mean."""
-        return 0.0
+    def _options(self) -> dict[str, Any]:
+        return {option.name: getattr(self, option.name) for option in fields(self)}
 
-    def _stricter(self) -> tuple["Model", ...]:
-        """Versions to try in turn where ability strays from the scores."""
-        return ()
+    def __repr__(self) -> str:
+        usual = type(self)()._options()
+        changed = [f"{name}={x!r}" for name, x in self._options().items() if x != usual[name]]
+        return f"{type(self).__name__}({', '.join(reversed(changed))})"

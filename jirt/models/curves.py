@@ -18,12 +18,12 @@ def with_asymptotes(logit: Array, values: Mapping[str, Array]) -> Array:
     return jnp.log((ceiling * odds + guessing) / ((1 - ceiling) * odds + (1 - guessing)))
 
 
-def log_odds(values: Mapping[str, Array]) -> Float[Array, "subject item"]:
+def log_odds(values: Mapping[str, Array], offset: Array | float = 0.0) -> Float[Array, "subject item"]:
     """Every subject's log-odds on every item, from one draw of any model's parameters."""
     logit = values["ability"][:, None]
     if "discrimination" in values:
         logit = logit * values["discrimination"][None]
-    logit = logit + values["intercept"][None]
+    logit = logit + values["intercept"][None] + offset
     if "factor" in values:
         logit += jnp.matmul(values["factor"], values["loading"].T, precision="highest")
     asymptotes = {name: values[name][None] for name in ("guessing", "ceiling") if name in values}

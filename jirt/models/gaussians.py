@@ -1,14 +1,17 @@
 """Subjects and items as vectors whose inner product is the logit.
 
-A subject is ``(ability, 1)`` and an item ``(discrimination, intercept)``. Each side has some free
-coordinates, and the rest are constants. The engines treat the two sides alike.
+Each side has some free coordinates, and the rest are constants. The engines treat the sides alike.
 """
 
 from typing import NamedTuple
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jaxtyping import Float
+
+_TINY = 5
 
 
 class Gaussian(NamedTuple):
@@ -24,8 +27,22 @@ class Gaussian(NamedTuple):
         return Gaussian(self.mean[..., free], self.cov[..., free, free])
 
     def mapped(self, matrix: Float[Array, "*unit axis axis"]) -> "Gaussian":
-        """The Gaussian of ``matrix @ vector``."""
+        """The Gaussian of ``matrix @ vector``. Coordinates beyond the matrix stay as they are."""
+        matrix = enlarged(matrix, self.mean.shape[-1])
         return Gaussian(apply(matrix, self.mean), product(product(matrix, self.cov), matrix.mT))
+
+    def extended(self, mean: Array, scale: Array) -> "Gaussian":
+        """Append independent coordinates to a single Gaussian."""
+        cov = jax.scipy.linalg.block_diag(self.cov, jnp.diag(jnp.atleast_1d(scale) ** 2))
+        return Gaussian(jnp.append(self.mean, mean), cov)
+
+
+def enlarged(matrix: Array, size: int) -> Array:
+    """Continue the diagonal with ones."""
+    if not (extra := size - matrix.shape[-1]):
+        return matrix
+    padded = jnp.pad(matrix, [(0, 0)] * (matrix.ndim - 2) + [(0, extra)] * 2)
+    return padded + np.broadcast_to(np.diag(np.arange(size) >= size - extra), padded.shape)
 
 
 def outer(vector: Float[Array, "*unit axis"]) -> Float[Array, "*unit axis axis"]:
@@ -36,6 +53,8 @@ def product(left: Array, right: Array) -> Array:
     """Multiply stacks of tiny matrices elementwise, which fuses where a matrix product cannot."""
     rank = max(left.ndim, right.ndim)
     left, right = (x.reshape((1,) * (rank - x.ndim) + x.shape) for x in (left, right))
+    if left.shape[-1] > _TINY:
+        return jnp.matmul(left, right, precision="highest")
     terms = [left[..., :, k, None] * right[..., None, k, :] for k in range(left.shape[-1])]
     return sum(terms[1:], terms[0])
 
@@ -45,14 +64,22 @@ def apply(matrix: Array, vector: Array) -> Array:
 
 
 def inverse(matrix: Float[Array, "*unit axis axis"]) -> Float[Array, "*unit axis axis"]:
-    """Invert a stack of tiny matrices, in closed form where there is one."""
-    if matrix.shape[-1] == 1:
+    """Invert a stack of positive definite matrices, in closed form up to four rows."""
+    size = matrix.shape[-1]
+    if size == 1:
         return 1 / matrix
-    if matrix.shape[-1] > 2:
-        return jnp.linalg.inv(matrix)
-    a, b, c, d = (matrix[..., row, column] for row in (0, 1) for column in (0, 1))
-    adjugate = jnp.stack([d, -b, -c, a], axis=-1).reshape(matrix.shape)
-    return adjugate / (a * d - b * c)[..., None, None]
+    if size == 2:
+        a, b, c, d = (matrix[..., row, column] for row in (0, 1) for column in (0, 1))
+        adjugate = jnp.stack([d, -b, -c, a], axis=-1).reshape(matrix.shape)
+        return adjugate / (a * d - b * c)[..., None, None]
+    if size > 4:
+        identity = jnp.broadcast_to(jnp.eye(size), matrix.shape)
+        return jax.scipy.linalg.cho_solve((jnp.linalg.cholesky(matrix), True), identity)
+    first = inverse(matrix[..., :2, :2])
+    lean = product(matrix[..., 2:, :2], first)
+    last = inverse(matrix[..., 2:, 2:] - product(lean, matrix[..., :2, 2:]))
+    corner = -product(last, lean)
+    return jnp.block([[first - product(lean.mT, corner), corner.mT], [corner, last]])
 
 
 def cholesky(matrix: Float[Array, "*unit axis axis"]) -> Float[Array, "*unit axis axis"]:
@@ -67,14 +94,16 @@ def cholesky(matrix: Float[Array, "*unit axis axis"]) -> Float[Array, "*unit axi
     return jnp.stack([first, jnp.zeros_like(first), below, second], axis=-1).reshape(matrix.shape)
 
 
-def gauge_maps(shift: Array, stretch: Array) -> tuple[Array, Array]:
-    """Maps of subjects and items that send ability to ``stretch * (ability + shift)``.
+def gauge_maps(
+    shift: Float[Array, "*draw dim"], linear: Float[Array, "*draw dim dim"]
+) -> tuple[Array, Array]:
+    """Maps of subjects and items that send the traits to ``linear @ (traits + shift)``.
 
     No logit changes: the second map is the inverse transpose of the first.
     """
-    zero, one = jnp.zeros_like(shift), jnp.ones_like(shift)
-    shape = (*jnp.shape(shift), 2, 2)
+    dims = shift.shape[-1]
+    back = 1 / linear if dims == 1 else jnp.linalg.inv(linear)
     return (
-        jnp.stack([stretch, stretch * shift, zero, one], axis=-1).reshape(shape),
-        jnp.stack([1 / stretch, zero, -shift, one], axis=-1).reshape(shape),
+        enlarged(linear, dims + 1).at[..., :-1, -1].set(apply(linear, shift)),
+        enlarged(back.mT, dims + 1).at[..., -1, :-1].set(-shift),
     )

@@ -1,14 +1,34 @@
 """The hierarchical priors that the models share."""
 
-from typing import TYPE_CHECKING
-
-import jax.numpy as jnp
-from jax import Array
-
-from jirt.models.gaussians import Gaussian
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from numpyro.distributions import Distribution
+
+# The hyperparameters that a prior on each subject or item takes the place of.
+GOVERNS = {
+    "ability": ("ability_scale",),
+    "discrimination": ("discrimination_scale", "item_correlation"),
+    "intercept": ("intercept_mean", "intercept_scale", "item_correlation"),
+    "guessing": ("guessing_median", "guessing_scale"),
+    "ceiling": ("slip_median", "slip_scale"),
+}
+
+# Where a search starts, for those hyperparameters that should not start at 0 on the real line.
+STARTS = {
+    "guessing_median": 0.1,
+    "guessing_scale": 0.4,
+    "slip_median": 0.04,
+    "slip_scale": 0.4,
+    "loading_scale": 0.5,
+}
+
+# With these values, a coordinate whose hyperparameters are gone is standard normal.
+STANDARD: dict[str, Any] = {
+    site: {"scale": 1.0, "median": 0.5}.get(site.rpartition("_")[2], 0.0)
+    for sites in GOVERNS.values()
+    for site in sites
+}
 
 
 def level_hyperpriors() -> dict[str, "Distribution"]:
@@ -29,22 +49,3 @@ def scaled_beta(first: float, second: float, low: float, high: float) -> "Distri
 
     stretch = dist.transforms.AffineTransform(low, high - low, dist.constraints.unit_interval)
     return dist.TransformedDistribution(dist.Beta(first, second), stretch)
-
-
-def pair(
-    means: tuple[Array | float, Array | float],
-    scales: tuple[Array | float, Array | float],
-    correlation: Array | float = 0.0,
-) -> Gaussian:
-    """A Gaussian on two coordinates. One whose scale is 0 is a constant."""
-    first, second = scales
-    between = correlation * first * second
-    return Gaussian(jnp.array(means), jnp.array([[first**2, between], [between, second**2]]))
-
-
-def describe_levels(subjects: Gaussian, items: Gaussian) -> dict[str, Array]:
-    return {
-        "ability_scale": jnp.sqrt(subjects.cov[..., 0, 0]),
-        "intercept_mean": items.mean[..., 1],
-        "intercept_scale": jnp.sqrt(items.cov[..., 1, 1]),
-    }

@@ -6,16 +6,39 @@ import jax.numpy as jnp
 from jax import Array
 
 from jirt.data.responses import Responses, parts_of
-from jirt.models.base import ITEM_AXES, SUBJECT_AXES, Model
+from jirt.models.base import REPEAT_SITE, Model
+from jirt.models.curves import log_odds
 from jirt.models.gaussians import Gaussian, cholesky
+from jirt.models.hierarchical import ITEMS, SUBJECTS, Hierarchical
 from jirt.models.registry import model_for
+from jirt.support.errors import DataError
 
 
-def numpyro_model(data: Responses, model: Model | str | None = None) -> Callable[[], None]:
+def with_program(chosen: Model) -> Hierarchical:
+    """Refuse a model that has no NumPyro program."""
+    if not isinstance(chosen, Hierarchical):
+        raise DataError(f"model {chosen.name!r} has no NumPyro program; '4pl' has the same curve.")
+    if getattr(chosen, "dims", None) == "auto":
+        raise DataError("dims='auto' is settled by a fit; give a number, or that fit's `model`.")
+    return chosen
+
+
+def numpyro_model(
+    data: Responses,
+    model: Model | str | None = None,
+    *,
+    offset: Callable[[], Array] | None = None,
+) -> Callable[[], None]:
     """Return the posterior that `fit` approximates or samples, as a function of no arguments.
 
     The model's docstring lists the sites. The observed site ``score`` holds the successes, as
     subjects by items. Its draws are on the model's own scale, not standardised.
+
+    Parameters
+    ----------
+    offset
+        A function that samples sites of its own, and returns what to add to the logits, as an
+        array that broadcasts to subjects by items.
 
     Examples
     --------
@@ -29,36 +52,49 @@ def numpyro_model(data: Responses, model: Model | str | None = None) -> Callable
 
     from jirt.models.likelihood import Scores
 
-    chosen = model_for(data, model)
-    family = chosen._family
-    cells = parts_of(data).cells
+    chosen = with_program(model_for(data, model))
+    family, cells = chosen._family, parts_of(data).cells
     successes, trials, _ = family.decode(tuple(jnp.asarray(x.T) for x in cells.arrays))
 
     def program() -> None:
         hyper = {site: numpyro.sample(site, prior) for site, prior in chosen._hyperpriors().items()}
         subject_prior, item_prior = chosen._populations(hyper)
         with numpyro.plate("subject", data.shape[0]):
-            subjects = _sample_side(subject_prior, SUBJECT_AXES, chosen._free[0])
+            values = _sample_side(chosen, SUBJECTS, subject_prior)
         with numpyro.plate("item", data.shape[1]):
-            items = _sample_side(item_prior, ITEM_AXES, chosen._free[1])
-        logit = jnp.matmul(subjects.T, items, precision="highest")
-        numpyro.sample(
-            "score", Scores(family, logit, trials, cells.kind != "binary"), obs=successes
-        )
+            values |= _sample_side(chosen, ITEMS, item_prior)
+        correlation = None
+        if chosen._correlates(cells):
+            correlation = numpyro.sample(REPEAT_SITE, chosen._repeat_prior())
+        logit = log_odds(values, 0.0 if offset is None else jnp.broadcast_to(offset(), data.shape))
+        scores = Scores(family, logit, trials, cells.kind != "binary", correlation)
+        numpyro.sample("score", scores, obs=successes)
 
     return program
 
 
-def _sample_side(prior: Gaussian, sites: tuple[str, ...], free: slice) -> Array:
+def _sample_side(model: Hierarchical, side: int, prior: Gaussian) -> dict[str, Array]:
     """Sample each free coordinate as its own site, given those before it."""
     import numpyro
     from numpyro import distributions as dist
 
-    root = cholesky(prior.restrict(free).cov)
-    axes = list(prior.mean)
-    surprises: list[Array] = []
-    for row, axis in enumerate(range(free.start, free.stop)):
-        mean = prior.mean[axis] + sum(root[row, k] * z for k, z in enumerate(surprises))
-        axes[axis] = numpyro.sample(sites[axis], dist.Normal(mean, root[row, row]))
-        surprises.append((axes[axis] - mean) / root[row, row])
-    return jnp.stack(jnp.broadcast_arrays(*axes))
+    free = model._free[side]
+    root = jnp.pad(cholesky(prior.restrict(free).cov), (free.start, 0))
+    values: dict[str, Array] = {}
+    held = model._constants() if side == ITEMS else {}
+    surprises: dict[int, Array] = {}
+    for site, at in model._layouts[side].items():
+        if site in model._given:
+            values[site] = numpyro.sample(site, model._given[site])
+        elif isinstance(at, slice):  # independent of every other coordinate
+            scales = jnp.diag(root)[None, at]
+            values[site] = numpyro.sample(site, dist.Normal(0.0, scales).to_event(1))
+        else:
+            mean = prior.mean[at] + sum(root[at, k] * z for k, z in surprises.items())
+            normal = dist.Normal(mean, root[at, at])
+            link = model._default_link(site, held | values)
+            linked = normal if link is None else dist.TransformedDistribution(normal, link)
+            value = values[site] = numpyro.sample(site, linked)
+            if site == "discrimination":  # The only site that a later one is correlated with.
+                surprises[at] = ((value if link is None else link.inv(value)) - mean) / root[at, at]
+    return values | {site: jnp.full_like(values["intercept"], x) for site, x in held.items()}

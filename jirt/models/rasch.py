@@ -1,21 +1,12 @@
 """The one-parameter logistic model."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
-from jax import Array
-
-from jirt.models.base import Model
-from jirt.models.gaussians import Gaussian
-from jirt.models.priors import describe_levels, level_hyperpriors, pair
-
-if TYPE_CHECKING:
-    from numpyro.distributions import Distribution
+from jirt.models.hierarchical import Hierarchical
 
 
-@dataclass(frozen=True)
-class Rasch(Model):
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Rasch(Hierarchical):
     """The 1PL, ``"1pl"``: ``logit = ability + intercept``. Abilities are in logits.
 
     Sites::
@@ -28,19 +19,16 @@ class Rasch(Model):
         score            ~ Binomial(trials, sigmoid(logit))         observed
 
     A posterior also holds ``difficulty``, which is ``-intercept``.
+
+    Parameters
+    ----------
+    priors
+        NumPyro distributions by site, in place of the defaults. One on a site of each subject or
+        item holds for all of them, and removes the hyperparameters of that site.
+    repeats
+        ``"correlated"`` learns how far repeated trials of a cell agree, as the site
+        ``repeat_correlation ~ Uniform(0, 1)``. ``"independent"`` takes each as new evidence.
     """
 
     name = "1pl"
     _free_slopes = False
-
-    def _hyperpriors(self) -> dict[str, "Distribution"]:
-        return level_hyperpriors()
-
-    def _populations(self, hyper: Mapping[str, Array]) -> tuple[Gaussian, Gaussian]:
-        return (
-            pair((0.0, 1.0), (hyper["ability_scale"], 0.0)),
-            pair((1.0, hyper["intercept_mean"]), (0.0, hyper["intercept_scale"])),
-        )
-
-    def _describe(self, subjects: Gaussian, items: Gaussian) -> dict[str, Array]:
-        return describe_levels(subjects, items)

@@ -2,12 +2,14 @@
 
 from jirt.data.responses import Responses, parts_of
 from jirt.models.base import Model
+from jirt.models.four_pl import FourPL
 from jirt.models.rasch import Rasch
+from jirt.models.three_pl import ThreePL
 from jirt.models.two_pl import TwoPL
 from jirt.support.errors import DataError, check_choice
 from jirt.support.text import listed
 
-MODELS: dict[str, type[Model]] = {Rasch.name: Rasch, TwoPL.name: TwoPL}
+MODELS: dict[str, type[Model]] = {kind.name: kind for kind in (Rasch, TwoPL, ThreePL, FourPL)}
 
 
 def resolve(model: Model | str | None) -> Model:
@@ -15,6 +17,8 @@ def resolve(model: Model | str | None) -> Model:
         return TwoPL()
     if isinstance(model, Model):
         return model
+    if isinstance(model, type) and issubclass(model, Model):
+        raise DataError(f"model={model.__name__} is a class; call it, as in {model.__name__}().")
     name = model.lower() if isinstance(model, str) else model
     check_choice("model", name, MODELS)
     return MODELS[name]()
@@ -30,4 +34,5 @@ def model_for(data: Responses, model: Model | str | None) -> Model:
             f"only one subject has scores ({listed(data.subjects[answered])}), and ability is "
             "relative; give at least two subjects, one a row."
         )
+    chosen._check_shape(*data.shape)
     return chosen

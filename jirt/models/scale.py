@@ -9,6 +9,8 @@ from jax import Array
 
 from jirt.models.base import Model
 from jirt.models.gaussians import Gaussian, gauge_maps
+from jirt.models.hierarchical import Hierarchical
+from jirt.models.orientation import orienting_maps
 
 # The dimensions of each variable that is not a scalar.
 DIMS = {
@@ -37,8 +39,29 @@ def difficulty(values: Mapping[str, np.ndarray]) -> np.ndarray:
     return np.divide(-intercept, slope, out=np.full_like(intercept, np.nan), where=slope != 0)
 
 
+def of_units(name: str) -> bool:
+    """Whether each subject or each item has its own value of a variable."""
+    return bool({"subject", "item"} & set(DIMS.get(name, ())))
+
+
 def standardise(model: Model, values: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Move each draw to the reporting scale, leaving every logit as it was. Units come last."""
+    """Move each draw to the reporting scale, leaving every logit as it was. Draws come first.
+
+    The hyperparameters follow where they can: not where a link lies between them and a site.
+    """
+    batch = values["ability"].shape[:-1]
+    flat = {name: x.reshape(-1, *x.shape[len(batch) :]) for name, x in values.items()}
+    moved, shift, linear = (_orient if "factor" in values else _rescale)(model, flat)
+    if isinstance(model, Hierarchical) and model._affine and "ability_scale" in values:
+        hyper = {site: flat[site] for site in model._hyperpriors()}
+        moved |= jax.device_get(_standardise_priors(model, hyper, shift, linear))
+    return {name: x.reshape(batch + x.shape[1:]) for name, x in (flat | moved).items()}
+
+
+_Moved = tuple[dict[str, np.ndarray], np.ndarray, np.ndarray]
+
+
+def _rescale(model: Model, values: Mapping[str, np.ndarray]) -> _Moved:
     ability = values["ability"]
     shift = -ability.mean(-1, np.float64, keepdims=True).astype(ability.dtype)
     ability = ability + shift
@@ -47,24 +70,33 @@ def standardise(model: Model, values: Mapping[str, np.ndarray]) -> dict[str, np.
         spread = np.sqrt(np.square(ability).mean(-1, np.float64, keepdims=True))
         # Subjects that all score alike leave only rounding to magnify.
         np.divide(1, spread, out=stretch, where=spread > 1e-4, casting="same_kind")
-        ability *= stretch
+    if "discrimination" in model._given:  # Such a prior need not rule out the mirror image.
+        stretch[values["discrimination"].mean(-1) < 0] *= -1
 
-    scaled = {"ability": ability}
+    moved = {"ability": ability * stretch, "intercept": values["intercept"] - slopes(values) * shift}
     if model._free_slopes:
-        scaled["discrimination"] = values["discrimination"] / stretch
-    scaled["intercept"] = values["intercept"] - slopes(values) * shift
-    scaled |= {site: values[site] for site in ("guessing", "ceiling") if site in values}
-    if hyper := {site: value.ravel() for site, value in values.items() if site not in DIMS}:
-        described = _standardise_priors(model, hyper, shift.ravel(), stretch.ravel())
-        scaled |= {
-            site: np.reshape(x, shift.shape[:-1]) for site, x in jax.device_get(described).items()
-        }
-    return scaled
+        moved["discrimination"] = values["discrimination"] / stretch
+    return moved, shift, stretch[..., None]
+
+
+def _orient(model: Model, values: Mapping[str, np.ndarray]) -> _Moved:
+    traits = np.concatenate([values["ability"][..., None], values["factor"]], axis=-1)
+    loadings = np.concatenate([values["discrimination"][..., None], values["loading"]], axis=-1)
+    shift = -traits.mean(1, np.float64).astype(traits.dtype)
+    traits += shift[:, None]
+    linear = orienting_maps(traits, loadings)
+    if not model._rescales(traits.shape[1]):
+        linear[:, 0] = loadings.mean(1)
+    intercept = values["intercept"] - (loadings @ shift[..., None])[..., 0]
+    traits = traits @ linear.mT.astype(traits.dtype)
+    loadings = loadings @ np.linalg.pinv(linear, 0).astype(loadings.dtype)
+    moved = {"ability": traits[..., 0], "factor": traits[..., 1:], "intercept": intercept}
+    return moved | {"discrimination": loadings[..., 0], "loading": loadings[..., 1:]}, shift, linear
 
 
 @partial(jax.jit, static_argnames="model")
 def _standardise_priors(
-    model: Model, hyper: dict[str, Array], shift: Array, stretch: Array
+    model: Hierarchical, hyper: dict[str, Array], shift: Array, linear: Array
 ) -> dict[str, Array]:
     populations = jax.vmap(model._populations)(hyper)
-    return model._describe(*map(Gaussian.mapped, populations, gauge_maps(shift, stretch)))
+    return model._describe(*map(Gaussian.mapped, populations, gauge_maps(shift, linear)))

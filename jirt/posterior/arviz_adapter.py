@@ -5,8 +5,6 @@ from collections.abc import Mapping
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 if TYPE_CHECKING:
     import xarray as xr
 
@@ -26,20 +24,3 @@ def container(groups: Mapping[str, "xr.Dataset"]) -> Any:
     if arviz.__version__.startswith("0."):
         return arviz.InferenceData(**groups)
     return xr.DataTree.from_dict(dict(groups))
-
-
-def mixing(draws: "xr.Dataset") -> dict[str, dict[str, float]]:
-    """Each variable's worst R-hat, bulk ESS and tail ESS. NaN means that it never moved."""
-    arviz = import_arviz()
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", RuntimeWarning)
-        rhat = arviz.rhat(draws)
-        bulk, tail = (arviz.ess(draws, method=method) for method in ("bulk", "tail"))
-    return {
-        str(name): {
-            "rhat": float(np.max(rhat[name].values)),
-            "ess_bulk": float(np.min(bulk[name].values)),
-            "ess_tail": float(np.min(tail[name].values)),
-        }
-        for name in draws.data_vars
-    }

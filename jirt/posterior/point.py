@@ -2,33 +2,47 @@
 
 from collections.abc import Mapping
 from copy import deepcopy
+from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 import pandas as pd
+from jax import Array
 
 from jirt.models.base import Model
+from jirt.models.curves import log_odds
+from jirt.models.families import Binomial
+from jirt.models.program import with_program
 from jirt.models.scale import difficulty
+from jirt.models.sites import start_values
 from jirt.support.text import counted, printable
+
+
+@partial(jax.jit, static_argnames="family")
+def _mean_scores(family: Binomial, values: Mapping[str, Array]) -> Array:
+    return family.mean(log_odds(values))
 
 
 class Estimate:
     """One value for each parameter, from `jirt.estimate` or `jirt.cbmm`. Immutable."""
 
-    __slots__ = ("_diagnostics", "_items", "_loss", "_model", "_subjects", "_vectors")
+    __slots__ = ("_diagnostics", "_items", "_loss", "_model", "_predictor", "_subjects", "_values")
 
     def __init__(
         self,
         model: Model,
         subjects: pd.DataFrame,
         items: pd.DataFrame,
-        vectors: tuple[np.ndarray, np.ndarray],
+        values: Mapping[str, np.ndarray],
+        predictor: Mapping[str, np.ndarray],
         loss: np.ndarray,
         diagnostics: Mapping[str, Any],
     ) -> None:
         self._model, self._subjects, self._items = model, subjects, items
-        self._vectors, self._loss, self._diagnostics = vectors, loss, dict(diagnostics)
+        # The model's parameters, and those that predict. They differ for cBMM's several factors.
+        self._values, self._predictor = dict(values), dict(predictor)
+        self._loss, self._diagnostics = loss, dict(diagnostics)
 
     @property
     def model(self) -> Model:
@@ -37,15 +51,15 @@ class Estimate:
 
     @property
     def subjects(self) -> pd.DataFrame:
-        """``ability`` by subject; from `cbmm`, also ``factor_1`` and so on."""
+        """``ability`` by subject; with several dimensions or from `cbmm`, also ``factor_k``."""
         return self._subjects.copy()
 
     @property
     def items(self) -> pd.DataFrame:
         """``discrimination``, ``intercept``, ``difficulty`` and ``informative`` by item.
 
-        From `cbmm`, also ``offset``, ``loading_1`` and so on. An item is not informative where
-        all its answers are alike, or its slope is exactly 0.
+        Also ``guessing``, ``ceiling`` and ``loading_k`` where the model has them, and ``offset``
+        from `cbmm`. An item is not informative where all its answers are alike, or its slope is 0.
         """
         items = self._items.copy()
         columns = {name: items[name].to_numpy() for name in ("discrimination", "intercept")}
@@ -69,11 +83,17 @@ class Estimate:
 
     def predict(self) -> pd.DataFrame:
         """Return the expected score of every subject on every item."""
-        logit = self._vectors[0] @ self._vectors[1].T
-        scores = np.array(self._model._family.mean(jax.device_put(logit)), np.float64)
+        scores = np.array(_mean_scores(self._model._family, self._predictor), np.float64)
         return pd.DataFrame(
             scores, self._subjects.index.copy(), self._items.index.copy(), copy=False
         )
+
+    def init_values(self) -> dict[str, Array]:
+        """Return a start for each site of ``jirt.numpyro_model(data, self.model)``.
+
+        They are on the model's own scale. Pass them to ``numpyro.infer.init_to_value(values=...)``.
+        """
+        return jax.device_put(start_values(with_program(self._model), self._values))
 
     def __repr__(self) -> str:
         status = "converged" if self.converged else "NOT converged"

@@ -1,11 +1,14 @@
 """Everything that a posterior holds, and so everything that a saved fit holds."""
 
+from importlib import metadata
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from jirt.data.responses import Responses
 from jirt.models.base import Model
+from jirt.support.version import VERSION
 
 
 class Record(NamedTuple):
@@ -15,3 +18,14 @@ class Record(NamedTuple):
     sample_stats: dict[str, np.ndarray]  # by chain and draw; empty unless a sampler ran
     diagnostics: dict[str, Any]
     provenance: dict[str, Any]
+
+
+def provenance(model: Model, by_default: bool, method: str, options: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "model": repr(model),
+        "model_chosen_by": "default" if by_default else "user",
+        "method": method,
+        **options,
+        "device": jax.devices()[0].device_kind,
+        "versions": {"jirt": VERSION} | {x: metadata.version(x) for x in ("jax", "numpyro", "numpy")},
+    }

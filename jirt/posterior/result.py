@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from jirt.data.responses import Responses, parts_of
-from jirt.models.base import Model
-from jirt.models.scale import DIMS, difficulty
+from jirt.models.base import REPEAT_SITE, Model
+from jirt.models.scale import DIMS, difficulty, of_units
 from jirt.posterior import arviz_adapter, storage
 from jirt.posterior.intervals import check_resolution, summarise
 from jirt.posterior.labelled import id_coords, label
@@ -81,8 +81,7 @@ class Posterior:
 
     def _parameters(self) -> dict[str, np.ndarray]:
         """The pooled draws of all that the likelihood depends on."""
-        names = [x for x in self._record.values if {"subject", "item"} & set(DIMS.get(x, ()))]
-        names += [x for x in self._record.values if x == "repeat_correlation"]
+        names = [x for x in self._record.values if of_units(x) or x == REPEAT_SITE]
         return {name: self._pooled(name) for name in names}
 
     def summary(self, name: str = "ability", *, prob: float = 0.95) -> pd.DataFrame:

@@ -13,6 +13,7 @@ from jirt.data.cells import Cells
 from jirt.data.responses import Responses, parts_of
 from jirt.data.tables import Parts
 from jirt.models.registry import MODELS
+from jirt.models.user_priors import UserPriors
 from jirt.posterior.labelled import id_coords, label
 from jirt.posterior.record import Record
 from jirt.support.errors import DataError, located
@@ -32,8 +33,9 @@ def save(record: Record, path: PathLike) -> None:
 
     check_writable(path)
     parts = parts_of(record.data)
+    options = record.model._options() | {"priors": record.model._given.to_json()}
     header = {
-        "model": {"name": record.model.name, "options": dataclasses.asdict(record.model)},
+        "model": {"name": record.model.name, "options": options},
         "metric": parts.metric,
         "notes": parts.notes,
         "diagnostics": record.diagnostics,
@@ -138,6 +140,7 @@ def _unpack(tree: "xr.DataTree") -> Record:
     name, options = header["model"]["name"], header["model"]["options"]
     if name not in MODELS or set(options) - {f.name for f in dataclasses.fields(MODELS[name])}:
         raise DataError(f"the model {name!r} with {options} is from a newer jirt. Upgrade jirt.")
+    options["priors"] = UserPriors.from_json(options.get("priors", {}))
     values = arrays("posterior")
     if (values["ability"].shape[-1], values["intercept"].shape[-1]) != data.shape:
         raise ValueError("the draws do not match the responses")

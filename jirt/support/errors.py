@@ -60,3 +60,10 @@ def check_positive(name: str, value: object) -> None:
 def check_prob(value: object, name: str = "prob") -> None:
     if not isinstance(value, Real) or not 0 < float(value) < 1:
         raise DataError(f"{name}={value!r} must lie between 0 and 1; write 95% as 0.95.")
+
+
+def check_share(name: str, value: object, *, whole: bool = False) -> None:
+    """A share may be 0 and, if `whole`, 1."""
+    if not isinstance(value, Real) or not (0 <= float(value) < 1 or (whole and value == 1)):
+        upper = "to 1" if whole else "up to, but not including, 1"
+        raise DataError(f"{name}={value!r} must be a share from 0 {upper}.")

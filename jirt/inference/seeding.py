@@ -1,0 +1,84 @@
+"""Where the solvers start: a 1PL's or 2PL's parameters, widened to those of any model."""
+
+from collections.abc import Mapping
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jirt.data.cells import Cells
+from jirt.inference import mm
+from jirt.inference.tiles import Tiles, dot, make_tiles, scan_tiles
+from jirt.models.hierarchical import ITEMS, SUBJECTS, Hierarchical
+from jirt.models.rasch import Rasch
+from jirt.models.sites import on_model_scale
+from jirt.models.sloped import Sloped
+from jirt.models.two_pl import TwoPL
+
+Values = Mapping[str, np.ndarray]
+
+
+def plain(model: Hierarchical) -> Hierarchical:
+    """The nearest model that the tuned MM solver takes."""
+    return TwoPL(slope_spread=model.slope_spread) if isinstance(model, Sloped) else Rasch()
+
+
+def named(point: mm.Point) -> dict[str, np.ndarray]:
+    subjects, items = (np.asarray(x, float) for x in point)
+    return {"ability": subjects[:, 0], "discrimination": items[:, 0], "intercept": items[:, 1]}
+
+
+def plain_values(model: Hierarchical, cells: Cells, tiles: Tiles) -> dict[str, np.ndarray]:
+    return named(mm.joint_mode(plain(model), cells, tiles).point)
+
+
+@partial(jax.jit, static_argnames="count")
+def residual_axes(tiles: Tiles, point: mm.Point, count: int) -> mm.Point:
+    """The main directions of a 2PL's residuals, with SD 1, and each item's loadings on them."""
+    family, subjects = TwoPL._family, len(point.subjects)
+
+    def iterate(_: int, state: mm.Point) -> mm.Point:
+        basis = state.subjects
+
+        def visit(tile: Tiles, rows: Array, _: Array) -> tuple[Array, Array]:
+            residual, weight = family.derivatives(family.decode(tile), dot(rows, point.subjects.T))
+            pull = dot(residual, basis)
+            return dot(pull.T, residual).T, pull / (dot(weight, basis**2) + 4)
+
+        image, loadings = scan_tiles(visit, tiles, point.items, jnp.zeros_like(basis))
+        axes, triangle = jnp.linalg.qr(jnp.concatenate([point.subjects, image], axis=1))
+        axes = axes * jnp.where(jnp.diag(triangle) < 0, -1, 1)[None]
+        return mm.Point(axes[:, 2:] * np.sqrt(subjects), loadings)
+
+    basis = jnp.asarray(np.random.default_rng(0).normal(size=(subjects, count)))
+    return lax.fori_loop(0, 10, iterate, mm.Point(basis, jnp.zeros((len(point.items), count))))
+
+
+def _tamed(values: Values) -> dict[str, np.ndarray]:
+    """Give the slopes a typical size of 1, and rein in what an unpenalised seed lets run away."""
+    ability, slope = values["ability"], values["discrimination"]
+    typical = max(np.abs(np.median(slope)), 0.05)
+    stretch = min(typical, 2 / max(ability.std(), 1e-3))
+    return dict(values) | {
+        "ability": np.clip((ability - ability.mean()) * stretch, -6, 6),
+        "discrimination": np.clip(slope / typical, -2, 3),
+        "intercept": np.clip(values["intercept"], -6, 6),
+    }
+
+
+def coordinates(model: Hierarchical, cells: Cells, seed: Values) -> tuple[np.ndarray, np.ndarray]:
+    """The free coordinates of the subjects and of the items."""
+    values, further = _tamed(seed), model._dims - 1
+    if further and ("factor" not in values or values["factor"].shape[1] != further):
+        ones = np.ones_like(values["ability"])
+        point = mm.Point(
+            jnp.asarray(np.c_[values["ability"], ones]),
+            jnp.asarray(np.c_[values["discrimination"], values["intercept"]]),
+        )
+        values["factor"], values["loading"] = jax.device_get(
+            residual_axes(make_tiles(cells), point, further)
+        )
+    values = on_model_scale(model, values)
+    return model._encode(SUBJECTS, values), model._encode(ITEMS, values)
