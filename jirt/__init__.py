@@ -1,9 +1,15 @@
 """Bayesian item response theory for language model evaluation."""
 
 from jirt import models
+from jirt.analysis.calibration_curve import calibration
+from jirt.analysis.comparison import compare
+from jirt.analysis.misfit import item_fit
+from jirt.analysis.precision import reliability
+from jirt.analysis.predictive import posterior_predictive_check, prior_predictive_check
 from jirt.analysis.ranking import rank
 from jirt.data.responses import Responses
 from jirt.inference.block_mm import cbmm
+from jirt.inference.cross_validation import cross_validate
 from jirt.inference.estimation import estimate
 from jirt.inference.fitting import fit
 from jirt.io.reading import read
@@ -22,13 +28,20 @@ __all__ = [
     "FitWarning",
     "Posterior",
     "Responses",
+    "calibration",
     "cbmm",
+    "compare",
+    "cross_validate",
     "estimate",
     "fit",
+    "item_fit",
     "load",
     "models",
     "numpyro_model",
+    "posterior_predictive_check",
+    "prior_predictive_check",
     "rank",
     "read",
+    "reliability",
     "simulate",
 ]

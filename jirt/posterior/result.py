@@ -10,6 +10,7 @@ from jirt.data.responses import Responses, parts_of
 from jirt.models.base import Model
 from jirt.models.scale import DIMS, difficulty
 from jirt.posterior import arviz_adapter, storage
+from jirt.posterior.arviz_groups import requested_groups
 from jirt.posterior.intervals import check_resolution, summarise
 from jirt.posterior.labelled import id_coords, label
 from jirt.posterior.prediction import mean_scores
@@ -109,8 +110,25 @@ class Posterior:
         scores = mean_scores(self.model._family, self._parameters())
         return pd.DataFrame(scores, self.data.subjects, self.data.items, copy=False)
 
-    def to_arviz(self) -> Any:
-        """Return an ``InferenceData`` on ArviZ 0.23, and an ``xarray.DataTree`` on ArviZ 1.x."""
+    def to_arviz(
+        self,
+        *,
+        log_likelihood: str | None = None,
+        posterior_predictive: bool = False,
+        seed: int = 0,
+        max_gigabytes: float = 4.0,
+    ) -> Any:
+        """Return an ``InferenceData`` on ArviZ 0.23, and an ``xarray.DataTree`` on ArviZ 1.x.
+
+        Parameters
+        ----------
+        log_likelihood
+            Add the group that ``arviz.loo`` needs, for each observed ``"cell"`` or ``"item"``.
+        posterior_predictive, seed
+            Add a simulated table for each draw, laid out like ``observed_data``.
+        max_gigabytes
+            Refuse where those two groups would take more memory than this.
+        """
         import xarray as xr
 
         cells, dims = parts_of(self.data).cells, ("subject", "item")
@@ -122,6 +140,14 @@ class Posterior:
         }
         if self._record.sample_stats:
             groups["sample_stats"] = label(self._record.sample_stats, self.data)
+        groups |= requested_groups(
+            self._record,
+            self._parameters(),
+            log_likelihood,
+            posterior_predictive,
+            seed,
+            max_gigabytes,
+        )
         return arviz_adapter.container(groups)
 
     def save(self, path: PathLike) -> None:

@@ -1,0 +1,51 @@
+"""Tables that the fitted model might have produced, one at a time."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+
+import jax
+import numpy as np
+from jax import Array
+
+from jirt.data.cells import Cells
+from jirt.models.curves import log_odds
+from jirt.models.families import Binomial
+from jirt.support.progress import stage
+
+
+def thinned(available: int, wanted: int) -> np.ndarray:
+    """Positions spread over all the draws, with no mirrored pair where there are enough.
+
+    The second half of Laplace's draws mirrors the first, so an even stride would pick pairs.
+    """
+    steps, pairs = np.arange(wanted), available // 2
+    if wanted > pairs:
+        return steps * available // wanted
+    return steps * pairs // wanted + steps % 2 * (available - pairs)
+
+
+def each_draw(
+    draws: Mapping[str, np.ndarray], positions: np.ndarray, seed: int, label: str
+) -> Iterator[tuple[Array, dict[str, np.ndarray]]]:
+    """Yield a key and one draw's parameters for each position."""
+    keys = jax.random.split(jax.random.key(seed), len(positions))
+    with stage(label, len(positions)) as advance:
+        for key, position in zip(keys, positions, strict=True):
+            yield key, {name: x[position] for name, x in draws.items()}
+            advance()
+
+
+def stored(cells: Cells) -> tuple[Array, ...]:
+    """The arrays of `cells` as subjects by items, for `Binomial.decode`."""
+    return jax.device_put(tuple(x.T for x in cells.arrays))
+
+
+@partial(jax.jit, static_argnames="family")
+def replicate(
+    family: Binomial, arrays: tuple[Array, ...], key: Array, draw: Mapping[str, Array]
+) -> Array:
+    """New successes in the same trials, as subjects by items."""
+    trials, logit = family.decode(arrays).trials, log_odds(draw)
+    if len(arrays) == 1:  # A single trial is much quicker to draw than a binomial count.
+        return family.sample(key, 1, logit) * trials
+    return family.sample(key, trials, logit, draw.get("repeat_correlation")).astype(trials.dtype)

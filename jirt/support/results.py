@@ -1,0 +1,89 @@
+"""What the results of questions share: a table, findings in words, and a plot."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from copy import deepcopy
+from html import escape
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from jirt.support.text import aligned, printable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+BLUE, ORANGE = "#0072B2", "#D55E00"
+
+_ROWS_IN_REPR = 20
+
+
+class Result(ABC):
+    """A table and what it shows. Immutable."""
+
+    __slots__ = ("_diagnostics", "_findings", "_table")
+
+    def __init__(self, table: pd.DataFrame, findings: list[str], **diagnostics: Any) -> None:
+        self._table, self._findings = table, findings
+        self._diagnostics: dict[str, Any] = {"warnings": []} | diagnostics
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """The figures. The function that made this result describes the columns."""
+        return self._table.copy()
+
+    @property
+    def diagnostics(self) -> dict[str, Any]:
+        """What the figures rest on. ``warnings`` holds the text of every doubt about them."""
+        return deepcopy(self._diagnostics)
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the result, on new axes unless `ax` is given."""
+        import matplotlib.pyplot as plt
+
+        if ax is None:
+            _, ax = plt.subplots(figsize=self._figure_size(), layout="constrained")
+        self._draw(ax)
+        return ax
+
+    def _figure_size(self) -> tuple[float, float]:
+        return 6.5, 4.5
+
+    @abstractmethod
+    def _draw(self, ax: "Axes") -> None: ...
+
+    def _sentences(self) -> list[str]:
+        return [*self._findings, *(f"Warning: {x}" for x in self._diagnostics["warnings"])]
+
+    def __repr__(self) -> str:
+        shown = self._table.head(_ROWS_IN_REPR)
+        rows = [[printable(name), *map(_figure, row)] for name, *row in shown.itertuples()]
+        lines = aligned([[shown.index.name, *shown.columns], *rows], left={0})
+        if hidden := len(self._table) - len(rows):
+            lines.append(f"... and {hidden:,} more")
+        return "\n".join([*lines, "", *map(printable, self._sentences())])
+
+    def _repr_html_(self) -> str:
+        table = self._table.to_html(max_rows=_ROWS_IN_REPR, float_format=_figure)
+        body = "".join(f"<p>{escape(text)}</p>" for text in self._sentences()) + table
+        # The classes keep a notebook from typesetting the text between two dollar signs.
+        return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
+
+
+def _figure(value: object) -> str:
+    if not isinstance(value, float):
+        return printable(value)
+    return f"{value:,.1f}" if abs(value) >= 100 else f"{value:.4f}"
+
+
+def short(name: object) -> str:
+    """An id as a label in a plot, where it also needs ``parse_math=False``."""
+    text = printable(name)
+    return text if len(text) <= 48 else f"{text[:22]}...{text[-22:]}"
+
+
+def label_rows(ax: "Axes", names: Iterable[object]) -> None:
+    """Name the rows 0, 1, ... of a plot from the top down."""
+    labels = [short(name) for name in names]
+    ax.set_yticks(range(len(labels)), labels, parse_math=False)
+    ax.set_ylim(len(labels) - 0.5, -0.5)
