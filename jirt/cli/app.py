@@ -3,6 +3,7 @@
 import io
 import sys
 import warnings
+from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -13,7 +14,8 @@ import jirt
 from jirt.cli.output import Format, describe_chains, show_difference, show_pairs, show_ranking, tell
 from jirt.inference.fitting import check_options
 from jirt.io.reading import list_files
-from jirt.models.registry import model_for, resolve
+from jirt.models.base import Model
+from jirt.models.registry import MODELS, model_for, resolve
 from jirt.support.errors import DataError, check_prob
 from jirt.support.files import check_writable
 from jirt.support.text import printable
@@ -90,7 +92,16 @@ def fit(
         typer.Argument(metavar="INPUT...", help="CSV, TSV or Parquet files, or folders."),
     ],
     model: Annotated[
-        str | None, typer.Option("-m", "--model", help="1pl or 2pl; by default 2pl.")
+        str | None, typer.Option("-m", "--model", help="1pl to 4pl, or psn; by default 2pl.")
+    ] = None,
+    dims: Annotated[
+        str | None, typer.Option(help="For 2pl: a number of dimensions, or auto.")
+    ] = None,
+    guessing: Annotated[
+        float | None, typer.Option(help="For 3pl and 4pl: hold the floor at this chance.")
+    ] = None,
+    repeats: Annotated[
+        str | None, typer.Option(help="correlated, the default, or independent.")
     ] = None,
     method: Annotated[Method, typer.Option(help="nuts is exact, and slower.")] = Method.laplace,
     output: Output = None,
@@ -98,6 +109,7 @@ def fit(
     chains: Annotated[int, typer.Option(help="Chains, for nuts.")] = 4,
     warmup: Annotated[int, typer.Option(help="Tuning steps, for nuts.")] = 500,
     target_accept: Annotated[float, typer.Option(help="Acceptance rate, for nuts.")] = 0.8,
+    thin: Annotated[int | None, typer.Option(help="Keep one draw in so many, for nuts.")] = None,
     max_sweeps: Annotated[int, typer.Option(help="The most passes over the data.")] = 500,
     seed: Seed = 0,
     layout: Annotated[str | None, typer.Option(help="wide or long; by default detected.")] = None,
@@ -120,8 +132,13 @@ def fit(
     For example: jirt fit results.csv -o fit.nc
     """
     check_prob(prob)
-    resolve(model)
-    check_options(method.value, draws, seed, chains, warmup, target_accept, max_sweeps)
+    chosen = _choose(
+        model,
+        dims=int(dims) if dims and dims.isdecimal() else dims,
+        guessing=guessing,
+        repeats=repeats,
+    )
+    check_options(method.value, draws, seed, chains, warmup, target_accept, max_sweeps, thin)
     if output is not None and check_writable(output) in [x.resolve() for x in list_files(inputs)]:
         raise DataError(f"{output} is also an input; save the fit under another name.")
     data = jirt.read(
@@ -135,17 +152,18 @@ def fit(
         metric=metric,
         overlap=overlap,
     )
-    model_for(data, model)  # A refusal should be the only message.
+    model_for(data, chosen)  # A refusal should be the only message.
     tell(data)
     post = jirt.fit(
         data,
-        model,
+        chosen,
         method=method.value,
         draws=draws,
         seed=seed,
         chains=chains,
         warmup=warmup,
         target_accept=target_accept,
+        thin=thin,
         max_sweeps=max_sweeps,
     )
     _keep(post, output)
@@ -181,6 +199,16 @@ def rank(
         show_pairs(ranking, format, top)
     else:
         show_ranking(ranking, format, top)
+
+
+def _choose(name: str | None, **options: object) -> Model | None:
+    """The named model with the options that were given; None leaves the choice to `fit`."""
+    given = {option: value for option, value in options.items() if value is not None}
+    model = resolve(name)
+    for option in given.keys() - model._options():
+        takers = [name for name, kind in MODELS.items() if option in kind()._options()]
+        raise DataError(f"model {model.name} has no --{option}; use -m {' or -m '.join(takers)}.")
+    return replace(model, **given) if name or given else None  # type: ignore[arg-type]
 
 
 def _keep(post: jirt.Posterior, output: Path | None) -> None:

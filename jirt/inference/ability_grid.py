@@ -40,7 +40,9 @@ def log_joint(
     """The log probability of each subject's answers together with each node."""
     standard = np.linspace(-_REACH, _REACH, count)
     odds = log_odds(model._decode(SUBJECTS, [_nodes(prior, standard)]) | items).T
-    right, wrong = (model._family.log_density(Counts(y, jnp.ones(())), odds) for y in jnp.array([1.0, 0.0]))
+    right, wrong = (
+        model._family.log_density(Counts(y, jnp.ones(())), odds) for y in jnp.array([1.0, 0.0])
+    )
     joint = dot(cells.successes, right) + dot(cells.trials - cells.successes, wrong)
     return joint + jax.nn.log_softmax(-(standard**2) / 2)[None]
 

@@ -8,7 +8,7 @@ _MOST_WINDOWS, _LONGEST_LEAP = 8.0, 0.7
 
 
 class Aitken:
-    """Where two stretches of steps point the same way, leap to the end of their geometric series."""
+    """Where two stretches of steps point the same way, leap to where their series ends."""
 
     def __init__(self) -> None:
         self._count = 0

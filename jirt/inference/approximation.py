@@ -22,6 +22,7 @@ from jirt.support.progress import stage
 from jirt.support.text import counted
 
 _LARGEST_KEPT = 20_000  # parameters on the smaller side: a 1.6 GB matrix, held a few times over
+_FEWEST_FOR_ASYMPTOTES = 25  # answers a unit
 
 
 class Approximation(NamedTuple):
@@ -31,7 +32,9 @@ class Approximation(NamedTuple):
 
     def doubts(self) -> list[str]:
         assert self.sample is not None
-        after = f"After {counted(self.search.sweeps, 'sweep')} the centre of the posterior was still"
+        after = (
+            f"After {counted(self.search.sweeps, 'sweep')} the centre of the posterior was still"
+        )
         remedy = "raise `max_sweeps`, or use method='nuts'."
         if self.sample.curvature == "gauss-newton":
             return [
@@ -42,6 +45,20 @@ class Approximation(NamedTuple):
         if not (self.search.settled or (model._bilinear and model._dims == 1)):
             return [f"{after} moving; {remedy}"]
         return [f"{after} {self.sample.step:.1f} SD away; {remedy}"] * (self.sample.step >= 0.5)
+
+
+def narrowness(model: Hierarchical, cells: Cells) -> list[str]:
+    """Where a Gaussian is too sure. benchmarks/coverage_study.py measures what lies behind this."""
+    answers = np.count_nonzero(cells.arrays[-1]) / max(cells.values.shape)
+    if not model._learnt_asymptotes or answers >= _FEWEST_FOR_ASYMPTOTES:
+        return []
+    side = "an item" if len(cells.values) > cells.values.shape[1] else "a subject"
+    return [
+        f"With {answers:.0f} scores {side}, the data say little about "
+        f"{' and '.join(model._learnt_asymptotes)}, and the Laplace intervals of item "
+        "parameters may be too narrow. For those, use method='nuts', or ThreePL(guessing=...) "
+        "with a known rate."
+    ]
 
 
 def approximate(
@@ -68,7 +85,9 @@ def approximate(
     def attempt(model: Hierarchical) -> tuple[Approximation, np.ndarray, np.ndarray]:
         plan = shape._replace(model=model)
         with stage("Finding the centre of the posterior"):
-            start = seeding.coordinates(model, cells, seed or seeding.plain_values(model, cells, by_item))
+            start = seeding.coordinates(
+                model, cells, seed or seeding.plain_values(model, cells, by_item)
+            )
             search = variational.solve(plan, tiles, start, model._correlates(cells), max_sweeps)
         sample = None
         if draws:
@@ -107,7 +126,9 @@ def _shared_sites(model: Hierarchical, shared: Array) -> dict[str, Array]:
     def name(draw: Array) -> dict[str, Array]:
         hyper, repeat = jnp.split(draw, [size])
         correlation = repeats.constrain(model, repeat)[0]
-        return constrain(model, hyper)[0] | ({} if correlation is None else {REPEAT_SITE: correlation})
+        return constrain(model, hyper)[0] | (
+            {} if correlation is None else {REPEAT_SITE: correlation}
+        )
 
     return jax.vmap(jax.vmap(name))(shared)
 

@@ -30,7 +30,9 @@ def adjusted_scores(cells: Cells, tiles: Tiles) -> np.ndarray:
     return np.asarray(mm.joint_mode(Rasch(), cells, tiles).point.subjects)[:, 0]
 
 
-def straying(cells: Cells, ability: np.ndarray, slopes: np.ndarray, adjusted: Callable[[], np.ndarray]) -> str | None:
+def straying(
+    cells: Cells, ability: np.ndarray, slopes: np.ndarray, adjusted: Callable[[], np.ndarray]
+) -> str | None:
     """Say so where ability agrees too little with the scores, and varied slopes are the cause."""
     spread, level = slopes.std(), slopes.mean()
     needed = 0.95 if spread > level else 0.9
@@ -45,7 +47,10 @@ def straying(cells: Cells, ability: np.ndarray, slopes: np.ndarray, adjusted: Ca
 
 
 def hold_to_scores(
-    cells: Cells, tiles: Tiles, model: Hierarchical, attempt: Callable[[Hierarchical], tuple[T, np.ndarray, np.ndarray]]
+    cells: Cells,
+    tiles: Tiles,
+    model: Hierarchical,
+    attempt: Callable[[Hierarchical], tuple[T, np.ndarray, np.ndarray]],
 ) -> tuple[Hierarchical, T, list[str]]:
     """Fit ever stricter versions of `model` until ability follows the scores.
 

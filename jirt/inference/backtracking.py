@@ -1,7 +1,7 @@
 """The MM solver for the other models: asymptotes, several dimensions, correlated repeats, priors.
 
 With asymptotes no parabola bounds the loss. So each unit steps on Fisher's curvature, a
-quasi-Newton correction takes up the slow directions, and a step that would raise the loss is halved.
+quasi-Newton correction takes up the slow directions, and a step uphill is halved.
 """
 
 from collections import deque
@@ -47,17 +47,15 @@ class Penalty(NamedTuple):
     on_subjects: Array  # their precision, about 0
 
 
-def _learns_asymptotes(model: Hierarchical) -> bool:
-    return bool(set(_POOL_MEANS) & set(model._layouts[ITEMS]) - set(model._given))
-
-
-def _marginal_pools(model: Hierarchical, cells: Cells, seed: tuple[np.ndarray, np.ndarray]) -> np.ndarray | None:
+def _marginal_pools(
+    model: Hierarchical, cells: Cells, seed: tuple[np.ndarray, np.ndarray]
+) -> np.ndarray | None:
     """The asymptotes' means with the units integrated out, where the joint mode cannot find them.
 
     With few answers a unit, the units fit the guesses themselves, and the floors fall to 0.
     """
     answers = np.count_nonzero(cells.arrays[-1]) / max(cells.values.shape)
-    if not _learns_asymptotes(model) or answers >= _FEWEST_TO_POOL:
+    if not model._learnt_asymptotes or answers >= _FEWEST_TO_POOL:
         return None
     plan = make_plan(model, cells)
     search = variational.solve(plan, plan.tile(cells), seed, model._correlates(cells), _POOL_SWEEPS)
@@ -80,7 +78,7 @@ def penalty_for(model: Hierarchical, cells: Cells, pools: np.ndarray | None) -> 
         width = at.stop - at.start if isinstance(at, slice) else 1
         rows += [(0, 1, 0) if site in model._given else usual[site]] * width
     # Asymptotes go with widely spread abilities, so a penalty on the spread would remove them.
-    loose = _learns_asymptotes(model) and "ability" not in model._given
+    loose = model._learnt_asymptotes and "ability" not in model._given
     on_subjects = np.clip(20 * cells.values.shape[1] / answers, 1 / 9, 1) if loose else 1.0
     centre, precision, pooled = np.array(rows, float).T
     if pools is not None:
@@ -88,7 +86,9 @@ def penalty_for(model: Hierarchical, cells: Cells, pools: np.ndarray | None) -> 
     return Penalty(*jax.device_put((centre, precision, pooled, np.array(on_subjects))))
 
 
-def _likelihood(plan: Plan, tile: Tiles, items: Array, subjects: Array) -> tuple[Array, Force, Force]:
+def _likelihood(
+    plan: Plan, tile: Tiles, items: Array, subjects: Array
+) -> tuple[Array, Force, Force]:
     """Each item's log-likelihood, and the forces on the items and on the subjects."""
     family = plan.model._family
     if not plan.model._bilinear:
@@ -130,7 +130,10 @@ def survey(plan: Plan, tiles: Tiles, penalty: Penalty, point: Point) -> tuple[Ar
             return on_subjects, (density, on_items)
 
         on_subjects, (density, on_items) = scan_tiles(
-            visit, repeats.attach(model, tiles, repeat), point.items, Force.none(*point.subjects.shape)
+            visit,
+            repeats.attach(model, tiles, repeat),
+            point.items,
+            Force.none(*point.subjects.shape),
         )
         prior = repeats.constrain(model, repeat)[1]
         return -jnp.append(density, prior), (on_subjects, on_items)
@@ -138,14 +141,20 @@ def survey(plan: Plan, tiles: Tiles, penalty: Penalty, point: Point) -> tuple[Ar
     def penalties(subjects: Array, items: Array) -> Array:
         level = penalty.pooled * (items.mean(0) - penalty.centre)
         gap = items - (penalty.centre + level)[None]
-        terms = penalty.on_subjects * (subjects**2).sum(1), dot(gap**2, penalty.precision), (level / _POOL_MEAN_SD) ** 2
+        terms = (
+            penalty.on_subjects * (subjects**2).sum(1),
+            dot(gap**2, penalty.precision),
+            (level / _POOL_MEAN_SD) ** 2,
+        )
         return jnp.concatenate(terms) / 2
 
     loss, forces = sweep(point.repeat[:, 0])
     pushes = jax.grad(lambda *x: penalties(*x).sum(), (0, 1))(*point[:2])
     stiffness = penalty.on_subjects * jnp.eye(point.subjects.shape[1]), jnp.diag(penalty.precision)
     gradient = [push - force.pull for push, force in zip(pushes, forces, strict=True)]
-    spread = [inverse(force.curvature + x[None]) for x, force in zip(stiffness, forces, strict=True)]
+    spread = [
+        inverse(force.curvature + x[None]) for x, force in zip(stiffness, forces, strict=True)
+    ]
 
     first = second = jnp.zeros(0)
     if len(point.repeat):
@@ -186,11 +195,18 @@ def _direction(
 
 
 def solve(
-    model: Hierarchical, cells: Cells, seed: tuple[np.ndarray, np.ndarray], tol: float, max_sweeps: int
+    model: Hierarchical,
+    cells: Cells,
+    seed: tuple[np.ndarray, np.ndarray],
+    tol: float,
+    max_sweeps: int,
 ) -> tuple[Point, np.ndarray, bool]:
     """Return the point, the loss at each sweep, and whether it converged."""
     plan = Plan(model, by_subject=False, thin=False, nodes=1)
-    tiles, penalty = plan.tile(cells), penalty_for(model, cells, _marginal_pools(model, cells, seed))
+    tiles, penalty = (
+        plan.tile(cells),
+        penalty_for(model, cells, _marginal_pools(model, cells, seed)),
+    )
     first = Point(*seed, np.zeros((int(model._correlates(cells)), 1)))
     ends = np.cumsum([part.size for part in first])[:-1]
 

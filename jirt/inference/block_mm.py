@@ -14,7 +14,7 @@ from jirt.inference.axis import adjusted_scores, straying
 from jirt.inference.estimation import Mode, package
 from jirt.inference.seeding import residual_axes
 from jirt.inference.tiles import Tiles, dot, make_tiles, scan_tiles
-from jirt.models.gaussians import apply, outer
+from jirt.models.gaussians import apply, inverse, outer
 from jirt.models.registry import model_for
 from jirt.models.scale import standardise
 from jirt.models.two_pl import TwoPL
@@ -89,7 +89,11 @@ def cbmm(
     )
     spread = np.where(factors.std(0) > 1e-6, factors.std(0), 1)
     finding = straying(cells, ability, slope, partial(adjusted_scores, cells, tiles))
-    predictor = {"ability": subjects[:, 0], "discrimination": items[:, 0], "intercept": items[:, -1]}
+    predictor = {
+        "ability": subjects[:, 0],
+        "discrimination": items[:, 0],
+        "intercept": items[:, -1],
+    }
     return package(
         data,
         _MODEL,
@@ -99,7 +103,8 @@ def cbmm(
         predictor | {"factor": subjects[:, 1:-1], "loading": items[:, 1:-1]},
         (
             _numbered("factor", factors / spread),
-            _numbered("loading", temperature * loadings * spread) | {"offset": temperature * intercept},
+            _numbered("loading", temperature * loadings * spread)
+            | {"offset": temperature * intercept},
         ),
     )
 
@@ -169,7 +174,7 @@ def sweep(tiles: Tiles, point: mm.Point) -> tuple[Float[Array, " item"], mm.Poin
     gram = gram.T.reshape(count, dims, dims)
     # A trace of damping leaves in place a subject that the data do not determine.
     damping = 1e-6 * jnp.trace(gram, axis1=1, axis2=2) + 1e-9
-    step = apply(jnp.linalg.inv(gram + damping[:, None, None] * jnp.eye(dims)[None]), pull.T)
+    step = apply(inverse(gram + damping[:, None, None] * jnp.eye(dims)[None]), pull.T)
     return loss, mm.Point(subjects.at[:, :-1].add(step), items)
 
 

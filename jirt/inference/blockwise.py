@@ -12,14 +12,13 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.linalg import solve_triangular
 
 from jirt.inference.expectation import expect, flat
 from jirt.inference.laplace import Draws, Sample, mirrored_noise
 from jirt.inference.plan import Plan
 from jirt.inference.tiles import Tiles, dot, scan_tiles
 from jirt.inference.variational import Centre
-from jirt.models.gaussians import Gaussian, inverse, outer
+from jirt.models.gaussians import Gaussian, inverse, inverse_root, outer
 from jirt.support.errors import DataError
 
 
@@ -36,10 +35,11 @@ def _draw(plan: Plan, tiles: Tiles, centre: Centre, key: Array, draws: int) -> t
     for side, curvature in enumerate(plan.orient((of_rows, of_columns))):
         units, free = centre.units[side], plan.model._free[side]
         prior = inverse(centre.expansion.value[:2][side].restrict(free).cov)
-        root = jnp.linalg.cholesky(curvature.reshape(units.cov.shape)[:, free, free] + prior[None])
-        spread = solve_triangular(root, jnp.broadcast_to(jnp.eye(len(prior)), root.shape), lower=True)
+        spread = inverse_root(curvature.reshape(units.cov.shape)[:, free, free] + prior[None])
         mean = units.mean[:, free]
-        drawn.append(mean[..., None] + dot(spread.mT, mirrored_noise(keys[side], mean.shape, draws)))
+        drawn.append(
+            mean[..., None] + dot(spread.mT, mirrored_noise(keys[side], mean.shape, draws))
+        )
 
     hypers = len(centre.hyper)
     root = jnp.linalg.cholesky(jnp.linalg.inv(centre.information)[:hypers, :hypers])

@@ -87,11 +87,15 @@ def _statistics(plan: Plan, weights: Array, subjects: Vector, items: Vector) -> 
         found = [dot(weights, trait) for trait in subjects]
         found.append(jnp.log(dot(weights, (subjects[0] - found[0]) ** 2)) / 2)
     # The spread of a few subjects may be near 0, which its logarithm would make a funnel.
-    stretches = model._free_slopes and (_pins_items(plan) or (model._dims == 1 and model._rescales(len(weights))))
+    stretches = model._free_slopes and (
+        _pins_items(plan) or (model._dims == 1 and model._rescales(len(weights)))
+    )
     return jnp.stack(found[: model._dims + stretches])
 
 
-def _log_likelihood(plan: Plan, cells: tuple[Array, ...], units: list[Vector], repeat: Array) -> Array:
+def _log_likelihood(
+    plan: Plan, cells: tuple[Array, ...], units: list[Vector], repeat: Array
+) -> Array:
     """By subject."""
     from jirt.models.likelihood import log_density
 
@@ -121,7 +125,10 @@ def _make_frame(plan: Plan, cells: tuple[Array, ...], centre: Centre, grid: int)
     root = jnp.linalg.cholesky(jnp.linalg.inv(centre.information[:size, :size]))
     return Frame(
         cells,
-        (Sites(*(x[: 0 if grid else None].T for x in centre.sites[0])), Sites(*(x.T for x in centre.sites[1]))),
+        (
+            Sites(*(x[: 0 if grid else None].T for x in centre.sites[0])),
+            Sites(*(x.T for x in centre.sites[1])),
+        ),
         centre.hyper,
         jnp.concatenate([centre.hyper, jnp.zeros(len(variance)), centre.repeat.mean]),
         jax.scipy.linalg.block_diag(root, jnp.diag(centre.repeat.sd)),
@@ -140,7 +147,9 @@ def make_frame(plan: Plan, cells: Cells, centre: Centre) -> Frame:
         return frame
     curvature = np.asarray(_secants(plan, frame), float)
     sizes, axes = np.linalg.eigh((curvature + curvature.T) / 2)
-    return frame._replace(dense=jnp.asarray(axes / np.sqrt(np.maximum(np.abs(sizes), 0.02)) @ axes.T))
+    return frame._replace(
+        dense=jnp.asarray(axes / np.sqrt(np.maximum(np.abs(sizes), 0.02)) @ axes.T)
+    )
 
 
 @partial(jax.jit, static_argnames="plan")
@@ -230,7 +239,9 @@ def decode(plan: Plan, frame: Frame, flat: Array, key: Array) -> Point:
     priors = priors_at(model, hyper, gauge)
     units, _ = _units(plan, frame, priors, position)
     if len(frame.grid):
-        units[0] = [ability_grid.draw(_on_grid(plan, frame, priors, units[1]), priors.subjects, key)]
+        units[0] = [
+            ability_grid.draw(_on_grid(plan, frame, priors, units[1]), priors.subjects, key)
+        ]
     sides = []
     for unit, matrix, free in zip(units, maps_at(model, gauge), model._free, strict=True):
         matrix = enlarged(matrix, max(len(matrix), free.stop))

@@ -125,17 +125,25 @@ class Linearised(NamedTuple):
         return jnp.array([[lower[max(i, j)][min(i, j)] for j in every] for i in every])
 
 
-def marginal_information(linearised: Linearised, odds: Array, masses: Array) -> Float[Array, "column free free"]:
-    """Fisher's information in the coordinates, when each row is only known to be among its nodes."""
+def marginal_information(
+    linearised: Linearised, odds: Array, masses: Array
+) -> Float[Array, "column free free"]:
+    """Fisher's information when each row is only known to be among its nodes."""
     weight = linearised.weight.sum(0) + 1e-12
     rates = jnp.stack([(linearised.weight * x).sum(0) / weight for x in linearised.rates], axis=1)
     blur = (masses * (odds - (masses * odds).sum(0, keepdims=True)) ** 2).sum(0)
     return dot(rates * (weight / (1 + weight * blur))[:, None], rates.mT)
 
 
-def linearise(plan: Plan, tile: Tiles, coordinates: list[Array], masses: Array | float = 1.0) -> Linearised:
+def linearise(
+    plan: Plan, tile: Tiles, coordinates: list[Array], masses: Array | float = 1.0
+) -> Linearised:
     def odds(point: list[Array]) -> Array:
         return log_odds(plan, point)
 
     residual, weight = plan.model._family.derivatives(cells_of(plan, tile), odds(coordinates))
-    return Linearised(masses * residual, masses * weight, [rate(odds, k)(coordinates) for k in range(len(coordinates))])
+    return Linearised(
+        masses * residual,
+        masses * weight,
+        [rate(odds, k)(coordinates) for k in range(len(coordinates))],
+    )

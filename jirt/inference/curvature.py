@@ -15,11 +15,11 @@ from jaxtyping import Float
 
 from jirt.inference import cubature
 from jirt.inference.expectation import expect, flat
-from jirt.inference.plan import Plan
 from jirt.inference.hyper import Expansion, gauge_size
+from jirt.inference.plan import Plan
 from jirt.inference.tiles import Tiles, dot
-from jirt.models.hierarchical import Hierarchical
 from jirt.models.gaussians import Gaussian, apply, cholesky, inverse, outer, product
+from jirt.models.hierarchical import Hierarchical
 
 
 class PriorTerms(NamedTuple):
@@ -47,7 +47,9 @@ class Moments(NamedTuple):
 
 
 @partial(jax.jit, static_argnames="model")
-def moments(model: Hierarchical, units: tuple[Gaussian, Gaussian], expansion: Expansion) -> list[Moments]:
+def moments(
+    model: Hierarchical, units: tuple[Gaussian, Gaussian], expansion: Expansion
+) -> list[Moments]:
     sides = []
     for own, prior, free in zip(units, expansion.value[:2], model._free, strict=True):
         offset = (own.mean - prior.mean[None])[:, free]
@@ -124,7 +126,9 @@ def tile_blocks(
     if plan.model._bilinear:
         (own, between, of_columns), gradient = _bilinear_blocks(plan, tile, rows, columns, exact)
     else:
-        (own, between, of_columns), gradient = _curved_blocks(plan, tile, rows, columns, prior, exact)
+        (own, between, of_columns), gradient = _curved_blocks(
+            plan, tile, rows, columns, prior, exact
+        )
     own += jax.scipy.linalg.block_diag(prior.precision, jnp.eye(cov_rates.shape[1]) / 2)[None]
 
     # A row's variance is at its optimum already, so only its mean has a gradient.
@@ -144,7 +148,9 @@ def _curved_blocks(
     row = rows.restrict(plan.orient(plan.model._free)[0])
     if plan.integrates:  # Nodes off the ridge of the columns' likelihood would make it look stiff.
         columns = columns._replace(cov=1e-6 * columns.cov)
-    nodes = cubature.place(plan, tile, rows, columns, Gaussian(prior.mean, inverse(prior.precision)))
+    nodes = cubature.place(
+        plan, tile, rows, columns, Gaussian(prior.mean, inverse(prior.precision))
+    )
     linearised = cubature.linearise(plan, tile, nodes.point, nodes.masses)
     of_rows, of_columns = (
         linearised._replace(rates=x) for x in (linearised.rates[:size], linearised.rates[size:])
@@ -199,7 +205,7 @@ def _mixed_derivatives(
 def _bilinear_blocks(
     plan: Plan, tile: Tiles, rows: Gaussian, columns: Gaussian, exact: Array
 ) -> tuple[Blocks, Array]:
-    """The likelihood's blocks and the rows' gradient, through each logit's mean m and variance v."""
+    """The likelihood's blocks and the rows' gradient, via each logit's mean m and variance v."""
     row_free, column_free = plan.orient(plan.model._free)
     residual, weight, skew, bend = expect(plan, tile, rows, columns)
     skew, bend = exact * skew, exact * bend

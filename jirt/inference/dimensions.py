@@ -32,8 +32,12 @@ def settle(
     if dims > 1:
         plan = make_plan(replace(model, dims=dims), cells)
         with stage("Choosing the number of dimensions"):
-            start = seeding.coordinates(plan.model, cells, seed or seeding.plain_values(model, cells, tiles))
-            search = variational.solve(plan, plan.tile(cells), start, model._correlates(cells), _SWEEPS)
+            start = seeding.coordinates(
+                plan.model, cells, seed or seeding.plain_values(model, cells, tiles)
+            )
+            search = variational.solve(
+                plan, plan.tile(cells), start, model._correlates(cells), _SWEEPS
+            )
         units = jax.device_get(search.centre.units)
         # On each side, the share of a dimension's variance that the data resolve.
         shares = [
@@ -42,12 +46,20 @@ def settle(
         ]
         reliability = np.sqrt(shares[0] * shares[1])[1:dims]
         import os
-        if os.environ.get("DBG"): print(np.round(shares,2))
+
+        if os.environ.get("DBG"):
+            print(np.round(shares, 2))
         kept = 1 + np.flatnonzero(reliability > _LEAST_RELIABILITY)
         traits, loadings = (np.asarray(side.mean, float) for side in units)
         dims = 1 + len(kept)
-        seed = {"ability": traits[:, 0], "discrimination": loadings[:, 0], "intercept": loadings[:, -1]}
+        seed = {
+            "ability": traits[:, 0],
+            "discrimination": loadings[:, 0],
+            "intercept": loadings[:, -1],
+        }
         seed |= {"factor": traits[:, kept], "loading": loadings[:, kept]}
     dims = max(dims, 1)
-    priors = {site: model._given[site] for site in model._given if dims > 1 or site != "loading_scale"}
+    priors = {
+        site: model._given[site] for site in model._given if dims > 1 or site != "loading_scale"
+    }
     return replace(model, dims=dims, priors=priors), seed

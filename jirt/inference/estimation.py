@@ -7,15 +7,16 @@ import pandas as pd
 
 from jirt.data.cells import Cells
 from jirt.data.responses import Responses, parts_of
-from jirt.inference import backtracking, dimensions, mm, repeats, seeding
+from jirt.inference import backtracking, dimensions, mm, network, repeats, seeding
 from jirt.inference.axis import hold_to_scores
-from jirt.inference.review import announce, review
 from jirt.inference.tiles import make_tiles
 from jirt.models.base import REPEAT_SITE, Model
 from jirt.models.hierarchical import ITEMS, SUBJECTS, Hierarchical
+from jirt.models.psn import PSN
 from jirt.models.registry import model_for
 from jirt.models.scale import DIMS, of_units, slopes, standardise
 from jirt.posterior.point import Estimate
+from jirt.posterior.review import announce, review
 from jirt.support.errors import DataError, check_count, check_positive
 from jirt.support.progress import stage
 
@@ -39,7 +40,8 @@ def estimate(
 
     The loss is minus the log-likelihood plus Gaussian penalties: SD 1 on ability, SD 3 on the
     intercepts and SD 0.5 on the slopes about 1. It is a quick answer and a seed for `fit`, which
-    is the better one where subjects or items are few.
+    is the better one where subjects or items are few. A prior on each subject or item takes the
+    place of its penalty; hyperpriors play no part. PSN is trained by Adam, under its own options.
 
     Parameters
     ----------
@@ -61,10 +63,17 @@ def estimate(
     check_positive("tol", tol)
     check_count("max_sweeps", max_sweeps)
     cells = parts_of(data).cells
-    assert isinstance(chosen, Hierarchical)
-    with stage("Estimating"):
-        chosen, mode, doubts = _joint_mode(chosen, cells, float(tol), int(max_sweeps))
-    return package(data, chosen, "mm", mode._replace(values=standardise(chosen, mode.values)), doubts)
+    if isinstance(chosen, PSN):
+        trained = network.train(chosen, data, 0)
+        method, mode, doubts = "adam", Mode(*trained[:3]), trained.doubts
+    else:
+        assert isinstance(chosen, Hierarchical)
+        with stage("Estimating"):
+            chosen, mode, doubts = _joint_mode(chosen, cells, float(tol), int(max_sweeps))
+        method = "mm"
+    return package(
+        data, chosen, method, mode._replace(values=standardise(chosen, mode.values)), doubts
+    )
 
 
 def _joint_mode(
@@ -79,7 +88,9 @@ def _joint_mode(
             if not model._free_slopes:
                 del mode.values["discrimination"]
         else:
-            start = seeding.coordinates(model, cells, seed or seeding.plain_values(model, cells, tiles))
+            start = seeding.coordinates(
+                model, cells, seed or seeding.plain_values(model, cells, tiles)
+            )
             point, loss, converged = backtracking.solve(model, cells, start, tol, max_sweeps)
             values = model._decode(SUBJECTS, point.subjects.T) | model._decode(ITEMS, point.items.T)
             if len(point.repeat):
@@ -113,13 +124,17 @@ def package(
     diagnostics = review(data)
     values, loss, converged = mode
     subjects = _columns(values, "subject") | more_columns[0]
-    items = {"discrimination": slopes(values).astype(float)} | _columns(values, "item") | more_columns[1]
+    items = (
+        {"discrimination": slopes(values).astype(float)}
+        | _columns(values, "item")
+        | more_columns[1]
+    )
     if not all(np.isfinite(x).all() for x in (loss, *subjects.values(), *items.values())):
         raise DataError("the loss overflowed; enable float64 with JAX_ENABLE_X64=1 and try again.")
     if REPEAT_SITE in values:
         diagnostics[REPEAT_SITE] = float(values[REPEAT_SITE])
     diagnostics["warnings"] += doubts
-    if not converged:
+    if not converged and method != "adam":  # which words its own warning
         diagnostics["warnings"].append(
             f"The loss was still falling at sweep {len(loss):,}; raise `max_sweeps` or `tol`."
         )

@@ -4,22 +4,22 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jax import Array
 
-from jirt.data.cells import Cells
 from jirt.data.ids import locate
 from jirt.data.responses import Responses, parts_of
-from jirt.inference import nuts
-from jirt.inference.approximation import Approximation, approximate, named_draws
+from jirt.inference import last_layer, network, nuts
+from jirt.inference.approximation import approximate, named_draws, narrowness
 from jirt.inference.coordinates import make_frame
-from jirt.inference.review import announce, repetition_doubts, review
 from jirt.models.base import Model
 from jirt.models.hierarchical import Hierarchical
+from jirt.models.psn import PSN
 from jirt.models.registry import model_for
-from jirt.models.scale import DIMS, of_units, slopes
+from jirt.models.scale import DIMS, of_units, slopes, standardise
+from jirt.posterior.chains import diagnose
 from jirt.posterior.point import Estimate
 from jirt.posterior.record import Record, provenance
 from jirt.posterior.result import Posterior
+from jirt.posterior.review import announce, repetition_doubts, review
 from jirt.support.errors import (
     DataError,
     check_choice,
@@ -50,7 +50,7 @@ def fit(
     thin: int | None = None,
     max_sweeps: int = 500,
 ) -> Posterior:
-    """Fit a hierarchical item response model, and return its posterior.
+    """Fit an item response model, and return its posterior.
 
     Parameters
     ----------
@@ -58,7 +58,7 @@ def fit(
         A model or its name; by default the 2PL.
     method
         ``"laplace"`` integrates the thin side out and takes the rest as Gaussian, in seconds.
-        ``"nuts"`` samples `numpyro_model` exactly, starting each chain from its own Laplace draw.
+        ``"nuts"`` samples `numpyro_model` exactly, in coordinates that the Laplace fit whitens.
     draws
         Draws for each chain. Laplace has one chain.
     init
@@ -85,51 +85,75 @@ def fit(
     chosen = model_for(data, model)
     settings = check_options(method, draws, seed, chains, warmup, target_accept, max_sweeps, thin)
     start = None if init is None else _from_estimate(init, data)
-    cells = parts_of(data).cells
-    laplace_key, nuts_key = jax.random.split(jax.random.key(seed))
-    assert isinstance(chosen, Hierarchical)
-    count = settings.draws if method == "laplace" else 0
-    found, doubts = approximate(chosen, cells, start, max_sweeps, laplace_key, count)
-    chosen = found.plan.model
-
-    options: dict[str, Any] = {"seed": int(seed), "draws": settings.draws}
-    if method == "laplace":
-        assert found.sample is not None
-        values = named_draws(chosen, jax.tree.map(lambda x: x[None], found.sample.draws))
-        outcome = _Outcome(values, {}, {"curvature": found.sample.curvature}, found.doubts())
+    if isinstance(chosen, PSN):
+        if method == "nuts" or init is not None:
+            raise DataError("model 'psn' takes neither method='nuts' nor `init`; '4pl' does.")
+        outcome = _fit_network(chosen, data, settings.draws, seed)
     else:
-        size = sum(sites.shift.size for sites in found.search.centre.sites)
-        settings = settings._replace(thin=settings.thin or 1 + (size > _THIN_ABOVE))
-        outcome = _run_nuts(cells, found, settings, nuts_key)
-        options |= settings._asdict()
+        assert isinstance(chosen, Hierarchical)
+        outcome = _fit_hierarchy(chosen, data, method, settings, start, max_sweeps, seed)
+        outcome.options["init"] = "mm" if init is None else init.diagnostics["method"]
 
-    diagnostics: dict[str, Any] = {"method": method, "converged": not outcome.doubts}
-    diagnostics |= {"sweeps": found.search.sweeps} | outcome.checks | review(data)
-    options["init"] = "mm" if init is None else init.diagnostics["method"]
-    origin = provenance(chosen, model is None, method, options)
-    record = Record(data, chosen, outcome.values, outcome.stats, diagnostics, origin)
-    doubts += outcome.doubts
-    if not chosen._correlates(cells):
-        doubts += repetition_doubts(data, lambda: Posterior(record).predict().values)
-    diagnostics["warnings"] += doubts
+    diagnostics: dict[str, Any] = {"method": method} | outcome.checks | review(data)
+    origin = provenance(outcome.model, model is None, method, {"seed": int(seed)} | outcome.options)
+    record = Record(data, outcome.model, outcome.values, outcome.stats, diagnostics, origin)
+    diagnostics["warnings"] += outcome.doubts
+    if chosen.repeats == "independent":
+        diagnostics["warnings"] += repetition_doubts(
+            data, lambda: Posterior(record).predict().values
+        )
     announce(diagnostics)
     return Posterior(record)
 
 
 class _Outcome(NamedTuple):
+    model: Model
     values: dict[str, np.ndarray]
     stats: dict[str, np.ndarray]
     checks: dict[str, Any]
     doubts: list[str]
+    options: dict[str, Any]
 
 
-def _run_nuts(cells: Cells, found: Approximation, settings: nuts.Settings, key: Array) -> _Outcome:
-    model = found.plan.model
-    frame = make_frame(found.plan, cells, found.search.centre)
-    sampled, stats = nuts.sample(found.plan, frame, settings, key)
-    values = named_draws(model, sampled)
-    with stage("Checking the chains"):
-        return _Outcome(values, stats, *nuts.diagnose(model, values, stats))
+def _fit_network(model: PSN, data: Responses, draws: int, seed: int) -> _Outcome:
+    trained = network.train(model, data, seed)
+    values, checks, doubts = last_layer.sample(model, data, trained, jax.random.key(seed), draws)
+    checks, doubts = {"converged": trained.converged} | checks, trained.doubts + doubts
+    return _Outcome(model, standardise(model, values), {}, checks, doubts, {"draws": draws})
+
+
+def _fit_hierarchy(
+    model: Hierarchical,
+    data: Responses,
+    method: str,
+    settings: nuts.Settings,
+    start: dict[str, np.ndarray] | None,
+    max_sweeps: int,
+    seed: int,
+) -> _Outcome:
+    cells = parts_of(data).cells
+    laplace_key, nuts_key = jax.random.split(jax.random.key(seed))
+    count = settings.draws if method == "laplace" else 0
+    found, notes = approximate(model, cells, start, max_sweeps, laplace_key, count)
+    model, centre = found.plan.model, found.search.centre
+
+    checks: dict[str, Any]
+    if found.sample is not None:
+        values = named_draws(model, jax.tree.map(lambda x: x[None], found.sample.draws))
+        stats, options = {}, {"draws": settings.draws}
+        checks, doubts = {"curvature": found.sample.curvature}, found.doubts()
+        notes += narrowness(model, cells)
+    else:
+        size = sum(sites.shift.size for sites in centre.sites)
+        settings = settings._replace(thin=settings.thin or 1 + (size > _THIN_ABOVE))
+        with stage("Preparing the sampler"):
+            frame = make_frame(found.plan, cells, centre)
+        sampled, stats = nuts.sample(found.plan, frame, settings, nuts_key)
+        values, options = named_draws(model, sampled), settings._asdict()
+        with stage("Checking the chains"):
+            checks, doubts = diagnose(model, values, stats)
+    checks = {"converged": not doubts, "sweeps": found.search.sweeps} | checks
+    return _Outcome(model, values, stats, checks, notes + doubts, options)
 
 
 def check_options(
@@ -150,7 +174,9 @@ def check_options(
     check_prob(target_accept, "target_accept")
     if thin is not None:
         check_count("thin", thin)
-    return nuts.Settings(int(chains), int(warmup), int(draws), float(target_accept), thin and int(thin))
+    return nuts.Settings(
+        int(chains), int(warmup), int(draws), float(target_accept), thin and int(thin)
+    )
 
 
 def _from_estimate(init: Estimate, data: Responses) -> dict[str, np.ndarray]:

@@ -52,7 +52,9 @@ def _bilinear(plan: Plan, tile: Tiles, rows: Gaussian, columns: Gaussian) -> For
         return gather(pull, weighted, columns.mean, column_free)
 
     moments = jnp.concatenate([flat(columns.second_moment()), flat(columns.cov)], axis=1)
-    return gather(dot(residual, columns.mean), dot(weight, moments), rows.mean, row_free), on_columns
+    return gather(
+        dot(residual, columns.mean), dot(weight, moments), rows.mean, row_free
+    ), on_columns
 
 
 def _curved(plan: Plan, tile: Tiles, rows: Gaussian, columns: Gaussian, prior: Gaussian) -> Forces:
@@ -61,7 +63,10 @@ def _curved(plan: Plan, tile: Tiles, rows: Gaussian, columns: Gaussian, prior: G
     linearised = cubature.linearise(plan, tile, point, masses)
     if plan.integrates:
         of_columns = linearised._replace(rates=linearised.rates[1:])
-        on_columns = Force(of_columns.scores().sum(-1).T, cubature.marginal_information(of_columns, cubature.log_odds(plan, point), masses))
+        on_columns = Force(
+            of_columns.scores().sum(-1).T,
+            cubature.marginal_information(of_columns, cubature.log_odds(plan, point), masses),
+        )
         return _matching(rows.mean[:, 0], point[0][:, 0], masses[:, 0], prior), lambda _: on_columns
     scores, information = linearised.scores(), linearised.information()
 

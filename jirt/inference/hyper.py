@@ -58,7 +58,8 @@ def constrain_site(prior: "Distribution", free: Array) -> tuple[Array, Array]:
 
     transform = biject_to(prior.support)
     value = transform(free)
-    return value, jnp.sum(prior.log_prob(value) + transform.log_abs_det_jacobian(free, value))
+    with jax.numpy_rank_promotion("allow"):  # NumPyro's densities rely on it.
+        return value, jnp.sum(prior.log_prob(value) + transform.log_abs_det_jacobian(free, value))
 
 
 def constrain(model: Hierarchical, hyper: Hyper) -> tuple[dict[str, Array], Array]:
@@ -164,7 +165,9 @@ def improve(
     def features(priors: Priors) -> Array:
         sides = map(Gaussian.restrict, priors[:2], model._free)
         parts = [*(part for side in sides for part in side), priors.log_density]
-        return jnp.concatenate([x.reshape(len(x), int(np.prod(x.shape[1:]))) for x in parts], axis=-1)
+        return jnp.concatenate(
+            [x.reshape(len(x), int(np.prod(x.shape[1:]))) for x in parts], axis=-1
+        )
 
     gradient = jnp.concatenate([*(x.ravel() for side in evidence for x in side[:2]), jnp.ones(1)])
     blocks = [x.reshape(len(x) ** (x.ndim // 2), -1) for side in evidence for x in side[2:]]
@@ -181,4 +184,6 @@ def improve(
     step = share * full / jnp.maximum(1, jnp.abs(full).max(initial=0) / 0.5)
     along_hyper, along_gauge = jnp.split(step, [len(last.hyper)])
     length = jnp.sqrt(jnp.abs(dot(full, ascent)))
-    return Step(last.hyper + along_hyper, maps_at(model, along_gauge), share, full, length, curvature)
+    return Step(
+        last.hyper + along_hyper, maps_at(model, along_gauge), share, full, length, curvature
+    )

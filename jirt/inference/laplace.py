@@ -22,7 +22,7 @@ from jirt.inference.curvature import PriorTerms, moments, prior_blocks, tile_blo
 from jirt.inference.plan import Plan
 from jirt.inference.tiles import Tiles, dot, scan_tiles
 from jirt.inference.variational import Centre
-from jirt.models.gaussians import Gaussian, cholesky, inverse, product
+from jirt.models.gaussians import Gaussian, cholesky, inverse, inverse_root, product
 from jirt.support.errors import DataError
 
 
@@ -38,12 +38,6 @@ class Sample(NamedTuple):
     draws: Draws
     step: float  # how far the last Newton step moved the centre, in SDs
     curvature: Literal["variational", "quadrature", "blockwise", "gauss-newton"]
-
-
-def _inverse_root(matrices: Array) -> Array:
-    """W such that W' W is each matrix's inverse."""
-    identity = jnp.broadcast_to(jnp.eye(matrices.shape[-1]), matrices.shape)
-    return solve_triangular(cholesky(matrices), identity, lower=True)
 
 
 @partial(jax.jit, static_argnames="plan")
@@ -65,7 +59,7 @@ def reduce(
 
     def visit(tile: Tiles, row: Gaussian, real: Array) -> tuple[tuple[Array, Array], None]:
         blocks = tile_blocks(plan, tile, row, columns, row_prior, exact)
-        root = _inverse_root(blocks.own) * real[:, None, None]
+        root = inverse_root(blocks.own) * real[:, None, None]
         whitened = product(root, blocks.between).reshape(-1, kept + 1)
         return (dot(whitened.T, whitened), blocks.columns), None
 
@@ -78,7 +72,9 @@ def reduce(
     coupling = coupling.reshape(count * free, -1)
     if not plan.model._bilinear:
         # Asymptotes are mostly their prior, so the columns' variances must follow its scales too.
-        following = product(columns.cov[:, None, column_free, column_free], column_prior.precision_rates[None])
+        following = product(
+            columns.cov[:, None, column_free, column_free], column_prior.precision_rates[None]
+        )
         response = jnp.einsum("chab,cgba->hg", following, following, precision="highest") / 2
         hyper_block -= jnp.pad(response, [(0, 0), (0, 1)])
     return jnp.block([[own, coupling], [coupling[:, :-1].T, hyper_block]]) - explained[:-1]
@@ -143,7 +139,7 @@ def _draw_units(
     def visit(tile: Tiles, share: tuple[Gaussian, Array], _: Array) -> tuple[None, Array]:
         row, numbers = share
         blocks = tile_blocks(plan, tile, row, columns, plan.orient(priors)[0], exact)
-        root = _inverse_root(blocks.own)
+        root = inverse_root(blocks.own)
         local_cov = product(root.mT, root)
         response = -dot(product(local_cov, blocks.between), drivers)
         mean, cov = row.restrict(row_free)
@@ -176,7 +172,9 @@ def sample(plan: Plan, tiles: Tiles, centre: Centre, key: Array, draws: int) -> 
     hypers = len(centre.hyper)
     for exact in (np.float32(1), np.float32(0)):
         reduced = reduce(plan, tiles, units, priors, hyper_block, exact)
-        if not model._bilinear:  # With Fisher's curvature, the centre is not quite this gradient's 0.
+        if (
+            not model._bilinear
+        ):  # With Fisher's curvature, the centre is not quite this gradient's 0.
             reduced = reduced.at[:, -1].set(0)
         offsets, step = draw_kept(reduced, exact, kept_key, pinned, hypers, draws)
         if np.isfinite(step):

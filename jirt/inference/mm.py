@@ -11,8 +11,8 @@ from jaxtyping import Float
 
 from jirt.data.cells import Cells
 from jirt.inference.tiles import Tiles, choose, dot, scan_tiles
-from jirt.models.hierarchical import Hierarchical
 from jirt.models.gaussians import apply, gauge_maps, inverse, outer, product
+from jirt.models.hierarchical import Hierarchical
 
 # The penalty is a Gaussian on each coordinate. Only the slopes' precision varies.
 SUBJECT_CENTRE, SUBJECT_PRECISION = np.array([[0.0, 1.0]]), np.array([[1.0, 0.0]])
@@ -115,7 +115,12 @@ def _newton_step(gradient: Array, curvature: Array, free: slice, reach: Array) -
 
 
 def sweep(
-    model: Hierarchical, tiles: Tiles, item_precision: Array, point: Point, safe: Array, reach: Array
+    model: Hierarchical,
+    tiles: Tiles,
+    item_precision: Array,
+    point: Point,
+    safe: Array,
+    reach: Array,
 ) -> tuple[Float[Array, " unit"], Point]:
     """Return the loss at `point`, as a term for each unit, and the next point.
 
@@ -205,7 +210,12 @@ class _Search(NamedTuple):
 
 @partial(jax.jit, static_argnames=("model", "items", "max_sweeps"))
 def solve(
-    model: Hierarchical, tiles: Tiles, items: int, slope_precision: float, tol: float, max_sweeps: int
+    model: Hierarchical,
+    tiles: Tiles,
+    items: int,
+    slope_precision: float,
+    tol: float,
+    max_sweeps: int,
 ) -> Solution:
     """Sweep until the loss falls by less than `tol` of itself. A rise is never kept."""
     item_precision = jnp.array([[slope_precision, INTERCEPT_PRECISION]])

@@ -15,7 +15,7 @@ from jax import Array
 from jirt.data.features import feature_matrix
 from jirt.data.responses import Responses, parts_of
 from jirt.inference import branches
-from jirt.inference.axis import straying
+from jirt.inference.axis import adjusted_scores, straying
 from jirt.inference.branches import CORRELATION_SPREAD, SPREADS, Branch, Outputs, Pass
 from jirt.inference.evidence import Evidence, gather
 from jirt.inference.set_aside import Aside, set_aside
@@ -78,7 +78,7 @@ def train(model: PSN, data: Responses, seed: int) -> Trained:
         feature_matrix(parts.items, model.item_features),
     )
     seen, aside = set_aside(parts.cells, model.validation, rng)
-    correlated = seen.kind == "counts" and getattr(model, "repeats", "correlated") == "correlated"
+    correlated = model._correlates(seen)
     weights = _Weights(
         tuple(branches.initialise(side, x, model.hidden, rng) for side, x in enumerate(features)),
         jax.device_put(np.float64(0)) if correlated else None,
@@ -127,7 +127,12 @@ def train(model: PSN, data: Responses, seed: int) -> Trained:
             "The loss leapt to twice that of an untrained network, so the result may be poor; "
             f"lower `learning_rate` from {model.learning_rate:g}."
         )
-    if finding := straying(parts.cells, values["ability"], values["discrimination"]):
+    if finding := straying(
+        parts.cells,
+        values["ability"],
+        values["discrimination"],
+        partial(adjusted_scores, parts.cells, tiles),
+    ):
         doubts.append(f"{finding} Rank by model '2pl' or '1pl'.")
     return Trained(values, np.array(losses), converged, doubts, best.network, tiles, rehearsal)
 

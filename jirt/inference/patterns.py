@@ -17,13 +17,13 @@ from jax.nn import log_softmax, logsumexp
 from jaxtyping import Float, Int
 
 from jirt.data.cells import Cells
-from jirt.inference.plan import Plan
 from jirt.inference.hyper import constrain
 from jirt.inference.laplace import Draws, Sample, draw_kept
+from jirt.inference.plan import Plan
 from jirt.inference.tiles import dot
 from jirt.inference.variational import Centre
-from jirt.models.hierarchical import Hierarchical
 from jirt.models.families import Counts
+from jirt.models.hierarchical import Hierarchical
 
 _MOST_SUBJECTS, _MOST_PATTERNS = 16, 128
 _SLOPE_NODES = np.linspace(-3.85, 3.85, 15)  # in SDs of the prior
@@ -87,7 +87,9 @@ def _log_joint(
     return dot(answers, jnp.concatenate([right, wrong])) + log_mass.reshape(1, -1)
 
 
-def energy(model: Hierarchical, patterns: Patterns, edges: Array, blur: Array, kept: Array) -> Array:
+def energy(
+    model: Hierarchical, patterns: Patterns, edges: Array, blur: Array, kept: Array
+) -> Array:
     """Minus the log posterior of abilities and hyperparameters.
 
     `blur`, the sum of the abilities' variances, keeps their prior from shrinking onto their means.
@@ -101,7 +103,9 @@ def energy(model: Hierarchical, patterns: Patterns, edges: Array, blur: Array, k
 
 
 @partial(jax.jit, static_argnames="model")
-def _parabola(model: Hierarchical, arguments: tuple, kept: Array) -> tuple[Array, tuple[Array, Array]]:
+def _parabola(
+    model: Hierarchical, arguments: tuple, kept: Array
+) -> tuple[Array, tuple[Array, Array]]:
     """The Hessian of `energy`, then its value and gradient."""
 
     def slope(kept: Array) -> tuple[Array, tuple[Array, Array]]:
@@ -111,7 +115,9 @@ def _parabola(model: Hierarchical, arguments: tuple, kept: Array) -> tuple[Array
     return jax.jacfwd(slope, has_aux=True)(kept)
 
 
-def _descend(model: Hierarchical, arguments: tuple, kept: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _descend(
+    model: Hierarchical, arguments: tuple, kept: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Newton's method with mean ability held. Return the mode, and its Hessian and gradient."""
     subjects = arguments[0].signs.shape[1]
     origin = (np.arange(len(kept)) < subjects) / np.sqrt(subjects)
@@ -134,7 +140,11 @@ def _descend(model: Hierarchical, arguments: tuple, kept: np.ndarray) -> tuple[n
 
 @partial(jax.jit, static_argnames="model")
 def _draw_items(
-    model: Hierarchical, patterns: Patterns, edges: Array, kept: Float[Array, "kept draw"], key: Array
+    model: Hierarchical,
+    patterns: Patterns,
+    edges: Array,
+    kept: Float[Array, "kept draw"],
+    key: Array,
 ) -> Float[Array, "item free draw"]:
     """For each draw, pick each item's slope and then its intercept from the grid, by inversion."""
     signs, of_item = jnp.asarray(patterns.signs), jnp.asarray(patterns.of_item)

@@ -58,7 +58,9 @@ def _expected(plan: Plan, tile: Tiles, rows: Gaussian, columns: Gaussian, prior:
 
 
 @partial(jax.jit, static_argnames="plan")
-def improve(plan: Plan, tiles: Tiles, units: tuple[Gaussian, Gaussian], priors: Priors, last: Repeat) -> Repeat:
+def improve(
+    plan: Plan, tiles: Tiles, units: tuple[Gaussian, Gaussian], priors: Priors, last: Repeat
+) -> Repeat:
     """Take one Newton step."""
     rows, columns = plan.orient(units)
     row_prior = plan.orient(priors[:2])[0].restrict(plan.orient(plan.model._free)[0])

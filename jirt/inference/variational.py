@@ -44,9 +44,7 @@ class _Side(NamedTuple):
     move: Array  # each unit's last full step, in its own SDs
 
 
-def _update(
-    side: _Side, unit: Gaussian, prior: Gaussian, free: slice, force: Force
-) -> _Side:
+def _update(side: _Side, unit: Gaussian, prior: Gaussian, free: slice, force: Force) -> _Side:
     """Move each unit towards its Newton point, given its likelihood's gradient and curvature."""
     prior_mean, prior_cov = prior.restrict(free)
     prior_precision, (mean, cov) = inverse(prior_cov)[None], unit.restrict(free)
@@ -76,11 +74,15 @@ def _settle(
 
 
 @partial(jax.jit, static_argnames="plan")
-def _move(plan: Plan, sides: tuple[_Side, ...], means: list[Array], priors: Priors) -> tuple[Any, Any]:
+def _move(
+    plan: Plan, sides: tuple[_Side, ...], means: list[Array], priors: Priors
+) -> tuple[Any, Any]:
     """Put the units at new means, under new priors. Return units and sides."""
     units, moved = [], []
     for side, mean, prior, free in zip(sides, means, priors[:2], plan.model._free, strict=True):
-        sites = Sites.at(mean.reshape(side.sites.shift.shape), side.sites.precision, prior.restrict(free))
+        sites = Sites.at(
+            mean.reshape(side.sites.shift.shape), side.sites.precision, prior.restrict(free)
+        )
         units.append(sites.combine(prior, free))
         moved.append(side._replace(sites=sites))
     return tuple(units), tuple(moved)
@@ -141,12 +143,26 @@ def _summary(plan: Plan, *state: Any) -> _Summary:
     return _Summary([x.astype(float) for x in means], [np.sqrt(x) for x in variances])
 
 
+def _beyond_gauge(old: np.ndarray, new: np.ndarray, sd: np.ndarray, size: int) -> float:
+    """The root mean square move that no linear map explains.
+
+    Factors of nearly equal size go on turning to no effect, and some unit is always on the move.
+    """
+    old, move, sd = (x.reshape(-1, size) for x in (old, new - old, sd))
+    if len(old) > size + 1 and np.isfinite(move).all():
+        design = np.c_[old, np.ones(len(old))]
+        move = move - design @ np.linalg.lstsq(design.T @ design, design.T @ move)[0]
+    return float(np.sqrt(np.mean((move / sd) ** 2)))
+
+
 def _distance(plan: Plan, before: _Summary, after: _Summary) -> float:
     """How far one sweep moved things, in SDs."""
     moves = [np.abs(new - old) / sd for old, new, sd in zip(before.mean, *after, strict=True)]
-    if plan.model._dims > 1:  # Some unit is always on the move along a weak factor.
-        return max(float(np.sqrt(np.mean(side**2))) for side in moves[:2])
-    widening = [np.abs(np.log(new / old)) for old, new in zip(before.sd[:2], after.sd, strict=False)]
+    if plan.model._dims > 1:
+        return max(_beyond_gauge(*side, size) for *side, size in zip(before.mean, *after, plan.orient(plan.sizes), strict=False))
+    widening = [
+        np.abs(np.log(new / old)) for old, new in zip(before.sd[:2], after.sd, strict=False)
+    ]
     return float(np.concatenate([*moves[:3], *widening, moves[3] / 5]).max())
 
 
@@ -172,8 +188,11 @@ def solve(
     # With one dimension and no asymptotes, the gauge is the only slow direction.
     extrapolate = None if model._bilinear and model._dims == 1 else Aitken()
     sweeps, left = 0, np.inf
-    import os,time
-    if os.environ.get("NOACC"): extrapolate=None
+    import os
+    import time
+
+    if os.environ.get("NOACC"):
+        extrapolate = None
     while left > _TOLERANCE and sweeps < max_sweeps:
         before = _summary(plan, units, step, repeat)
         if correlated:
@@ -184,7 +203,15 @@ def solve(
         units, sides = _settle(plan, sides, step.maps, expansion.value)
         after = _summary(plan, units, step, repeat)
         sweeps, left = sweeps + 1, _distance(plan, before, after)
-        if os.environ.get("DBG") and sweeps % int(os.environ["DBG"]) == 0: print(sweeps, round(time.process_time(),1), np.round([left,step.length,step.share],3), np.round(np.array(step.hyper,float),2).tolist(), repeat.mean, flush=True)
+        if os.environ.get("DBG") and sweeps % int(os.environ["DBG"]) == 0:
+            print(
+                sweeps,
+                round(time.process_time(), 1),
+                np.round([left, step.length, step.share], 3),
+                np.round(np.array(step.hyper, float), 2).tolist(),
+                repeat.mean,
+                flush=True,
+            )
         if extrapolate is None or not left > _TOLERANCE:
             continue
         ahead = extrapolate(np.concatenate(after.mean), 1 / np.concatenate(after.sd))

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 from jirt.data.cells import Cells
 from jirt.models.families import Binomial
 from jirt.models.user_priors import UserPriors
-from jirt.support.errors import check_choice, located
+from jirt.support.errors import check_choice
 
 if TYPE_CHECKING:
     from numpyro.distributions import Distribution
@@ -48,12 +48,11 @@ class Model:
         object.__setattr__(self, "priors", priors)
         if not priors:
             return
-        with located("priors"):
-            priors.check_sites(self._sites(), self.name)
-            for site in priors:
-                for ending, bounds in _RANGES.items():
-                    if site.endswith(ending):
-                        priors.check_support(site, *bounds)
+        priors.check_sites(self._sites(), self.name)
+        for site in priors:
+            for ending, bounds in _RANGES.items():
+                if site.endswith(ending):
+                    priors.check_support(site, *bounds)
 
     @property
     def _given(self) -> UserPriors:
@@ -86,4 +85,4 @@ class Model:
     def __repr__(self) -> str:
         usual = type(self)()._options()
         changed = [f"{name}={x!r}" for name, x in self._options().items() if x != usual[name]]
-        return f"{type(self).__name__}({', '.join(reversed(changed))})"
+        return f"{type(self).__name__}({', '.join(changed)})"

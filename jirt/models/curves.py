@@ -18,7 +18,9 @@ def with_asymptotes(logit: Array, values: Mapping[str, Array]) -> Array:
     return jnp.log((ceiling * odds + guessing) / ((1 - ceiling) * odds + (1 - guessing)))
 
 
-def log_odds(values: Mapping[str, Array], offset: Array | float = 0.0) -> Float[Array, "subject item"]:
+def log_odds(
+    values: Mapping[str, Array], offset: Array | float = 0.0
+) -> Float[Array, "subject item"]:
     """Every subject's log-odds on every item, from one draw of any model's parameters."""
     logit = values["ability"][:, None]
     if "discrimination" in values:

@@ -3,12 +3,13 @@
 Each side has some free coordinates, and the rest are constants. The engines treat the sides alike.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 from jaxtyping import Float
 
 _TINY = 5
@@ -64,7 +65,7 @@ def apply(matrix: Array, vector: Array) -> Array:
 
 
 def inverse(matrix: Float[Array, "*unit axis axis"]) -> Float[Array, "*unit axis axis"]:
-    """Invert a stack of positive definite matrices, in closed form up to four rows."""
+    """Invert a stack of positive definite matrices, in closed form where there is one."""
     size = matrix.shape[-1]
     if size == 1:
         return 1 / matrix
@@ -72,22 +73,51 @@ def inverse(matrix: Float[Array, "*unit axis axis"]) -> Float[Array, "*unit axis
         a, b, c, d = (matrix[..., row, column] for row in (0, 1) for column in (0, 1))
         adjugate = jnp.stack([d, -b, -c, a], axis=-1).reshape(matrix.shape)
         return adjugate / (a * d - b * c)[..., None, None]
-    if size > 4:
-        identity = jnp.broadcast_to(jnp.eye(size), matrix.shape)
-        return jax.scipy.linalg.cho_solve((jnp.linalg.cholesky(matrix), True), identity)
-    first = inverse(matrix[..., :2, :2])
-    lean = product(matrix[..., 2:, :2], first)
-    last = inverse(matrix[..., 2:, 2:] - product(lean, matrix[..., :2, 2:]))
-    corner = -product(last, lean)
-    return jnp.block([[first - product(lean.mT, corner), corner.mT], [corner, last]])
+    if matrix.ndim == 2:
+        return jnp.linalg.inv(matrix)
+
+    def pivot(k: Array, table: Array) -> Array:
+        here = (jnp.arange(size) == k)[:, None]
+        column = jnp.where(here, -1, table[:, k]) / table[k, k][None]
+        cleared = jnp.where(here[:, None] | here[None], 0, table)
+        return cleared - column[:, None] * jnp.where(here, -1, table[k])[None]
+
+    return -_eliminate(pivot, matrix)
+
+
+def _eliminate(step: Callable[[Array, Array], Array], matrices: Array) -> Array:
+    """Apply `step` at each pivot, with the stack as the last axis.
+
+    LAPACK is slower on so many small matrices, and two of its batched calls at once can deadlock
+    a CPU with few cores.
+    """
+    table = jnp.moveaxis(matrices.reshape(-1, *matrices.shape[-2:]), 0, -1)
+    return jnp.moveaxis(lax.fori_loop(0, len(table), step, table), -1, 0).reshape(matrices.shape)
+
+
+def inverse_root(matrix: Float[Array, "*unit axis axis"]) -> Float[Array, "*unit axis axis"]:
+    """The lower triangle W for which W' W is each matrix's inverse; NaN if that is indefinite."""
+    index = jnp.arange(matrix.shape[-1])[:, None]
+
+    # The columns already eliminated hold W in the making.
+    def pivot(k: Array, table: Array) -> Array:
+        scale = lax.rsqrt(table[k, k])[None]
+        row = jnp.where(index == k, 1, table[k]) * scale
+        below = jnp.where(index > k, table[:, k], 0) * scale
+        rest = jnp.where((index == k)[None], 0, table) - below[:, None] * row[None]
+        return jnp.where((index == k)[:, None], row[None], rest)
+
+    return jnp.tril(_eliminate(pivot, matrix))
 
 
 def cholesky(matrix: Float[Array, "*unit axis axis"]) -> Float[Array, "*unit axis axis"]:
     """Factor a stack of tiny matrices, in closed form where there is one."""
     if matrix.shape[-1] == 1:
         return jnp.sqrt(matrix)
-    if matrix.shape[-1] > 2:
+    if matrix.shape[-1] > 2 and matrix.ndim == 2:
         return jnp.linalg.cholesky(matrix)
+    if matrix.shape[-1] > 2:
+        return jnp.tril(product(matrix, inverse_root(matrix).mT))
     first = jnp.sqrt(matrix[..., 0, 0])
     below = matrix[..., 1, 0] / first
     second = jnp.sqrt(matrix[..., 1, 1] - below**2)

@@ -55,6 +55,13 @@ class Hierarchical(Model):
         return self._affine
 
     @property
+    def _learnt_asymptotes(self) -> list[str]:
+        """Those whose typical size is left to the data."""
+        return [
+            x for x in ("guessing", "ceiling") if x in self._layouts[ITEMS] and x not in self._given
+        ]
+
+    @property
     def _slope_bound(self) -> float:
         """The greatest SD of the slopes, as a multiple of their mean."""
         return 0.0
@@ -117,10 +124,16 @@ class Hierarchical(Model):
         for site, at in self._layouts[side].items():
             if isinstance(at, slice):
                 run = coordinates[at]
-                values[site] = jnp.stack(run, -1) if isinstance(run, list) else np.moveaxis(run, 0, -1)
+                values[site] = (
+                    jnp.stack(run, -1) if isinstance(run, list) else np.moveaxis(run, 0, -1)
+                )
                 continue
-            link = self._given.link(site) if site in self._given else self._default_link(site, values)
-            values[site] = coordinates[at - first] if link is None else link(coordinates[at - first])
+            link = (
+                self._given.link(site) if site in self._given else self._default_link(site, values)
+            )
+            values[site] = (
+                coordinates[at - first] if link is None else link(coordinates[at - first])
+            )
         return values
 
     def _encode(self, side: int, values: Mapping[str, Any]) -> np.ndarray:

@@ -8,7 +8,7 @@ from jirt.models.base import Model
 from jirt.support.errors import DataError, check_choice, check_count, check_positive
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class PSN(Model):
     """PSN-IRT, ``"psn"``: ``guessing + (ceiling - guessing) * sigmoid(logit)``, by a network.
 
@@ -48,6 +48,11 @@ class PSN(Model):
     _free_slopes = True
 
     def __post_init__(self) -> None:
+        if self.priors:
+            raise DataError(
+                "model 'psn' has no sites to put `priors` on; '4pl' has the same curve."
+            )
+        super().__post_init__()
         check_choice("posterior", self.posterior, ("scoped", "joint"))
         check_positive("learning_rate", self.learning_rate)
         if not isinstance(self.validation, Real) or not 0 <= float(self.validation) <= 0.5:
@@ -59,9 +64,6 @@ class PSN(Model):
             object.__setattr__(self, option, float(getattr(self, option)))
         for option in ("item_features", "subject_features"):
             object.__setattr__(self, option, _column_names(option, getattr(self, option)))
-
-    def _sites(self) -> tuple[str, ...]:
-        return ()
 
 
 def _column_names(option: str, value: object) -> tuple[str, ...]:

@@ -3,13 +3,14 @@
 from jirt.data.responses import Responses, parts_of
 from jirt.models.base import Model
 from jirt.models.four_pl import FourPL
+from jirt.models.psn import PSN
 from jirt.models.rasch import Rasch
 from jirt.models.three_pl import ThreePL
 from jirt.models.two_pl import TwoPL
 from jirt.support.errors import DataError, check_choice
 from jirt.support.text import listed
 
-MODELS: dict[str, type[Model]] = {kind.name: kind for kind in (Rasch, TwoPL, ThreePL, FourPL)}
+MODELS: dict[str, type[Model]] = {kind.name: kind for kind in (Rasch, TwoPL, ThreePL, FourPL, PSN)}
 
 
 def resolve(model: Model | str | None) -> Model:

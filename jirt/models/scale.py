@@ -53,8 +53,9 @@ def standardise(model: Model, values: Mapping[str, np.ndarray]) -> dict[str, np.
     flat = {name: x.reshape(-1, *x.shape[len(batch) :]) for name, x in values.items()}
     moved, shift, linear = (_orient if "factor" in values else _rescale)(model, flat)
     if isinstance(model, Hierarchical) and model._affine and "ability_scale" in values:
-        hyper = {site: flat[site] for site in model._hyperpriors()}
-        moved |= jax.device_get(_standardise_priors(model, hyper, shift, linear))
+        hyper = {site: flat.get(site) for site in model._hyperpriors()}
+        if all(x is not None for x in hyper.values()):
+            moved |= jax.device_get(_standardise_priors(model, hyper, shift, linear))
     return {name: x.reshape(batch + x.shape[1:]) for name, x in (flat | moved).items()}
 
 
@@ -73,7 +74,10 @@ def _rescale(model: Model, values: Mapping[str, np.ndarray]) -> _Moved:
     if "discrimination" in model._given:  # Such a prior need not rule out the mirror image.
         stretch[values["discrimination"].mean(-1) < 0] *= -1
 
-    moved = {"ability": ability * stretch, "intercept": values["intercept"] - slopes(values) * shift}
+    moved = {
+        "ability": ability * stretch,
+        "intercept": values["intercept"] - slopes(values) * shift,
+    }
     if model._free_slopes:
         moved["discrimination"] = values["discrimination"] / stretch
     return moved, shift, stretch[..., None]

@@ -11,8 +11,8 @@ from jirt.data.responses import Responses
 from jirt.data.tables import Parts
 from jirt.models.base import REPEAT_SITE, Model
 from jirt.models.curves import log_odds
-from jirt.models.hierarchical import Hierarchical
 from jirt.models.four_pl import FourPL
+from jirt.models.hierarchical import Hierarchical
 from jirt.models.registry import resolve
 from jirt.models.scale import DIMS, difficulty, standardise
 from jirt.support.errors import DataError, check_count, check_seed, check_share
@@ -117,7 +117,9 @@ def _draw(
         drawn["guessing"], drawn["ceiling"] = rng.beta(10, 40, items), rng.beta(56, 4, items)
     for site in sites:
         if site in model._given:
-            drawn[site] = np.asarray(model._given.link(site)(rng.normal(size=len(drawn[site]))), float)
+            drawn[site] = np.asarray(
+                model._given.link(site)(rng.normal(size=len(drawn[site]))), float
+            )
     held = {site: np.full(items, value) for site, value in model._constants().items()}
     return {site: drawn[site] for site in sites} | held
 

@@ -75,7 +75,8 @@ class Sloped(Hierarchical):
         return levels | {
             "discrimination_mean": items.mean[..., 0],
             "discrimination_scale": spread,
-            "item_correlation": items.cov[..., 0, self._dims] / (spread * levels["intercept_scale"]),
+            "item_correlation": items.cov[..., 0, self._dims]
+            / (spread * levels["intercept_scale"]),
         }
 
     def _default_link(self, site: str, earlier: Mapping[str, Array]) -> Any:

@@ -16,11 +16,16 @@ def id_coords(data: Responses) -> dict[str, np.ndarray]:
     return {"subject": data.subjects.to_numpy(object), "item": data.items.to_numpy(object)}
 
 
+def dims_of(name: str, count: int) -> tuple[str, ...]:
+    """A variable's dimensions. A site of the analyst's own gets them named as ArviZ would."""
+    return DIMS.get(name) or tuple(f"{name}_dim_{axis}" for axis in range(count))
+
+
 def label(values: Mapping[str, np.ndarray], data: Responses) -> "xr.Dataset":
     """Label arrays whose first two axes are chain and draw."""
     import xarray as xr
 
-    dims = {name: ("chain", "draw", *DIMS.get(name, ())) for name in values}
+    dims = {name: ("chain", "draw", *dims_of(name, x.ndim - 2)) for name, x in values.items()}
     chains, draws = next(iter(values.values())).shape[:2]
     coords = {"chain": np.arange(chains), "draw": np.arange(draws)}
     coords |= {

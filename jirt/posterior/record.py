@@ -20,12 +20,15 @@ class Record(NamedTuple):
     provenance: dict[str, Any]
 
 
-def provenance(model: Model, by_default: bool, method: str, options: dict[str, Any]) -> dict[str, Any]:
+def provenance(
+    model: Model, by_default: bool, method: str, options: dict[str, Any]
+) -> dict[str, Any]:
     return {
         "model": repr(model),
         "model_chosen_by": "default" if by_default else "user",
         "method": method,
         **options,
         "device": jax.devices()[0].device_kind,
-        "versions": {"jirt": VERSION} | {x: metadata.version(x) for x in ("jax", "numpyro", "numpy")},
+        "versions": {"jirt": VERSION}
+        | {x: metadata.version(x) for x in ("jax", "numpyro", "numpy")},
     }

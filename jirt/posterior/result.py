@@ -1,7 +1,7 @@
 """Posteriors, whichever engine made them."""
 
 from copy import deepcopy
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
@@ -11,8 +11,9 @@ from jirt.models.base import REPEAT_SITE, Model
 from jirt.models.scale import DIMS, difficulty, of_units
 from jirt.posterior import arviz_adapter, storage
 from jirt.posterior.arviz_groups import requested_groups
+from jirt.posterior.foreign import from_sampler
 from jirt.posterior.intervals import check_resolution, summarise
-from jirt.posterior.labelled import id_coords, label
+from jirt.posterior.labelled import dims_of, id_coords, label
 from jirt.posterior.prediction import mean_scores
 from jirt.posterior.record import Record
 from jirt.support.errors import DataError, check_choice
@@ -21,6 +22,7 @@ from jirt.support.text import counted, printable
 
 if TYPE_CHECKING:
     import xarray as xr
+    from numpyro.infer import MCMC
 
 
 class Posterior:
@@ -36,6 +38,23 @@ class Posterior:
             array.setflags(write=False)
         self._record = record
         self._difficulty: np.ndarray | None = None
+
+    @classmethod
+    def from_numpyro(cls, mcmc: "MCMC", data: Responses, model: Model | str | None = None) -> Self:
+        """Take the draws of `jirt.numpyro_model`, or of a program that extends it.
+
+        The model's sites are standardised and the chains are checked, as in `jirt.fit`. Further
+        sites are kept as they are, for `draws` and `summary`. Predictions and model checks know
+        only the model's own sites, and so take any `offset` as 0.
+
+        Parameters
+        ----------
+        mcmc
+            A ``numpyro.infer.MCMC`` that has been run.
+        data, model
+            What `jirt.numpyro_model` was given.
+        """
+        return cls(from_sampler(mcmc, data, model))
 
     @property
     def data(self) -> Responses:
@@ -93,11 +112,14 @@ class Posterior:
         ``loading`` are indexed by id and ``dim``.
         """
         check_choice("parameter", name, self._names)
-        draws, dims = self._pooled(name), DIMS.get(name, ())
+        draws = self._pooled(name)
+        dims = dims_of(name, draws.ndim - 1)
         check_resolution(prob, len(draws))
         ids = {"subject": self.data.subjects, "item": self.data.items}
         ids["dim"] = pd.RangeIndex(2, 2 + draws.shape[-1], name="dim")
-        levels = [ids[dim] for dim in dims] or [pd.Index([name], name="parameter")]
+        own = map(pd.RangeIndex, draws.shape[1:])
+        levels = [ids.get(dim, x.rename(dim)) for dim, x in zip(dims, own, strict=True)]
+        levels = levels or [pd.Index([name], name="parameter")]
         index = pd.MultiIndex.from_product(levels) if len(levels) > 1 else levels[0]
         table = pd.DataFrame(summarise(draws.reshape(len(draws), -1), prob), index)
         if dims == ("item",):
