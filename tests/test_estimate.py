@@ -8,6 +8,7 @@ from scipy.special import expit, log_expit
 import jirt
 from jirt.data.responses import parts_of
 from jirt.inference import mm, tiles
+from jirt.models.registry import MODELS
 
 
 def scipy_optimum(scores, trials, free_slopes):
@@ -37,7 +38,7 @@ def test_it_reaches_the_optimum_that_scipy_finds(name, trials, monkeypatch):
     monkeypatch.setattr(tiles, "tile_cells", lambda: 1)  # several tiles, the last one padded
     data, _ = jirt.simulate(name, subjects=30, items=100, missing=0.2, trials=trials)
     loss, probabilities = scipy_optimum(data.to_wide().to_numpy(), trials, name == "2pl")
-    point = jirt.estimate(data, name)
+    point = jirt.estimate(data, MODELS[name](repeats="independent"))
     assert point.converged
     assert len(point.loss) < 20
     assert point.loss[-1] == pytest.approx(loss, rel=1e-5)
@@ -67,7 +68,7 @@ def test_it_recovers_from_steps_that_overshoot():
     # Perfectly ordered answers with many trials: the local curvature is nearly 0 everywhere.
     scores = (np.arange(30)[:, None] > np.linspace(0, 29, 100)).astype(float)
     frame = jirt.Responses.from_array(scores).to_long().assign(trials=50)
-    point = jirt.estimate(jirt.Responses.from_long(frame))
+    point = jirt.estimate(jirt.Responses.from_long(frame), MODELS["2pl"](repeats="independent"))
     assert point.converged
     assert (np.diff(point.loss) <= 0).all()
     assert point.loss[-1] == pytest.approx(scipy_optimum(scores, 50, True)[0], rel=1e-4)

@@ -173,12 +173,6 @@ def test_a_thousand_trials_a_cell():
     assert (abs(summary["mean"] - truth["ability"].values) < 4 * summary["sd"]).all()
 
 
-def test_identical_reruns_are_not_passed_off_as_evidence():
-    data, _ = jirt.simulate("2pl", subjects=20, items=50)
-    with pytest.warns(FitWarning, match="Repeated trials of a cell agree"):
-        jirt.fit(Responses.concat([data] * 5, overlap="trials"))
-
-
 def test_very_many_subjects_on_three_items():
     data, truth = jirt.simulate("2pl", subjects=140_000, items=3)
     ranking = jirt.rank(jirt.fit(data, draws=200))

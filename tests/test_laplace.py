@@ -9,9 +9,8 @@ from scipy.special import expit
 
 import jirt
 from jirt.data.responses import parts_of
-from jirt.inference import curvature, hyper, laplace, patterns, tiles, variational
-from jirt.inference.expectation import make_plan
-from jirt.inference.mm import joint_mode
+from jirt.inference import curvature, hyper, laplace, patterns, seeding, tiles, variational
+from jirt.inference.plan import make_plan
 from jirt.models.registry import resolve
 
 
@@ -76,8 +75,10 @@ def test_structured_posterior_matches_a_dense_one(name, subjects, items, monkeyp
     model, cells = resolve(name), parts_of(data).cells
     plan = make_plan(model, cells)
     blocks = tiles.make_tiles(cells, by_subject=plan.by_subject)
-    seed = joint_mode(model, cells, tiles.make_tiles(cells)).point
-    centre = variational.solve(plan, blocks, seed, 500).centre
+    seed = seeding.coordinates(
+        model, cells, seeding.plain_values(model, cells, tiles.make_tiles(cells))
+    )
+    centre = variational.solve(plan, blocks, seed, False, 500).centre
 
     objective, start = dense_objective(plan, data.to_wide().to_numpy(), centre)
     with jax.default_matmul_precision("highest"):

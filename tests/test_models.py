@@ -71,10 +71,12 @@ def test_the_program_is_the_documented_density(name, trials):
         cov = [[0.6**2, -0.3 * 0.6 * 1.7], [-0.3 * 0.6 * 1.7, 1.7**2]]
         expected += stats.beta.logpdf(0.6, 2, 5, scale=2) + stats.beta.logpdf(-0.3, 2, 2, -1, 2)
         expected += stats.multivariate_normal.logpdf(np.c_[slope, intercept], [1, 0.4], cov).sum()
-    successes = (data.to_wide() * trials).round()
-    expected += np.nansum(
-        stats.binom.logpmf(successes, trials, expit(np.outer(ability, slope) + intercept))
+    successes, chance = (
+        (data.to_wide() * trials).round(),
+        expit(np.outer(ability, slope) + intercept),
     )
+    sites["repeat_correlation"] = 0.25
+    expected += np.nansum(stats.betabinom.logpmf(successes, trials, 3 * chance, 3 * (1 - chance)))
     found, _ = log_density(jirt.numpyro_model(data, name), (), {}, jax.tree.map(jnp.asarray, sites))
     assert found == pytest.approx(expected, rel=1e-5)
 

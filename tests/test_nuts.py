@@ -1,13 +1,12 @@
 import jax
 import numpy as np
 import pytest
-import xarray as xr
 from numpyro.infer import MCMC, NUTS
 
 import jirt
-from jirt.inference import nuts
 from jirt.models.scale import standardise
 from jirt.posterior.arviz_adapter import import_arviz
+from jirt.posterior.chains import diagnose
 
 
 def assert_alike(quick, exact, narrowest, widest):
@@ -36,10 +35,10 @@ def test_laplace_agrees_with_nuts_at_its_defaults(data, post, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::jirt.FitWarning")
-@pytest.mark.parametrize(("subjects", "items"), [(5, 40), (40, 6)])
-def test_the_change_of_coordinates_keeps_the_density(subjects, items):
-    """Against NumPyro's NUTS run directly on the public program."""
-    data, _ = jirt.simulate("2pl", subjects=subjects, items=items, trials=2)
+@pytest.mark.parametrize(("subjects", "items", "trials"), [(5, 40, 2), (40, 6, 1)])
+def test_the_change_of_coordinates_keeps_the_density(subjects, items, trials):
+    """Against NumPyro's NUTS run directly on the public program. Few items use the grid."""
+    data, _ = jirt.simulate("2pl", subjects=subjects, items=items, trials=trials)
     ours = jirt.fit(data, method="nuts", draws=1500, chains=2, target_accept=0.9).draws
     kernel = NUTS(jirt.numpyro_model(data), target_accept_prob=0.95)
     mcmc = MCMC(kernel, num_warmup=1000, num_samples=12_000, progress_bar=False)
@@ -82,7 +81,7 @@ def test_a_short_run_warns_unprompted():
 def test_each_fault_is_diagnosed(spoil, message):
     draws, diverging = np.random.default_rng(0).normal(size=(4, 1000)), np.zeros((4, 1000), bool)
     spoil(draws, diverging)
-    _, doubts = nuts.diagnose(
-        xr.Dataset({"x": (("chain", "draw"), draws)}), {"diverging": diverging}
+    _, doubts = diagnose(
+        jirt.models.Rasch(), {"ability": draws[..., None]}, {"diverging": diverging}
     )
     assert doubts == [] if message is None else message in doubts[0]

@@ -59,7 +59,7 @@ def hold_to_scores(
     """
     adjusted = cache(partial(adjusted_scores, cells, tiles))
     fitted, ability, slopes = attempt(model)
-    # With several dimensions, ability is the mean logit by construction.
+    # With several dimensions, ability is turned towards the score by construction.
     if model._dims > 1 or (finding := straying(cells, ability, slopes, adjusted)) is None:
         return model, fitted, []
     kept = model

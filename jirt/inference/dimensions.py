@@ -45,10 +45,6 @@ def settle(
             for side in units
         ]
         reliability = np.sqrt(shares[0] * shares[1])[1:dims]
-        import os
-
-        if os.environ.get("DBG"):
-            print(np.round(shares, 2))
         kept = 1 + np.flatnonzero(reliability > _LEAST_RELIABILITY)
         traits, loadings = (np.asarray(side.mean, float) for side in units)
         dims = 1 + len(kept)

@@ -159,7 +159,9 @@ def _distance(plan: Plan, before: _Summary, after: _Summary) -> float:
     """How far one sweep moved things, in SDs."""
     moves = [np.abs(new - old) / sd for old, new, sd in zip(before.mean, *after, strict=True)]
     if plan.model._dims > 1:
-        return max(_beyond_gauge(*side, size) for *side, size in zip(before.mean, *after, plan.orient(plan.sizes), strict=False))
+        sides = map(_beyond_gauge, before.mean, *after, plan.orient(plan.sizes))
+        # A dimension that is dying away shows only in its scale.
+        return float(np.max([*sides, *np.abs(after.mean[2] - before.mean[2])]))
     widening = [
         np.abs(np.log(new / old)) for old, new in zip(before.sd[:2], after.sd, strict=False)
     ]
@@ -188,11 +190,6 @@ def solve(
     # With one dimension and no asymptotes, the gauge is the only slow direction.
     extrapolate = None if model._bilinear and model._dims == 1 else Aitken()
     sweeps, left = 0, np.inf
-    import os
-    import time
-
-    if os.environ.get("NOACC"):
-        extrapolate = None
     while left > _TOLERANCE and sweeps < max_sweeps:
         before = _summary(plan, units, step, repeat)
         if correlated:
@@ -203,15 +200,6 @@ def solve(
         units, sides = _settle(plan, sides, step.maps, expansion.value)
         after = _summary(plan, units, step, repeat)
         sweeps, left = sweeps + 1, _distance(plan, before, after)
-        if os.environ.get("DBG") and sweeps % int(os.environ["DBG"]) == 0:
-            print(
-                sweeps,
-                round(time.process_time(), 1),
-                np.round([left, step.length, step.share], 3),
-                np.round(np.array(step.hyper, float), 2).tolist(),
-                repeat.mean,
-                flush=True,
-            )
         if extrapolate is None or not left > _TOLERANCE:
             continue
         ahead = extrapolate(np.concatenate(after.mean), 1 / np.concatenate(after.sd))

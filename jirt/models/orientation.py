@@ -10,11 +10,14 @@ def _nearest_rotation(overlap: np.ndarray) -> np.ndarray:
 
 
 def orienting_maps(
-    traits: Float[np.ndarray, "draw subject dim"], slopes: Float[np.ndarray, "draw item dim"]
+    traits: Float[np.ndarray, "draw subject dim"],
+    slopes: Float[np.ndarray, "draw item dim"],
+    intercept: Float[np.ndarray, "draw item"],
 ) -> Float[np.ndarray, "draw dim dim"]:
     """The map of each draw's centred traits to uncorrelated ones with SD 1.
 
-    The first new trait is the subject's mean logit. The others are the principal axes of what
+    The first new trait is the direction in which the expected score over all items rises, among
+    normally spread subjects. The others are the principal axes of what
     remains, largest first, each with its long tail upwards. Draws are matched to their common
     mean, since two axes of nearly equal size would swap places from one draw to the next.
     """
@@ -24,7 +27,10 @@ def orienting_maps(
     spread = np.sqrt(np.maximum(sizes, 1e-10 * sizes[:, -1:] + 1e-12))[:, None]
     whiten, colour = axes / spread, axes * spread
 
-    general = slopes.mean(1, float, keepdims=True) @ colour
+    # An item's mean rate of rise, with the logistic curve taken for a normal one of SD 1.7.
+    variance = np.square(slopes @ colour.astype(slopes.dtype)).sum(-1) + 1.7**2
+    rise = np.exp(-(intercept**2) / (2 * variance)) / np.sqrt(variance) + 1e-20
+    general = rise[:, None] @ slopes @ colour
     basis = np.linalg.svd(general)[2].mT
     basis[..., :1] *= np.where(general @ basis[..., :1] < 0, -1, 1)
     further = traits @ (whiten @ basis[..., 1:]).astype(traits.dtype)

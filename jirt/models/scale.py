@@ -88,10 +88,11 @@ def _orient(model: Model, values: Mapping[str, np.ndarray]) -> _Moved:
     loadings = np.concatenate([values["discrimination"][..., None], values["loading"]], axis=-1)
     shift = -traits.mean(1, np.float64).astype(traits.dtype)
     traits += shift[:, None]
-    linear = orienting_maps(traits, loadings)
-    if not model._rescales(traits.shape[1]):
-        linear[:, 0] = loadings.mean(1)
     intercept = values["intercept"] - (loadings @ shift[..., None])[..., 0]
+    linear = orienting_maps(traits, loadings, intercept)
+    if not model._rescales(traits.shape[1]):  # Logits on an item of average slope.
+        slope = (loadings.mean(1, keepdims=True) @ np.linalg.pinv(linear, 0))[..., 0]
+        linear[:, 0] *= np.abs(slope)
     traits = traits @ linear.mT.astype(traits.dtype)
     loadings = loadings @ np.linalg.pinv(linear, 0).astype(loadings.dtype)
     moved = {"ability": traits[..., 0], "factor": traits[..., 1:], "intercept": intercept}
