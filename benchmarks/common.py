@@ -1,13 +1,16 @@
-"""What the benchmarks share: the yardsticks, a stopwatch and a description of the machine."""
+"""What the benchmarks share: the yardsticks, stopwatches, scores and tables."""
 
 import importlib
+import multiprocessing
 import os
 import platform
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import jax
+import numpy as np
 
 SHARED = Path(os.environ.get("JIRT_SHARED", Path(__file__).resolve().parents[2] / "shared"))
 
@@ -25,6 +28,31 @@ def timed(call):
     began = time.perf_counter()
     result = call()
     return result, time.perf_counter() - began
+
+
+def in_fresh_process(function, *arguments):
+    """So that the first call is cold, and the peak memory its own."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def held_out_loss(result, frame, hidden):
+    return yardstick().log_loss(frame.to_numpy()[hidden], result.predict().to_numpy()[hidden])
+
+
+def covered(post, truth, name):
+    """The share of a variable's 95% intervals that hold the truth."""
+    summary, true = post.summary(name), truth[name].values.ravel()
+    return np.mean((summary["lower"] <= true) & (true <= summary["upper"]))
+
+
+def row(*cells):
+    print("|", " | ".join(map(str, cells)), "|", flush=True)
+
+
+def table(heading):
+    """Start a Markdown table."""
+    print(f"\n| {heading} |\n|" + "---|" * (heading.count("|") + 1))
 
 
 def machine():

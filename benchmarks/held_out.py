@@ -2,7 +2,7 @@
 
 import warnings
 
-from common import machine, timed, yardstick
+from common import held_out_loss, machine, timed, yardstick
 
 import jirt
 
@@ -21,10 +21,8 @@ def main():
         data = jirt.Responses.from_wide(train)
         _, cold = timed(lambda data=data: jirt.fit(data))
         post, warm = timed(lambda data=data: jirt.fit(data))
-        losses = [
-            standard.log_loss(frame.to_numpy()[hidden], result.predict().to_numpy()[hidden])
-            for result in (post, jirt.estimate(data), jirt.cbmm(data))
-        ]
+        results = post, jirt.estimate(data), jirt.cbmm(data)
+        losses = [held_out_loss(result, frame, hidden) for result in results]
         print(
             f"| {name} | {data.shape[0]:,} x {data.shape[1]:,} | "
             + " | ".join(f"{loss:.4f}" for loss in losses)

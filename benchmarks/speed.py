@@ -1,16 +1,11 @@
-"""Time jirt on the standard simulated matrix, beside L-BFGS-B in the same run.
+"""Time jirt on the standard simulated matrix, beside L-BFGS-B in the same run."""
 
-Each method gets a fresh process, so that its first call is cold and its peak memory is its own.
-"""
-
-import multiprocessing
 import resource
 import statistics
 import sys
-from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
-from common import machine, timed, yardstick
+from common import in_fresh_process, machine, timed, yardstick
 
 import jirt
 
@@ -42,10 +37,7 @@ def measure(name):
 
 def main():
     yardstick()
-    rows = {}
-    for name in ("lbfgsb", "estimate", "cbmm", "fit"):
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-            rows[name] = pool.submit(measure, name).result()
+    rows = {name: in_fresh_process(measure, name) for name in ("lbfgsb", "estimate", "cbmm", "fit")}
     baseline, *_, description = rows["lbfgsb"]
     print(f"2,000 x 10,000, 10% missing, on {description}\n")
     print("| Method | Cold, s | Warm, s | Cold speed-up | Warm speed-up | Peak, GB | Log loss |")

@@ -39,6 +39,12 @@ def test_fit_then_rank(run, data, post):
     assert records == table.head(2).reset_index().to_dict("records")
 
 
+def test_model_options_reach_the_fit(run, data):
+    data.to_wide().to_csv("results.csv")
+    assert run("fit results.csv -m 1pl --repeats independent -o fit.nc")[0] == 0
+    assert jirt.load("fit.nc").model == jirt.models.Rasch(repeats="independent")
+
+
 def test_pairs_and_differences(run, post):
     post.save("fit.nc")
     ranking = jirt.rank(post, prob=0.8, adjust="holm")
@@ -71,6 +77,11 @@ def test_names_stay_text_and_warnings_are_repeated(run, data):
         ("model,x\na,1\nb,0\n", "fit in.csv -o fit.nc -m 5pl", "'5pl'"),
         ("model,x\na,1\nb,0\n", "fit in.csv -o fit.nc --prob 95", "prob=95"),
         ("model,x\na,1\nb,0\n", "fit in.csv -o fit.nc --draws 0", "draws=0"),
+        ("model,x\na,1\nb,0\n", "fit in.csv -o fit.nc --thin 0", "thin=0"),
+        ("model,x\na,1\nb,0\n", "fit in.csv -o fit.nc --dims 3", "dims=3 is too many"),
+        ("model,x\na,1\nb,0\n", "fit in.csv -o fit.nc --dims many", "dims='many'"),
+        ("model,x\na,1\nb,0\n", "fit in.csv -o fit.nc --guessing 0.25", "use -m 3pl or -m 4pl"),
+        ("model,x\na,1\nb,0\n", "fit in.csv -o fit.nc -m 3pl --guessing 25", "guessing=25"),
         ("model,x\na,1\nb,0\n", "fit in.csv -o in.csv", "also an input"),
         ("model,x\na,1\nb,0\n", "fit in.csv -o absent/fit.nc", "does not exist"),
         ("model,x\na,1\nb,0\n", "rank in.csv", "not a saved fit"),

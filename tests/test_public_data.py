@@ -15,6 +15,15 @@ def test_lsat7_items_lie_inside_the_published_intervals(shared):
         assert post.summary(name)["mean"].between(*np.transpose(published[key])).all()
 
 
+def test_sat12_with_a_fixed_floor_agrees_with_the_published_items(shared):
+    published = json.loads((shared / "data/classic/published.json").read_text())
+    data = jirt.read(shared / "data/classic/sat12.csv")
+    post = jirt.fit(data, jirt.models.ThreePL(guessing=0.1))
+    for name, key in (("discrimination", "a"), ("intercept", "d")):
+        summary, values = post.summary(name), published["sat12_guess_fixed_0.1"][key]
+        assert ((summary["lower"] <= values) & (values <= summary["upper"])).all(), name
+
+
 @pytest.mark.parametrize(("name", "best_peer"), [("math500", 0.3693), ("swebench", 0.2967)])
 def test_held_out_loss_is_below_the_best_peer(yardstick, name, best_peer):
     frame = yardstick.load(name)

@@ -22,7 +22,7 @@ _NODES_PER_SD = 2.5  # of the narrowest posterior
 
 
 def size(plan: Plan, centre: Centre) -> int:
-    """The number of nodes that resolves every subject, or 0 where a grid would be the slower way."""
+    """The number of nodes that resolves every subject, or 0 where a grid would be slower."""
     if not plan.by_subject or plan.model._dims > 1 or len(centre.repeat.mean):
         return 0
     subjects, prior = jax.device_get((centre.units[0], centre.expansion.value.subjects))

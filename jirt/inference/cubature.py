@@ -74,8 +74,8 @@ def place(plan: Plan, tile: Tiles, rows: Gaussian, columns: Gaussian, prior: Gau
     density = plan.model._family.log_density(cells_of(plan, tile), log_odds(plan, point)).sum(1)
     density -= (trait - prior.mean[0]) ** 2 / (2 * prior.cov[0, 0])
     density += (np.log(masses) + nodes**2 / 2)[:, None]
-    masses = jax.nn.softmax(density.reshape(plan.nodes // 2, 2, -1), axis=0) / 2
-    return Nodes(point, masses.reshape(plan.nodes, 1, -1), nodes[:, None])
+    posterior = jax.nn.softmax(density.reshape(plan.nodes // 2, 2, -1), axis=0) / 2
+    return Nodes(point, posterior.reshape(plan.nodes, 1, -1), nodes[:, None])
 
 
 def log_odds(plan: Plan, coordinates: list[Array]) -> Array:

@@ -138,6 +138,7 @@ def _fit_hierarchy(
     model, centre = found.plan.model, found.search.centre
 
     checks: dict[str, Any]
+    stats: dict[str, np.ndarray]
     if found.sample is not None:
         values = named_draws(model, jax.tree.map(lambda x: x[None], found.sample.draws))
         stats, options = {}, {"draws": settings.draws}

@@ -71,7 +71,7 @@ def sample(
     frames = [jax.device_put(frame, device) for device in devices[: settings.chains]]
     transitions = settings.warmup + settings.draws * thin
     batches, stopped = -(-transitions // _BATCH), Event()
-    x64 = jax.config.jax_enable_x64
+    x64 = jax.enable_x64.value
 
     def begin(chain: int) -> tuple[Any, Any]:
         own = jax.random.fold_in(key, chain)

@@ -140,7 +140,7 @@ def _summary(plan: Plan, *state: Any) -> _Summary:
     variances = [np.einsum("uaa->ua", side.cov).ravel() for side in sides]
     variances += [1 / np.diag(step.information)[: len(step.hyper)], repeat.sd**2]
     means = [side.mean.ravel() for side in sides] + [step.hyper, repeat.mean]
-    return _Summary([x.astype(float) for x in means], [np.sqrt(x) for x in variances])
+    return _Summary([np.asarray(x, float) for x in means], [np.sqrt(x) for x in variances])
 
 
 def _beyond_gauge(old: np.ndarray, new: np.ndarray, sd: np.ndarray, size: int) -> float:

@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from jax import Array
 from jax.scipy.special import logit
 
 from jirt.models.gaussians import Gaussian
@@ -44,7 +43,7 @@ class FourPL(ThreePL):
         items = super()._item_population(hyper)
         return items.extended(-logit(hyper["slip_median"]), hyper["slip_scale"])
 
-    def _default_link(self, site: str, earlier: Mapping[str, Array]) -> Any:
+    def _default_link(self, site: str, earlier: Mapping[str, Any]) -> Any:
         from numpyro.distributions import constraints, transforms
 
         if site != "ceiling":

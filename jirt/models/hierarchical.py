@@ -106,7 +106,7 @@ class Hierarchical(Model):
             "intercept_scale": jnp.sqrt(items.cov[..., self._dims, self._dims]),
         }
 
-    def _default_link(self, site: str, earlier: Mapping[str, Array]) -> Any:
+    def _default_link(self, site: str, earlier: Mapping[str, Any]) -> Any:
         """The NumPyro transform from a coordinate to its site, if there is one."""
         return None
 

@@ -79,7 +79,7 @@ class Sloped(Hierarchical):
             / (spread * levels["intercept_scale"]),
         }
 
-    def _default_link(self, site: str, earlier: Mapping[str, Array]) -> Any:
+    def _default_link(self, site: str, earlier: Mapping[str, Any]) -> Any:
         if site != "discrimination" or self.slopes == "signed":
             return None
         from numpyro.distributions.transforms import ExpTransform

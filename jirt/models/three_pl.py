@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from jax import Array
 from jax.scipy.special import logit
 
 from jirt.models.gaussians import Gaussian
@@ -67,7 +66,7 @@ class ThreePL(Sloped):
             return items
         return items.extended(logit(hyper["guessing_median"]), hyper["guessing_scale"])
 
-    def _default_link(self, site: str, earlier: Mapping[str, Array]) -> Any:
+    def _default_link(self, site: str, earlier: Mapping[str, Any]) -> Any:
         from numpyro.distributions.transforms import SigmoidTransform
 
         return SigmoidTransform() if site == "guessing" else super()._default_link(site, earlier)

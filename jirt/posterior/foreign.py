@@ -40,7 +40,8 @@ def from_sampler(mcmc: "MCMC", data: Responses, model: Model | str | None) -> Re
             f"In {counted(mirrored, 'chain')} the slopes are negative on average, so the ranking "
             "is upside down. Start the sampler from `jirt.estimate(data, model).init_values()`."
         )
-    diagnostics = {"method": "numpyro", "converged": not doubts} | checks | review(data)
+    diagnostics: dict[str, Any] = {"method": "numpyro", "converged": not doubts}
+    diagnostics |= checks | review(data)
     diagnostics["warnings"] += doubts
     announce(diagnostics)
     chains, draws = values["ability"].shape[:2]
