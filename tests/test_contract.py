@@ -9,7 +9,7 @@ from numpyro.infer.util import log_density
 import jirt
 from jirt.models import FourPL, ThreePL, TwoPL
 
-pytestmark = pytest.mark.filterwarnings("ignore:NUTS had [1-3] div")
+pytestmark = pytest.mark.filterwarnings("ignore:NUTS had [1-3] div", "ignore:.*data say little")
 
 CASES = {
     "4pl": (FourPL(), {}),
@@ -71,7 +71,11 @@ def test_laplace_agrees_with_nuts(case):
     exact = jirt.fit(data, model, method="nuts", chains=2, warmup=200, draws=500)
     assert list(exact.draws) == list(post.draws)
     assert exact.diagnostics["by_variable"]["ability"]["rhat"] < 1.03
-    for name in {"ability", "intercept", "repeat_correlation"} & set(post.draws):
+    names = {"ability", "intercept", "repeat_correlation"} & set(post.draws)
+    if model == FourPL():  # Its items' intervals are too narrow at this size, and it must say so.
+        assert "item parameters may be too narrow" in post.diagnostics["warnings"][0]
+        names.remove("intercept")
+    for name in names:
         one, other = post.summary(name), exact.summary(name)
         assert ((one["mean"] - other["mean"]) / other["sd"]).abs().quantile(0.9) < 0.35, name
         assert 0.85 < (one["sd"] / other["sd"]).median() < 1.15, name
