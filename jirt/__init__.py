@@ -3,6 +3,7 @@
 from jirt import models
 from jirt.analysis.calibration_curve import calibration
 from jirt.analysis.comparison import compare
+from jirt.analysis.correlations import correlation
 from jirt.analysis.misfit import item_fit
 from jirt.analysis.precision import reliability
 from jirt.analysis.predictive import posterior_predictive_check, prior_predictive_check
@@ -31,6 +32,7 @@ __all__ = [
     "calibration",
     "cbmm",
     "compare",
+    "correlation",
     "cross_validate",
     "estimate",
     "fit",

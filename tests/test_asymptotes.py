@@ -105,7 +105,7 @@ def test_the_4pl_recovers_both_asymptotes_and_predicts_better():
     training = jirt.Responses.from_wide(frame.mask(hidden))
     post, point = jirt.fit(training, "4pl"), jirt.estimate(training, "4pl")
     for name, true in {"guessing": 0.25, "ceiling": 0.9}.items():
-        assert post.summary(name)["mean"].mean() == pytest.approx(true, abs=0.025)
+        assert float(post.draws[name].mean()) == pytest.approx(true, abs=0.025)
         assert point.items[name].mean() == pytest.approx(true, abs=0.035)
     assert (post.draws["guessing"] < post.draws["ceiling"]).all()
 
@@ -116,6 +116,7 @@ def test_the_4pl_recovers_both_asymptotes_and_predicts_better():
     assert loss(post) < loss(jirt.fit(training, "2pl"))
 
 
+@pytest.mark.filterwarnings("ignore:In this fit")
 def test_few_items_from_a_2pl_fitted_as_a_4pl_agree_between_seeds_and_warn():
     data, _ = jirt.simulate("2pl", subjects=1700, items=20)
     with pytest.warns(jirt.FitWarning, match="With 20 scores a subject.*guessing and ceiling"):

@@ -9,7 +9,7 @@ from numpyro.infer.util import log_density
 import jirt
 from jirt.models import FourPL, ThreePL, TwoPL
 
-pytestmark = pytest.mark.filterwarnings("ignore:NUTS had [1-3] div", "ignore:.*data say little")
+pytestmark = pytest.mark.filterwarnings("ignore:NUTS had [1-3] div")
 
 CASES = {
     "4pl": (FourPL(), {}),
@@ -72,8 +72,9 @@ def test_laplace_agrees_with_nuts(case):
     assert list(exact.draws) == list(post.draws)
     assert exact.diagnostics["by_variable"]["ability"]["rhat"] < 1.03
     names = {"ability", "intercept", "repeat_correlation"} & set(post.draws)
-    if model == FourPL():  # Its items' intervals are too narrow at this size, and it must say so.
-        assert "item parameters may be too narrow" in post.diagnostics["warnings"][0]
+    if model == FourPL():  # Its items' intervals are too narrow, and it must say so.
+        with pytest.warns(jirt.FitWarning, match="intervals of intercept are too narrow"):
+            post.summary("intercept")
         names.remove("intercept")
     for name in names:
         one, other = post.summary(name), exact.summary(name)

@@ -4,6 +4,9 @@ import json
 
 import numpy as np
 import pytest
+from numpyro import distributions as dist
+from scipy.optimize import minimize
+from scipy.special import expit
 
 import jirt
 
@@ -37,3 +40,33 @@ def test_near_equal_subjects_keep_their_order(shared):
     with pytest.warns(jirt.FitWarning, match="slopes were constrained"):
         table = jirt.rank(jirt.fit(data)).table
     assert table["ability"].corr(table["score"], method="spearman") > 0.9
+
+
+def graded_by_quadrature(category):
+    """Marginal maximum likelihood, by brute force: slopes, thresholds and expected abilities."""
+    nodes, items = np.linspace(-6, 6, 81), category.shape[1]
+
+    def joint(x):
+        slope, first, *gaps = x.reshape(4, items)
+        thresholds = first - np.cumsum([0 * first, *np.exp(gaps)], axis=0)
+        above = expit(np.outer(nodes, slope)[:, None] + thresholds)
+        chance = -np.diff(above, axis=1, prepend=1, append=0)[:, category, np.arange(items)]
+        return chance.prod(-1) * np.exp(-(nodes[:, None] ** 2) / 2), slope, thresholds
+
+    start = np.repeat([1.0, 3, 0.7, 0.7], items)
+    best = minimize(lambda x: -np.log(joint(x)[0].sum(0)).sum(), start, method="L-BFGS-B")
+    mass, slope, thresholds = joint(best.x)
+    return slope, thresholds.T.ravel(), nodes @ mass / mass.sum(0)
+
+
+def test_the_graded_model_agrees_with_brute_force_on_science(shared):
+    data = jirt.read(shared / "data/classic/science.csv")
+    slope, thresholds, ability = graded_by_quadrature(data.to_wide().to_numpy(int) - 1)
+    assert np.corrcoef(jirt.fit(data).summary()["mean"], ability)[0, 1] > 0.99
+    # That fit pools nothing, so neither does this one.
+    wide = dict.fromkeys(["discrimination_scale", "gap_scale"], dist.LogNormal(1.0, 0.01))
+    post = jirt.fit(data, jirt.models.Graded(priors=wide))
+    for name, exact in (("discrimination", slope), ("threshold", thresholds)):
+        with pytest.warns(jirt.FitWarning, match="too narrow"):
+            summary = post.summary(name)
+        assert ((summary["lower"] <= exact) & (exact <= summary["upper"])).all(), name

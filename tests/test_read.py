@@ -122,8 +122,7 @@ def test_a_mangled_file_is_read_or_named(tmp_path_factory, text, start, noise, c
 def test_options_name_the_columns_and_the_metric(tmp_path):
     text = "llm,task,metric,value,n\na,x,em,0.5,2\na,x,f1,0.9,2\nb,x,em,1,1\n"
     options = {"subject": "llm", "item": "task", "score": "value", "trials": "n"}
-    with pytest.raises(DataError, match="several metrics"):
-        read(tmp_path, text, **options)
+    assert read(tmp_path, text, **options).metrics.tolist() == ["em", "f1"]
     assert read(tmp_path, text, metric="em", **options).to_long().values.tolist() == [
         ["a", "x", 0.5, 2, "em"],
         ["b", "x", 1.0, 1, "em"],

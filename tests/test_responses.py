@@ -205,7 +205,9 @@ ONE = Responses.from_array([[1, 0]], subjects=["a"], items=["x", "y"])
             "1.5 is not a number of trials",
         ),
         (
-            lambda: Responses.from_long(long([("a", "x", 1)] * 2).assign(metric=["em", "f1"])),
+            lambda: Responses.from_long(
+                long([("a", "x", 1)] * 2).assign(metric=["em", "f1"])
+            ).to_wide(),
             "'em', 'f1'",
         ),
         (lambda: ONE.select(items=["x", "w"]), "unknown item 'w'"),

@@ -71,6 +71,16 @@ def test_every_format_version_still_opens(version):
     assert post.diagnostics["warnings"]
 
 
+def test_a_saved_fit_of_several_metrics_still_opens():
+    post = jirt.load(SAVED / "format-1-metrics.nc")
+    expected = pd.read_csv(SAVED / "format-1-metrics.csv", index_col=[0, 1])
+    for metric in ("metric_0", "metric_1"):
+        np.testing.assert_allclose(post.predict(metric=metric), expected.loc[metric], atol=0.01)
+    assert post.model.scale == {"metric_0": (0, 100), "metric_1": "unbounded"}
+    assert post.model.lower_is_better == ("metric_1",)
+    assert post.model.priors["noise"].scale == 2
+
+
 @pytest.mark.parametrize("share", [0, 0.00001, 0.001, 0.5, 0.9999])
 def test_a_truncated_file_is_named(path, share):
     os.truncate(path, int(path.stat().st_size * share))

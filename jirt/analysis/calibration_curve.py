@@ -11,6 +11,7 @@ from jirt.data.responses import Responses, parts_of
 from jirt.posterior.calibration import bin_totals, calibration_error
 from jirt.posterior.pointwise import CellList
 from jirt.posterior.result import Posterior, check_posterior
+from jirt.posterior.review import check_counts
 from jirt.support.errors import check_count, check_prob, located, warn
 from jirt.support.results import BLUE, Result
 from jirt.support.text import counted
@@ -44,6 +45,7 @@ def calibration(
         Where `new` repeats the fitted data.
     """
     check_posterior(post)
+    check_counts(post.model)
     check_count("bins", bins)
     check_prob(prob)
     cells = CellList.of(parts_of(post.data).cells) if new is None else _matched(post, new)
@@ -88,6 +90,7 @@ def _matched(post: Posterior, new: Responses) -> CellList:
     """The cells of `new`, at their positions in the fit."""
     with located("new"):
         parts = parts_of(new)
+        post.model._check_one_metric(parts)
         post.model._family.check(parts)
         subjects = locate(new.subjects, post.data.subjects)
         items = locate(new.items, post.data.items)

@@ -11,6 +11,7 @@ from jirt.posterior import pointwise
 from jirt.posterior.contest import Contest, named, standings, verdict
 from jirt.posterior.pointwise import CellList
 from jirt.posterior.result import Posterior, check_posterior
+from jirt.posterior.review import check_counts
 from jirt.support.errors import DataError, check_choice, check_count, check_seed, located, warn
 from jirt.support.text import counted, listed, quoted
 
@@ -56,6 +57,7 @@ def compare(
     fits = named(posteriors, "posteriors", _model_name)
     for post in fits.values():
         check_posterior(post)
+        check_counts(post.model)
     first = next(iter(fits))
     data = fits[first].data
     for name, post in fits.items():

@@ -26,7 +26,7 @@ def reliability(post: Posterior) -> "Reliability":
     check_posterior(post)
     draws = post._pooled("ability")
     mean, variance = draws.mean(0, float), draws.var(0, float)
-    items = parts_of(post.data).cells.observed.sum(0)
+    items = parts_of(post.data).observed.sum(0)
     # A draw's spread already holds the error, so the total is that of the draws, not 1 + error.
     # Centring on the subjects with scores keeps the others' noise out of their origin.
     scored = draws[:, items > 0]

@@ -13,9 +13,10 @@ from numpy.typing import ArrayLike
 from jirt.analysis.features import features
 from jirt.data.responses import Responses, parts_of
 from jirt.models.base import Model
+from jirt.models.grouped.base import Grouped
 from jirt.models.program import numpyro_model
 from jirt.models.registry import model_for
-from jirt.models.scale import DIMS
+from jirt.models.variables import DIMS
 from jirt.posterior.intervals import interval
 from jirt.posterior.replicates import each_draw, replicate, stored, thinned
 from jirt.posterior.result import Posterior, check_posterior
@@ -80,7 +81,8 @@ def prior_predictive_check(
     """
     from numpyro import handlers
 
-    model_for(data, model)
+    if isinstance(chosen := model_for(data, model), Grouped):
+        raise DataError(f"model {chosen.name!r} has no prior predictive check; try jirt.simulate.")
     check_replicates(replicates, prob, seed)
     part, _ = _selection(data, max_cells, seed)
     program, binary = numpyro_model(part, model), parts_of(part).cells.kind == "binary"

@@ -11,7 +11,7 @@ from jirt.data.ids import locate
 from jirt.data.responses import parts_of
 from jirt.posterior.intervals import check_resolution, interval, summarise
 from jirt.posterior.result import Posterior, check_posterior
-from jirt.support.errors import check_choice, check_count
+from jirt.support.errors import DataError, check_choice, check_count
 from jirt.support.text import aligned, counted, printable
 
 if TYPE_CHECKING:
@@ -21,7 +21,14 @@ _ROWS_IN_REPR = 20
 _MOST_TO_COUNT_PAIRS = 1000  # subjects; beyond that, only when the table is asked for
 
 
-def rank(post: Posterior, *, prob: float = 0.95, adjust: str | None = None) -> "Ranking":
+def rank(
+    post: Posterior,
+    *,
+    prob: float = 0.95,
+    adjust: str | None = None,
+    benchmark: str | None = None,
+    metric: str | None = None,
+) -> "Ranking":
     """Rank the subjects by posterior mean ability.
 
     Parameters
@@ -33,6 +40,8 @@ def rank(post: Posterior, *, prob: float = 0.95, adjust: str | None = None) -> "
         Ask more of each pair, to hold ``1 - prob`` as the chance of any false claim among all
         pairs (``"bonferroni"``, ``"holm"``) or as the share of false claims (``"fdr"``).
         It changes `Ranking.distinguishable` and the tiers, and no interval.
+    benchmark, metric
+        Rank by the ability on this one, in a ``"lego-mb"`` or ``"lego-mm"`` fit.
 
     Examples
     --------
@@ -44,13 +53,14 @@ def rank(post: Posterior, *, prob: float = 0.95, adjust: str | None = None) -> "
     check_posterior(post)
     if adjust is not None:
         check_choice("adjust", adjust, ADJUSTMENTS)
-    ability = post._pooled("ability")
+    ability, trait = _ability(post, {"benchmark": benchmark, "metric": metric})
     check_resolution(prob, len(ability))
     summary = summarise(ability, prob)
     order = np.argsort(-summary["mean"], kind="stable")
     pairs = Pairs(ability.T[order], float(prob), adjust)
     rank_lower, rank_upper = _rank_interval(pairs.ability, prob)
-    score = pd.Series(parts_of(post.data).cells.subject_scores()[order])
+    scores, lower_is_better = post.model._mean_scores(parts_of(post.data), trait)
+    score = pd.Series(scores[order])
     columns = {
         "ability": summary["mean"][order],
         "lower": summary["lower"][order],
@@ -61,12 +71,29 @@ def rank(post: Posterior, *, prob: float = 0.95, adjust: str | None = None) -> "
         "tier": pairs.tiers(),
         "score": score.to_numpy(),
         "score_rank": score.round(12)
-        .rank(method="min", ascending=False, na_option="bottom")
+        .rank(method="min", ascending=lower_is_better, na_option="bottom")
         .to_numpy(int),
     }
     return Ranking(
         pd.DataFrame(columns, post.data.subjects[order]), pairs, post.diagnostics["warnings"]
     )
+
+
+def _ability(post: Posterior, asked: dict[str, str | None]) -> tuple[np.ndarray, str | None]:
+    """Draws by subjects, and the name of the benchmark or metric that they are for."""
+    ability, trait, parts = post._pooled("ability"), None, parts_of(post.data)
+    for role, name in asked.items():
+        if name is None or (role == "metric" and name == parts.metric):
+            continue
+        if f"{role}_ability" not in post._names:
+            raise DataError(
+                f"{role}={name!r}, but this fit has no ability for each {role}; "
+                f"fit model {'lego-mm' if role == 'metric' else 'lego-mb'!r}."
+            )
+        names, trait = post.model._coords(parts)[role], str(name)
+        check_choice(role, trait, names)
+        ability = post._pooled(f"{role}_ability")[..., names.get_loc(trait)]
+    return ability, trait
 
 
 def _rank_interval(ability: np.ndarray, prob: float) -> tuple[np.ndarray, np.ndarray]:
@@ -94,7 +121,8 @@ class Ranking:
         ``ability`` has the interval ``lower`` to ``upper``, and ``rank`` has ``rank_lower`` to
         ``rank_upper``. A new ``tier`` starts at the first subject that is distinguishable from the
         current tier's leader. ``score`` is the plain mean over the items that the subject took,
-        and ``score_rank`` the rank by it.
+        and ``score_rank`` the rank by it. Across different scales, each score counts as its share
+        of the way from the worst possible to the best.
         """
         return self._table.copy()
 

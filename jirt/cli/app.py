@@ -3,7 +3,6 @@
 import io
 import sys
 import warnings
-from dataclasses import replace
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -11,10 +10,18 @@ from typing import Annotated
 import typer
 
 import jirt
-from jirt.cli.output import Format, describe_chains, show_difference, show_pairs, show_ranking, tell
+from jirt.cli.model_options import numbers, scales, with_options
+from jirt.cli.output import (
+    Format,
+    describe_chains,
+    show_difference,
+    show_frame,
+    show_pairs,
+    show_ranking,
+    tell,
+)
 from jirt.inference.fitting import check_options
 from jirt.io.reading import list_files
-from jirt.models.base import Model
 from jirt.models.registry import MODELS, model_for, resolve
 from jirt.support.errors import DataError, check_prob
 from jirt.support.files import check_writable
@@ -42,6 +49,7 @@ class Adjustment(StrEnum):
 
 
 Output = Annotated[Path | None, typer.Option("-o", "--output", help="Save the fit in this file.")]
+Saved = Annotated[Path, typer.Argument(metavar="FIT", help="A file that `jirt fit -o` saved.")]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
 Prob = Annotated[float, typer.Option(help="The mass of every interval.")]
 Adjust = Annotated[Adjustment | None, typer.Option(help="Control the error over all pairs.")]
@@ -92,7 +100,10 @@ def fit(
         typer.Argument(metavar="INPUT...", help="CSV, TSV or Parquet files, or folders."),
     ],
     model: Annotated[
-        str | None, typer.Option("-m", "--model", help="1pl to 4pl, or psn; by default 2pl.")
+        str | None,
+        typer.Option(
+            "-m", "--model", help=f"One of {', '.join(MODELS)}; by default the data decide."
+        ),
     ] = None,
     dims: Annotated[
         str | None, typer.Option(help="For 2pl: a number of dimensions, or auto.")
@@ -102,6 +113,22 @@ def fit(
     ] = None,
     repeats: Annotated[
         str | None, typer.Option(help="correlated, the default, or independent.")
+    ] = None,
+    scale: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[NAME=]LOW,HIGH", help="The range of continuous scores, or unbounded."
+        ),
+    ] = None,
+    categories: Annotated[
+        str | None, typer.Option(metavar="A,B,...", help="For graded: the possible scores.")
+    ] = None,
+    lower_is_better: Annotated[
+        bool, typer.Option("--lower-is-better", help="For a loss, an error rate or a cost.")
+    ] = False,
+    reverse: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A metric or benchmark on which lower is better."),
     ] = None,
     method: Annotated[Method, typer.Option(help="nuts is exact, and slower.")] = Method.laplace,
     output: Output = None,
@@ -118,7 +145,9 @@ def fit(
     score: Column = None,
     trials: Column = None,
     benchmark: Column = None,
-    metric: Annotated[str | None, typer.Option(help="The metric to keep, of several.")] = None,
+    metric: Annotated[
+        list[str] | None, typer.Option(help="A metric to keep; give it once for each.")
+    ] = None,
     overlap: Annotated[
         str | None, typer.Option(help="For a cell in several files: trials, first or last.")
     ] = None,
@@ -132,12 +161,9 @@ def fit(
     For example: jirt fit results.csv -o fit.nc
     """
     check_prob(prob)
-    chosen = _choose(
-        model,
-        dims=int(dims) if dims and dims.isdecimal() else dims,
-        guessing=guessing,
-        repeats=repeats,
-    )
+    resolve(model)
+    if lower_is_better and reverse:
+        raise DataError("--lower-is-better is for all scores and --reverse for some; give one.")
     check_options(method.value, draws, seed, chains, warmup, target_accept, max_sweeps, thin)
     if output is not None and check_writable(output) in [x.resolve() for x in list_files(inputs)]:
         raise DataError(f"{output} is also an input; save the fit under another name.")
@@ -149,8 +175,18 @@ def fit(
         score=score,
         trials=trials,
         benchmark=benchmark,
-        metric=metric,
+        metric=metric or None,
         overlap=overlap,
+    )
+    chosen = with_options(
+        data,
+        model,
+        dims=int(dims) if dims and dims.isdecimal() else dims,
+        guessing=guessing,
+        repeats=repeats,
+        scale=scales(scale),
+        categories=numbers(categories),
+        lower_is_better=lower_is_better or reverse or None,
     )
     model_for(data, chosen)  # A refusal should be the only message.
     tell(data)
@@ -172,7 +208,9 @@ def fit(
 
 @app.command()
 def rank(
-    path: Annotated[Path, typer.Argument(metavar="FIT", help="A file that `jirt fit -o` saved.")],
+    path: Saved,
+    benchmark: Annotated[str | None, typer.Option(help="Rank on this benchmark alone.")] = None,
+    metric: Annotated[str | None, typer.Option(help="Rank on this metric alone.")] = None,
     difference: Annotated[
         tuple[str, str] | None,
         typer.Option(metavar="A B", help="Print the ability of A less that of B."),
@@ -190,7 +228,9 @@ def rank(
     if difference is not None and pairs:
         raise DataError("--difference and --pairs print different tables; give one of them.")
     post = jirt.load(path)
-    ranking = jirt.rank(post, prob=prob, adjust=adjust and adjust.value)
+    ranking = jirt.rank(
+        post, prob=prob, adjust=adjust and adjust.value, benchmark=benchmark, metric=metric
+    )
     for doubt in post.diagnostics["warnings"]:
         _show_warning(doubt)
     if difference is not None:
@@ -201,18 +241,28 @@ def rank(
         show_ranking(ranking, format, top)
 
 
-def _choose(name: str | None, **options: object) -> Model | None:
-    """The named model with the options that were given; None leaves the choice to `fit`."""
-    given = {option: value for option, value in options.items() if value is not None}
-    model = resolve(name)
-    for option in given.keys() - model._options():
-        takers = [name for name, kind in MODELS.items() if option in kind()._options()]
-        raise DataError(f"model {model.name} has no --{option}; use -m {' or -m '.join(takers)}.")
-    return replace(model, **given) if name or given else None  # type: ignore[arg-type]
+@app.command()
+def correlation(
+    path: Saved,
+    kind: Annotated[
+        str, typer.Option(help="total or offset; for metrics, also residual or intercept.")
+    ] = "total",
+    prob: Prob = 0.95,
+    format: Style = Format.table,
+) -> None:
+    """Print how far the metrics or the benchmarks of a saved fit correlate.
+
+    For example: jirt correlation fit.nc
+    """
+    post = jirt.load(path)
+    result = jirt.correlation(post, kind=kind, prob=prob)
+    for doubt in post.diagnostics["warnings"]:
+        _show_warning(doubt)
+    show_frame(result.table.reset_index(), format)
 
 
 def _keep(post: jirt.Posterior, output: Path | None) -> None:
-    tell(repr(post).split("\n")[0])
+    tell(repr(post).partition("\n  warning: ")[0])  # The warnings have been shown.
     if "rhat" in post.diagnostics:
         tell(f"  {describe_chains(post.diagnostics)}")
     if output is not None:

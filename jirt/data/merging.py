@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from jirt.data.cells import Cells
-from jirt.data.tables import Parts
+from jirt.data.parts import Parts
 from jirt.support.errors import DataError, check_choice
 from jirt.support.text import counted, listed, quoted
 
@@ -16,19 +16,36 @@ OVERLAP_RULES = ("trials", "first", "last")
 def merge(parts: Sequence[Parts], overlap: str | None) -> Parts:
     if overlap is not None:
         check_choice("overlap", overlap, OVERLAP_RULES)
-    metrics = list(dict.fromkeys(part.metric for part in parts if part.metric is not None))
-    if len(metrics) > 1:
-        raise DataError(f"the parts hold different metrics ({listed(metrics)}); join those of one.")
     _check_benchmarks([part.items for part in parts])
     subjects = _union([part.subjects for part in parts])
     items = _union([part.items for part in parts])
+    by_metric: dict[str | None, list[tuple[int, Parts]]] = {}
+    split = [part.layers() for part in parts]
+    named = {name for layers in split for name in layers if name is not None}
+    for number, (part, layers) in enumerate(zip(parts, split, strict=True), start=1):
+        for name, cells in layers.items():
+            key = next(iter(named)) if len(named) == 1 else name  # The only name goes for all.
+            by_metric.setdefault(key, []).append((number, part._replace(cells=cells)))
+    joined = {name: _join(x, subjects, items, overlap) for name, x in by_metric.items()}
 
+    notes = list(dict.fromkeys(note for part in parts for note in part.notes))
+    if overlapping := sum(count for _, count in joined.values()):
+        fate = "merged as further trials" if overlap == "trials" else f"taken from the {overlap}"
+        notes.append(f"{counted(overlapping, 'overlapping cell')} {fate}")
+    whole = Parts(parts[0].cells, subjects, items, notes=tuple(notes))
+    return whole.with_layers({name: cells for name, (cells, _) in joined.items()})
+
+
+def _join(
+    parts: list[tuple[int, Parts]], subjects: pd.DataFrame, items: pd.DataFrame, overlap: str | None
+) -> tuple[Cells, int]:
+    """One metric's cells from numbered parts, and how many overlapped."""
     # Wide enough for every part's cells added up, and no wider.
-    counting = np.min_scalar_type(sum(int(part.cells.trials.max()) for part in parts))
+    counting = np.min_scalar_type(sum(int(part.cells.trials.max()) for _, part in parts))
     trials = np.zeros((len(items), len(subjects)), counting)
-    totals = np.zeros_like(trials, np.result_type(counting, *(p.cells.totals for p in parts)))
+    totals = np.zeros_like(trials, np.result_type(counting, *(x.cells.totals for _, x in parts)))
     overlapping = 0
-    for number, part in enumerate(parts, start=1):
+    for number, part in parts:
         block = np.ix_(
             items.index.get_indexer(part.items.index),
             subjects.index.get_indexer(part.subjects.index),
@@ -41,13 +58,7 @@ def merge(parts: Sequence[Parts], overlap: str | None) -> Parts:
         keep_new = ~shared if overlap == "first" else True
         totals[block] = totals[block] * keep_old + part.cells.totals * keep_new
         trials[block] = trials[block] * keep_old + part.cells.trials * keep_new
-
-    notes = list(dict.fromkeys(note for part in parts for note in part.notes))
-    if overlapping:
-        fate = "merged as further trials" if overlap == "trials" else f"taken from the {overlap}"
-        notes.append(f"{counted(overlapping, 'overlapping cell')} {fate}")
-    cells = Cells.from_totals(totals, trials)
-    return Parts(cells, subjects, items, metrics[0] if metrics else None, tuple(notes))
+    return Cells.from_totals(totals, trials), overlapping
 
 
 def _union(frames: list[pd.DataFrame]) -> pd.DataFrame:

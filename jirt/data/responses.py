@@ -10,23 +10,24 @@ from numpy.typing import ArrayLike
 from jirt.data.ids import locate
 from jirt.data.merging import merge
 from jirt.data.metadata import ID_COLUMNS, attach
+from jirt.data.metric_columns import GUESSED, metric_columns
+from jirt.data.parts import Parts
 from jirt.data.tables import (
     Columns,
-    Parts,
     parse_long,
     parse_wide,
     subject_is_topic,
     with_unique_items,
 )
 from jirt.support.errors import DataError
-from jirt.support.text import counted, printable
+from jirt.support.text import counted, listed, printable
 
 
 class _Default(str):
     """A default that can be told from the same word passed on purpose."""
 
 
-_SUBJECT = _Default("subject")
+_SUBJECT, _SCORE = _Default("subject"), _Default("score")
 
 
 class Responses:
@@ -55,8 +56,11 @@ class Responses:
         """Take a frame of subjects by items, with NaN or None for a missing cell.
 
         Subject ids come from the index, or from a first column named ``model`` or ``subject``.
+        With an ``item`` column too, the other columns are metrics, as in `from_long`.
         """
         _check_frame(frame)
+        if "item" in frame.columns and frame.columns.isin(ID_COLUMNS["subject"]).any():
+            return cls.from_long(frame)
         if frame.shape[1] and str(frame.columns[0]).lower() in ID_COLUMNS["subject"]:
             frame = frame.iloc[:, 1:].set_axis(frame.iloc[:, 0])
         return cls(parse_wide(frame.to_numpy(), frame.index, frame.columns))
@@ -68,7 +72,7 @@ class Responses:
         *,
         subject: Hashable = _SUBJECT,
         item: Hashable = "item",
-        score: Hashable = "score",
+        score: Hashable | list[Hashable] = _SCORE,
         trials: Hashable | None = None,
         metric: Hashable | None = None,
         benchmark: Hashable | None = None,
@@ -79,11 +83,13 @@ class Responses:
         ----------
         subject, item, score
             Column names. ``model`` stands in where there is no ``subject`` column, and where
-            ``subject`` is a topic, as in MMLU.
+            ``subject`` is a topic, as in MMLU. `score` may be a list, with a column for each
+            metric. Where there is no ``score`` column, the columns of numbers are metrics,
+            apart from those named as ids, lengths, times or costs are.
         trials
             The column with the number of attempts that each row's score is the mean of.
         metric
-            The column that names the metric, which must be the same on every row.
+            The column that names each row's metric.
         benchmark
             The column that groups the items.
 
@@ -97,6 +103,8 @@ class Responses:
                 frame["subject"], frame[item], frame["model"]
             )
             subject = "model" if is_topic else "subject"
+        if pd.api.types.is_list_like(score) and not (isinstance(score, tuple) and score in frame):
+            score = list(score)  # type: ignore[arg-type]
         columns = Columns(subject, item, score, trials, metric, benchmark)
         usual = {
             "trials": "trials",
@@ -109,7 +117,16 @@ class Responses:
             for role, name in usual.items()
             if getattr(columns, role) is None and name in frame.columns and name not in columns
         }
-        return cls(*with_unique_items([parse_long(frame, columns._replace(**implied))]))
+        columns = columns._replace(**implied)
+        notes = []
+        if score is _SCORE and score not in frame.columns and columns.metric is None:
+            unused = {name: frame[name] for name in present if name not in columns}
+            found = metric_columns(unused)
+            columns, notes = columns._replace(score=found or score), [GUESSED]
+            if rest := [name for name in unused if name not in found]:
+                notes.append(f"columns not used: {listed(rest)}")
+        parts = parse_long(frame, columns)
+        return cls(*with_unique_items([parts._replace(notes=(*notes, *parts.notes))]))
 
     @classmethod
     def from_array(
@@ -141,7 +158,7 @@ class Responses:
 
     @classmethod
     def concat(cls, parts: Iterable["Responses"], *, overlap: str | None = None) -> Self:
-        """Join more subjects, items or benchmarks by id.
+        """Join more subjects, items, metrics or benchmarks by id.
 
         Parameters
         ----------
@@ -163,6 +180,12 @@ class Responses:
     def items(self) -> pd.Index:
         """The item ids."""
         return self._parts.items.index.copy()
+
+    @property
+    def metrics(self) -> pd.Index:
+        """The names of the metrics that the items share; empty where the scores have no name."""
+        parts = self._parts
+        return pd.Index(parts.metrics or [parts.metric] * (parts.metric is not None), name="metric")
 
     @property
     def subject_metadata(self) -> pd.DataFrame:
@@ -200,38 +223,51 @@ class Responses:
         return type(self)(parts)
 
     def select(
-        self, *, subjects: Iterable[object] | None = None, items: Iterable[object] | None = None
+        self,
+        *,
+        subjects: Iterable[object] | None = None,
+        items: Iterable[object] | None = None,
+        metrics: Iterable[object] | None = None,
     ) -> Self:
-        """Return the given subjects and items, in the given order."""
+        """Return the given subjects, items and metrics, in the given order."""
         parts = self._parts
         rows = np.arange(self.shape[0]) if subjects is None else locate(subjects, self.subjects)
         columns = np.arange(self.shape[1]) if items is None else locate(items, self.items)
-        cells = parts.cells.take(columns, rows)
-        return type(self)(
-            Parts(cells, parts.subjects.iloc[rows], parts.items.iloc[columns], parts.metric)
-        )
+        names: list[str | None] = list(parts.metrics) or [parts.metric]
+        if metrics is not None:
+            names = [metrics] if isinstance(metrics, str) else list(map(str, metrics))
+        if not names:
+            raise DataError("the list of metrics is empty; name at least one.")
+        layers = {name: parts.layer(name).take(columns, rows) for name in names}
+        frames = parts.subjects.iloc[rows], parts.items.iloc[columns]
+        return type(self)(Parts(parts.cells, *frames).with_layers(layers))
 
-    def to_wide(self) -> pd.DataFrame:
-        """Return mean scores as subjects by items, with NaN for a missing cell."""
-        return pd.DataFrame(self._parts.cells.scores().T, self.subjects, self.items)
+    def to_wide(self, *, metric: str | None = None) -> pd.DataFrame:
+        """Return mean scores as subjects by items, with NaN for a missing cell.
+
+        Where there are several metrics, name one.
+        """
+        return pd.DataFrame(self._parts.layer(metric).scores().T, self.subjects, self.items)
 
     def to_long(self) -> pd.DataFrame:
         """Return the observed cells: subject, item, score, trials, and any metric and benchmark."""
         parts = self._parts
-        subject, item = np.nonzero(parts.cells.observed.T)
-        trials = parts.cells.trials[item, subject].astype(np.int64)
+        subject, row = np.nonzero(parts.cells.observed.T)
+        layer, item = np.divmod(row, self.shape[1])
+        trials = parts.cells.trials[row, subject].astype(np.int64)
         frame = pd.DataFrame(
             {
                 "subject": self.subjects[subject],
                 "item": self.items[item],
-                "score": parts.cells.totals[item, subject] / trials,
+                "score": parts.cells.totals[row, subject] / trials,
                 "trials": trials,
             }
         )
-        if parts.metric is not None:
-            frame["metric"] = parts.metric
-        if "benchmark" in parts.items.columns:
-            frame["benchmark"] = parts.items["benchmark"].array.take(item)
+        if len(self.metrics):
+            frame["metric"] = self.metrics[layer]
+        for role in ("metric", "benchmark"):
+            if role in parts.items.columns and role not in frame.columns:
+                frame[role] = parts.items[role].array.take(item)
         return frame
 
     def __repr__(self) -> str:
@@ -241,6 +277,8 @@ class Responses:
             facts.append(counted(parts.items["benchmark"].nunique(), "benchmark"))
         if parts.metric is not None:
             facts.append(f"metric {printable(parts.metric)}")
+        if parts.metrics:
+            facts.append(f"{len(parts.metrics):,} metrics ({listed(parts.metrics)})")
         facts.append(parts.cells.kind)
         if (most := int(parts.cells.trials.max())) > 1:
             facts.append(f"up to {most:,} trials a cell")

@@ -67,4 +67,7 @@ def totals_from_means(means: np.ndarray, trials: np.ndarray) -> np.ndarray:
     decimals = next((d for d in range(2, 6) if np.allclose(means, means.round(d), 0, 1e-7)), 6)
     slack = 0.5 * 10.0**-decimals + 1e-7
     whole = totals.round()
-    return whole if (np.abs(totals - whole) <= slack * trials).all() else totals
+    counted = (
+        (np.abs(totals - whole) <= slack * trials * (trials > 1)) & (means >= 0) & (means <= 1)
+    )
+    return whole if counted.all() else totals

@@ -9,19 +9,10 @@ import pandas as pd
 from jirt.data.cells import Cells, not_counts
 from jirt.data.groups import ROLES, group_items, qualify
 from jirt.data.ids import Place, factorize, unique_ids
+from jirt.data.parts import Parts
 from jirt.data.scores import is_signed, to_numbers, totals_from_means
 from jirt.support.errors import DataError
 from jirt.support.text import counted, listed, quoted
-
-
-class Parts(NamedTuple):
-    """What a `Responses` is made of. The two frames are indexed by id and hold the metadata."""
-
-    cells: Cells
-    subjects: pd.DataFrame
-    items: pd.DataFrame
-    metric: str | None = None
-    notes: tuple[str, ...] = ()
 
 
 class Columns(NamedTuple):
@@ -29,7 +20,7 @@ class Columns(NamedTuple):
 
     subject: Hashable
     item: Hashable
-    score: Hashable
+    score: Hashable | list[Hashable]  # or a column for each metric
     trials: Hashable | None = None
     metric: Hashable | None = None
     benchmark: Hashable | None = None
@@ -95,22 +86,53 @@ def parse_long(frame: pd.DataFrame, columns: Columns, row: Place = row_number) -
         subject, item = subject_ids[subject_codes[position]], items.index[item_codes[position]]
         return f"{row(position)}, subject {quoted(subject)}, item {quoted(item)}"
 
-    totals, trials = _row_totals(frame, columns, cell)
+    benchmarks = pd.factorize(items.get("benchmark", pd.Series(0, items.index)))[0][item_codes]
     shape = (len(items), len(subject_ids))
     flat = np.ravel_multi_index((item_codes, subject_codes), shape)
-    cells = Cells.from_totals(
-        *(np.bincount(flat, part, shape[0] * shape[1]).reshape(shape) for part in (totals, trials))
-    )
-    if cells.kind != "continuous" and (partial := not_counts(totals, trials)).any():
-        first = int(partial.argmax())
-        raise DataError(
-            f"{cell(first)}: the score {totals[first] / trials[first]:g} is neither right (1) nor "
-            "wrong (0), but its repeats would add up as if it were; turn the scores into 0 and 1."
+    layers, repeats, several = {}, 0, isinstance(columns.score, list)
+    for metric, score, rows in _metric_rows(frame, columns, row):
+
+        def place(position: int, rows: np.ndarray = rows, score: Hashable = score) -> str:
+            return cell(int(rows[position])) + f", metric {quoted(score)}" * several
+
+        counts = None if columns.trials is None else frame[columns.trials].to_numpy()[rows]
+        totals, trials = _row_totals(frame[score].to_numpy()[rows], counts, benchmarks[rows], place)
+        layers[metric] = cells = Cells.from_totals(
+            *(
+                np.bincount(flat[rows], x, shape[0] * shape[1]).reshape(shape)
+                for x in (totals, trials)
+            )
         )
-    if repeats := np.count_nonzero(trials) - np.count_nonzero(cells.observed):
-        notes.append(f"{counted(int(repeats), 'repeated row')} merged as further trials")
-    metric = None if columns.metric is None else _only_metric(frame[columns.metric], row)
-    return Parts(cells, pd.DataFrame(index=subject_ids), items, metric, tuple(notes))
+        if cells.kind != "continuous" and (partial := not_counts(totals, trials)).any():
+            first = int(partial.argmax())
+            raise DataError(
+                f"{place(first)}: the score {totals[first] / trials[first]:g} is neither right (1) "
+                "nor wrong (0), but its repeats would add up as if it were; give one row a cell."
+            )
+        repeats = max(repeats, int(np.count_nonzero(trials) - np.count_nonzero(cells.observed)))
+    if repeats:
+        notes.append(f"{counted(repeats, 'repeated row')} merged as further trials")
+    return Parts(cells, pd.DataFrame(index=subject_ids), items, notes=tuple(notes)).with_layers(
+        layers
+    )
+
+
+def _metric_rows(
+    frame: pd.DataFrame, columns: Columns, row: Place
+) -> list[tuple[str | None, Hashable, np.ndarray]]:
+    """Each metric's name, the column with its scores, and its rows."""
+    every = np.arange(len(frame))
+    if isinstance(columns.score, list):
+        if columns.metric is not None or not columns.score:
+            raise DataError(
+                f"score={columns.score!r} must name a column for each metric, in a table "
+                "without a `metric` column; otherwise name one column."
+            )
+        return [(str(name), name, every) for name in columns.score]
+    if columns.metric is None:
+        return [(None, columns.score, every)]
+    codes, names = factorize(frame[columns.metric], "metric", row)
+    return [(name, columns.score, every[codes == k]) for k, name in enumerate(names)]
 
 
 def with_unique_items(parts: Sequence[Parts]) -> list[Parts]:
@@ -123,7 +145,10 @@ def with_unique_items(parts: Sequence[Parts]) -> list[Parts]:
 
 def _check_columns(frame: pd.DataFrame, columns: Columns) -> None:
     roles: dict[Hashable, str] = {}
-    for role, name in columns._asdict().items():
+    chosen = columns._asdict().items()
+    for role, name in [
+        (role, y) for role, x in chosen for y in (x if isinstance(x, list) else [x])
+    ]:
         if name is None:
             continue
         found = list(frame.columns).count(name)
@@ -155,30 +180,23 @@ def subject_is_topic(subject: pd.Series, item: pd.Series, model: pd.Series) -> b
 
 
 def _row_totals(
-    frame: pd.DataFrame, columns: Columns, cell: Place
+    values: np.ndarray, counts: np.ndarray | None, benchmarks: np.ndarray, cell: Place
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's sum of scores and number of trials; both are 0 where the score is missing."""
-    scores = to_numbers(frame[columns.score].to_numpy(), cell).astype(np.float64)
-    seen = ~np.isnan(scores)
-    scores = np.where(seen, scores > 0 if is_signed(scores) else scores, 0.0)
-    if columns.trials is None:
-        return scores, seen
-    given = frame[columns.trials].to_numpy()
-    trials = np.where(seen, to_numbers(given, cell, "number of trials"), 0)
-    if (unusable := seen & ~((trials >= 1) & (trials < 2**31) & (trials == trials.round()))).any():
-        first = int(np.argmax(unusable))
-        raise DataError(
-            f"{cell(first)}: {quoted(given[first])} is not a number of trials; "
-            "give a whole number from 1 to 2 billion."
+    scores = to_numbers(values, cell).astype(np.float64)
+    trials = seen = ~np.isnan(scores)
+    if counts is not None:
+        trials = np.where(seen, to_numbers(counts, cell, "number of trials"), 0)
+        whole = (trials >= 1) & (trials < 2**31) & (trials == trials.round())
+        if (unusable := seen & ~whole).any():
+            first = int(np.argmax(unusable))
+            raise DataError(
+                f"{cell(first)}: {quoted(counts[first])} is not a number of trials; "
+                "give a whole number from 1 to 2 billion."
+            )
+    for rows in pd.Series(benchmarks).groupby(benchmarks).indices.values():  # Codings may differ.
+        own = np.where(
+            seen[rows], scores[rows] > 0 if is_signed(scores[rows]) else scores[rows], 0.0
         )
-    return totals_from_means(scores, trials), trials
-
-
-def _only_metric(labels: pd.Series, row: Place) -> str:
-    _, names = factorize(labels, "metric", row)
-    if len(names) > 1:
-        raise DataError(
-            f"the column {quoted(labels.name)} holds several metrics ({listed(names)}), which are "
-            "not trials of one another; keep the rows of one (`metric=` in `read`, or --metric)."
-        )
-    return str(names[0])
+        scores[rows] = own if counts is None else totals_from_means(own, trials[rows])
+    return scores, trials

@@ -23,7 +23,6 @@ from jirt.support.text import counted
 
 _LARGEST_KEPT = 20_000  # parameters on the smaller side: a 1.6 GB matrix, held a few times over
 _FEWEST_FOR_ASYMPTOTES = 25  # answers a unit
-_FEWEST_IN_ALL = 20_000  # Among fewer scores, steep slopes with high floors form a long tail.
 
 
 class Approximation(NamedTuple):
@@ -50,14 +49,12 @@ class Approximation(NamedTuple):
 
 def narrowness(model: Hierarchical, cells: Cells) -> list[str]:
     """Where a Gaussian is too sure. benchmarks/coverage_study.py measures what lies behind this."""
-    scores = np.count_nonzero(cells.arrays[-1])
-    answers = scores / max(cells.values.shape)
-    enough = answers >= _FEWEST_FOR_ASYMPTOTES and scores >= _FEWEST_IN_ALL
-    if not model._learnt_asymptotes or enough:
+    answers = np.count_nonzero(cells.arrays[-1]) / max(cells.values.shape)
+    if not model._learnt_asymptotes or answers >= _FEWEST_FOR_ASYMPTOTES:
         return []
     side = "an item" if len(cells.values) > cells.values.shape[1] else "a subject"
     return [
-        f"With {answers:.0f} scores {side} and {scores:,} in all, the data say little about "
+        f"With {answers:.0f} scores {side}, the data say little about "
         f"{' and '.join(model._learnt_asymptotes)}, and the Laplace intervals of item "
         "parameters may be too narrow. For those, use method='nuts', or ThreePL(guessing=...) "
         "with a known rate."

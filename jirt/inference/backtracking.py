@@ -208,6 +208,13 @@ def solve(
         penalty_for(model, cells, _marginal_pools(model, cells, seed)),
     )
     first = Point(*seed, np.zeros((int(model._correlates(cells)), 1)))
+    return descend(partial(survey, plan, tiles, penalty), first, tol, max_sweeps)
+
+
+def descend(
+    survey: Callable[[Point], tuple[Array, Point, Point]], first: Point, tol: float, max_sweeps: int
+) -> tuple[Point, np.ndarray, bool]:
+    """Go downhill from `first`, given the loss, its gradient and each unit's inverse curvature."""
     ends = np.cumsum([part.size for part in first])[:-1]
 
     def pack(point: Point) -> np.ndarray:
@@ -217,7 +224,7 @@ def solve(
         return Point(*map(np.reshape, np.split(vector, ends), (part.shape for part in first)))
 
     def look(position: np.ndarray) -> tuple[float, np.ndarray, Callable[[np.ndarray], np.ndarray]]:
-        loss, gradient, spread = survey(plan, tiles, penalty, unpack(position))
+        loss, gradient, spread = survey(unpack(position))
         total = float(np.asarray(loss).sum(dtype=float))
         return total, pack(gradient), lambda x: pack(_precondition(spread, unpack(x)))
 

@@ -16,6 +16,7 @@ from jirt.posterior.calibration import calibration_error
 from jirt.posterior.contest import Contest, named, standings, verdict
 from jirt.posterior.pointwise import CellList, chunks, log_mean_exp
 from jirt.posterior.result import Posterior
+from jirt.posterior.review import check_counts
 from jirt.support.errors import (
     DataError,
     FitWarning,
@@ -68,7 +69,7 @@ def cross_validate(
     cells = CellList.of(parts_of(data).cells)
     entries = named(models, "models", lambda model: model_for(data, model).name)
     for model in entries.values():
-        model_for(data, model)  # so that a bad last model does not cost the others' fits
+        check_counts(model_for(data, model))  # before a bad last model costs the others' fits
     if folds > cells.size:
         raise DataError(f"folds={folds} exceeds the {cells.size:,} observed cells; use fewer.")
 

@@ -9,12 +9,16 @@ from jirt.data.cells import Cells
 from jirt.data.responses import Responses, parts_of
 from jirt.inference import backtracking, dimensions, mm, network, repeats, seeding
 from jirt.inference.axis import hold_to_scores
+from jirt.inference.grouped import engines
 from jirt.inference.tiles import make_tiles
 from jirt.models.base import REPEAT_SITE, Model
+from jirt.models.grouped.base import Grouped
 from jirt.models.hierarchical import ITEMS, SUBJECTS, Hierarchical
 from jirt.models.psn import PSN
 from jirt.models.registry import model_for
-from jirt.models.scale import DIMS, of_units, slopes, standardise
+from jirt.models.scale import slopes, standardise
+from jirt.models.variables import DIMS, of_units
+from jirt.posterior.labelled import ids_along
 from jirt.posterior.point import Estimate
 from jirt.posterior.review import announce, review
 from jirt.support.errors import DataError, check_count, check_positive
@@ -27,6 +31,7 @@ class Mode(NamedTuple):
     values: dict[str, np.ndarray]
     loss: np.ndarray  # at each sweep
     converged: bool
+    sites: dict[str, np.ndarray] | None = None  # on the model's own scale, if the solver has them
 
 
 def estimate(
@@ -42,11 +47,13 @@ def estimate(
     intercepts and SD 0.5 on the slopes about 1. It is a quick answer and a seed for `fit`, which
     is the better one where subjects or items are few. A prior on each subject or item takes the
     place of its penalty; hyperpriors play no part. PSN is trained by Adam, under its own options.
+    The LEGO and graded models first learn their priors and their noise, as `fit` does, and take
+    those as the penalties.
 
     Parameters
     ----------
     model
-        A model or its name; by default the 2PL.
+        A model or its name; by default chosen as in `fit`.
     tol
         Stop when a sweep lowers the loss by less than this share of it.
     max_sweeps
@@ -63,6 +70,10 @@ def estimate(
     check_positive("tol", tol)
     check_count("max_sweeps", max_sweeps)
     cells = parts_of(data).cells
+    if isinstance(chosen, Grouped):
+        found = engines.by_mode(chosen, parts_of(data), float(tol), int(max_sweeps))
+        mode = Mode(found.values, found.loss, found.converged, found.sites)
+        return package(data, found.model, "mm", mode, found.doubts, asked=model)
     if isinstance(chosen, PSN):
         trained = network.train(chosen, data, 0)
         method, mode, doubts = "adam", Mode(*trained[:3]), trained.doubts
@@ -102,12 +113,19 @@ def _joint_mode(
     return hold_to_scores(cells, tiles, model, attempt)
 
 
-def _columns(values: dict[str, np.ndarray], side: str) -> dict[str, np.ndarray]:
-    """One side's variables, with a column for each further dimension."""
-    columns = {name: values[name] for name in DIMS if name in values and DIMS[name] == (side,)}
-    for name, array in values.items():
-        if DIMS.get(name) == (side, "dim"):
-            columns |= {f"{name}_{k}": column for k, column in enumerate(array.T, start=2)}
+def _columns(
+    model: Model, data: Responses, values: dict[str, np.ndarray], side: str
+) -> dict[str, np.ndarray]:
+    """One side's variables, with a column for each dimension, metric, benchmark or category."""
+    names = [name for name in DIMS if name in values and DIMS[name][0] == side]
+    # Where a model has these for each metric, the plain column is their mean.
+    columns = {x: values[x].reshape(len(values[x]), -1).mean(1) for x in names if len(DIMS[x]) == 1}
+    for name in names:
+        if values[name].ndim > 1:
+            ids = ids_along(model, data, name, values[name].shape)[1]
+            labels = [f"{x:g}" if isinstance(x, float) else x for x in ids]
+            prefix = "ability" if name.endswith("_ability") else name
+            columns |= {f"{prefix}_{k}": x for k, x in zip(labels, values[name].T, strict=True)}
     return columns
 
 
@@ -119,14 +137,14 @@ def package(
     doubts: list[str],
     predictor: dict[str, np.ndarray] | None = None,
     more_columns: tuple[dict[str, np.ndarray], dict[str, np.ndarray]] = ({}, {}),
+    asked: Model | str | None = None,
 ) -> Estimate:
     """Label a solver's standardised result, and raise its warnings."""
-    diagnostics = review(data)
-    values, loss, converged = mode
-    subjects = _columns(values, "subject") | more_columns[0]
+    diagnostics = review(data, model, asked)
+    values, loss, converged, sites = mode
+    subjects = _columns(model, data, values, "subject") | more_columns[0]
     items = (
-        {"discrimination": slopes(values).astype(float)}
-        | _columns(values, "item")
+        _columns(model, data, {**values, "discrimination": slopes(values).astype(float)}, "item")
         | more_columns[1]
     )
     if not all(np.isfinite(x).all() for x in (loss, *subjects.values(), *items.values())):
@@ -140,8 +158,10 @@ def package(
         )
     diagnostics = {"method": method, "converged": converged, "sweeps": len(loss)} | diagnostics
     announce(diagnostics)
-    informative = parts_of(data).cells.varied_items & (items["discrimination"] != 0)
+    informative = parts_of(data).varied_items & (items["discrimination"] != 0)
     item_table = pd.DataFrame(items | {"informative": informative}, data.items)
     subject_table = pd.DataFrame(subjects, data.subjects)
-    predictor = predictor or {name: x for name, x in values.items() if of_units(name)}
-    return Estimate(model, subject_table, item_table, values, predictor, loss, diagnostics)
+    predictor = predictor or {name: x for name, x in values.items() if of_units(name) or sites}
+    return Estimate(
+        model, data, (subject_table, item_table), values, predictor, sites, loss, diagnostics
+    )

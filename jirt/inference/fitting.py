@@ -9,17 +9,22 @@ from jirt.data.ids import locate
 from jirt.data.responses import Responses, parts_of
 from jirt.inference import last_layer, network, nuts
 from jirt.inference.approximation import approximate, named_draws, narrowness
-from jirt.inference.coordinates import make_frame
+from jirt.inference.coordinates import decode, make_frame, potential
+from jirt.inference.grouped import engines
+from jirt.inference.grouped.centre import TOLERANCE
+from jirt.inference.laplace import Draws
 from jirt.models.base import Model
+from jirt.models.grouped.base import Grouped
 from jirt.models.hierarchical import Hierarchical
 from jirt.models.psn import PSN
 from jirt.models.registry import model_for
-from jirt.models.scale import DIMS, of_units, slopes, standardise
+from jirt.models.scale import slopes, standardise
+from jirt.models.variables import DIMS, of_units
 from jirt.posterior.chains import diagnose
 from jirt.posterior.point import Estimate
 from jirt.posterior.record import Record, provenance
 from jirt.posterior.result import Posterior
-from jirt.posterior.review import announce, repetition_doubts, review
+from jirt.posterior.review import announce, counts_only, repetition_doubts, review
 from jirt.support.errors import (
     DataError,
     check_choice,
@@ -34,6 +39,7 @@ METHODS = ("laplace", "nuts")
 
 # Among more parameters, the worst R-hat of unthinned chains passes 1.01 by chance.
 _THIN_ABOVE = 1000
+_FEWEST_ITEMS = 10  # for which a grouped model's Laplace intervals of item parameters are right
 
 
 def fit(
@@ -55,7 +61,8 @@ def fit(
     Parameters
     ----------
     model
-        A model or its name; by default the 2PL.
+        A model or its name; by default the 2PL for right and wrong answers, and for other scores
+        the model that fits their kind. The result's repr says which.
     method
         ``"laplace"`` integrates the thin side out and takes the rest as Gaussian, in seconds.
         ``"nuts"`` samples `numpyro_model` exactly, in coordinates that the Laplace fit whitens.
@@ -90,15 +97,17 @@ def fit(
             raise DataError("model 'psn' takes neither method='nuts' nor `init`; '4pl' does.")
         outcome = _fit_network(chosen, data, settings.draws, seed)
     else:
-        assert isinstance(chosen, Hierarchical)
-        outcome = _fit_hierarchy(chosen, data, method, settings, start, max_sweeps, seed)
+        engine: Any = _fit_groups if isinstance(chosen, Grouped) else _fit_hierarchy
+        outcome = engine(chosen, data, method, settings, start, max_sweeps, seed)
         outcome.options["init"] = "mm" if init is None else init.diagnostics["method"]
 
-    diagnostics: dict[str, Any] = {"method": method} | outcome.checks | review(data)
+    diagnostics: dict[str, Any] = (
+        {"method": method} | outcome.checks | review(data, outcome.model, model)
+    )
     origin = provenance(outcome.model, model is None, method, {"seed": int(seed)} | outcome.options)
     record = Record(data, outcome.model, outcome.values, outcome.stats, diagnostics, origin)
     diagnostics["warnings"] += outcome.doubts
-    if chosen.repeats == "independent":
+    if chosen.repeats == "independent" and counts_only(chosen):
         diagnostics["warnings"] += repetition_doubts(
             data, lambda: Posterior(record).predict().values
         )
@@ -144,17 +153,56 @@ def _fit_hierarchy(
         stats, options = {}, {"draws": settings.draws}
         checks, doubts = {"curvature": found.sample.curvature}, found.doubts()
         notes += narrowness(model, cells)
+        checks["narrow"] = _of_items(values) if model._learnt_asymptotes else []
     else:
-        size = sum(sites.shift.size for sites in centre.sites)
-        settings = settings._replace(thin=settings.thin or 1 + (size > _THIN_ABOVE))
+        settings = _thinned(settings, sum(sites.shift.size for sites in centre.sites))
         with stage("Preparing the sampler"):
             frame = make_frame(found.plan, cells, centre)
-        sampled, stats = nuts.sample(found.plan, frame, settings, nuts_key)
+        target = nuts.Target(potential, decode, static=(found.plan,))
+        point, stats = nuts.sample(target, frame, settings, nuts_key)
+        sampled = Draws(*(part.swapaxes(1, -1) for part in point))
         values, options = named_draws(model, sampled), settings._asdict()
         with stage("Checking the chains"):
             checks, doubts = diagnose(model, values, stats)
     checks = {"converged": not doubts, "sweeps": found.search.sweeps} | checks
     return _Outcome(model, values, stats, checks, notes + doubts, options)
+
+
+def _fit_groups(
+    model: Grouped,
+    data: Responses,
+    method: str,
+    settings: nuts.Settings,
+    start: dict[str, np.ndarray] | None,
+    max_sweeps: int,
+    seed: int,
+) -> _Outcome:
+    ability, key = None if start is None else start["ability"], jax.random.key(seed)
+    found = engines.find_centre(model, parts_of(data), ability, TOLERANCE, max_sweeps)
+    checks: dict[str, Any]
+    stats: dict[str, np.ndarray]
+    if method == "laplace":
+        with stage("Drawing from the Laplace posterior"):
+            values, doubts = engines.by_laplace(found, key, settings.draws)
+        stats, checks, options = {}, {"curvature": "alternating"}, {"draws": settings.draws}
+        few = np.bincount(np.asarray(found.design.item_groups())).max() < _FEWEST_ITEMS
+        checks["narrow"] = _of_items(values) if few else []
+    else:
+        settings = _thinned(settings, sum(side.mean.size for side in found.search.centre.units))
+        values, stats = engines.by_nuts(found, key, settings)
+        options = settings._asdict()
+        with stage("Checking the chains"):
+            checks, doubts = diagnose(found.model, values, stats)
+    checks = {"converged": not doubts, "sweeps": found.search.sweeps} | checks
+    return _Outcome(found.model, values, stats, checks, found.notes + doubts, options)
+
+
+def _of_items(values: dict[str, np.ndarray]) -> list[str]:
+    return [x for x in DIMS if DIMS[x][0] == "item" and (x in values or x == "difficulty")]
+
+
+def _thinned(settings: nuts.Settings, parameters: int) -> nuts.Settings:
+    return settings._replace(thin=settings.thin or 1 + (parameters > _THIN_ABOVE))
 
 
 def check_options(
@@ -190,4 +238,6 @@ def _from_estimate(init: Estimate, data: Responses) -> dict[str, np.ndarray]:
             "item": locate(data.items, init.items.index),
         }
     values = init._values | {"discrimination": slopes(init._values)}
+    if values["intercept"].ndim > 1:  # by metric
+        values |= {name: values[name].mean(1) for name in ("discrimination", "intercept")}
     return {name: x[order[DIMS[name][0]]] for name, x in values.items() if of_units(name)}

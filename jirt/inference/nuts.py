@@ -1,6 +1,7 @@
 """NumPyro's NUTS on the exact density."""
 
 import os
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from operator import attrgetter
@@ -12,9 +13,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jirt.inference.coordinates import Frame, decode, potential
-from jirt.inference.laplace import Draws
-from jirt.inference.plan import Plan
 from jirt.posterior.chains import STATS
 from jirt.support.progress import stage
 
@@ -29,12 +27,23 @@ class Settings(NamedTuple):
     thin: int | None
 
 
-@partial(jax.jit, static_argnames=("plan", "warmup"))
+class Target(NamedTuple):
+    """A density, in nearly white coordinates. Its arrays are in a frame, which has a `size`."""
+
+    potential: Callable[..., Array]  # of the static arguments, the frame and a position
+    decode: Callable[..., Any]  # the same and a key, to what is kept of a draw
+    label: str = "Sampling"
+    static: tuple[Any, ...] = ()
+    adapts: bool = True  # the mass matrix
+    depth: int = 10
+
+
+@partial(jax.jit, static_argnames=("target", "warmup"))
 def _advance(
-    plan: Plan,
+    target: Target,
     warmup: int,
     target_accept: float,
-    frame: Frame,
+    frame: Any,
     start: tuple[Array, Array],
     state: Any,
 ) -> tuple[Any, Any]:
@@ -44,10 +53,17 @@ def _advance(
     """
     from numpyro.infer.hmc import hmc
 
-    initialise, transition = hmc(potential_fn=partial(potential, plan, frame), algo="NUTS")
+    potential, decode = (partial(x, *target.static, frame) for x in target[:2])
+    initialise, transition = hmc(potential_fn=potential, algo="NUTS")
     # This also tells `transition` the schedule of the warm-up.
     first = initialise(
-        start[0], warmup, step_size=0.2, target_accept_prob=target_accept, rng_key=start[1]
+        start[0],
+        warmup,
+        step_size=0.2,
+        target_accept_prob=target_accept,
+        adapt_mass_matrix=target.adapts,
+        max_tree_depth=target.depth,
+        rng_key=start[1],
     )
     if state is None:
         return first, None
@@ -55,14 +71,14 @@ def _advance(
     def step(state: Any, _: None) -> tuple[Any, Any]:
         state = transition(state)
         stats = {name: attrgetter(field)(state) for field, name in STATS.items()}
-        return state, (decode(plan, frame, state.z, jax.random.fold_in(state.rng_key, 7)), stats)
+        return state, (decode(state.z, jax.random.fold_in(state.rng_key, 7)), stats)
 
     return lax.scan(step, state, length=_BATCH)
 
 
 def sample(
-    plan: Plan, frame: Frame, settings: Settings, key: Array
-) -> tuple[Draws, dict[str, np.ndarray]]:
+    target: Target, frame: Any, settings: Settings, key: Array
+) -> tuple[Any, dict[str, np.ndarray]]:
     """Start each chain from its own Gaussian draw. The results have a leading chain axis.
 
     Each chain has a thread, and the chains take the devices in turn.
@@ -77,7 +93,7 @@ def sample(
         own = jax.random.fold_in(key, chain)
         rng = np.random.default_rng(np.asarray(jax.random.key_data(own)))
         start = jnp.asarray(rng.normal(size=frame.size())), own
-        options = plan, settings.warmup, settings.target_accept
+        options = target, settings.warmup, settings.target_accept
         advance = partial(_advance, *options, frames[chain % len(frames)], start)
         return advance, advance(None)[0]
 
@@ -102,12 +118,11 @@ def sample(
 
     workers = min(settings.chains, max(os.cpu_count() or 1, len(devices)))
     with (
-        stage("Sampling", batches * settings.chains) as progress,
+        stage(target.label, batches * settings.chains) as progress,
         ThreadPoolExecutor(workers) as pool,
     ):
         try:
             chains = list(pool.map(run, *zip(*map(begin, range(settings.chains)), strict=True)))
         finally:
             stopped.set()
-    point, stats = jax.tree.map(lambda *parts: np.stack(parts), *chains)
-    return Draws(*(part.swapaxes(1, -1) for part in point)), stats
+    return jax.tree.map(lambda *parts: np.stack(parts), *chains)

@@ -38,13 +38,13 @@ class Centre(NamedTuple):
     repeat: repeats.Repeat
 
 
-class _Side(NamedTuple):
+class Side(NamedTuple):
     sites: Sites
     share: Array  # of its step that each unit takes
     move: Array  # each unit's last full step, in its own SDs
 
 
-def _update(side: _Side, unit: Gaussian, prior: Gaussian, free: slice, force: Force) -> _Side:
+def update(side: Side, unit: Gaussian, prior: Gaussian, free: slice, force: Force) -> Side:
     """Move each unit towards its Newton point, given its likelihood's gradient and curvature."""
     prior_mean, prior_cov = prior.restrict(free)
     prior_precision, (mean, cov) = inverse(prior_cov)[None], unit.restrict(free)
@@ -59,12 +59,12 @@ def _update(side: _Side, unit: Gaussian, prior: Gaussian, free: slice, force: Fo
 
     precision = side.sites.precision + share[:, None, None] * (curvature - side.sites.precision)
     mean += step * (share / jnp.maximum(1, jnp.abs(step).max(1) / _LONGEST_STEP))[:, None]
-    return _Side(Sites.at(mean, precision, prior.restrict(free)), share, move)
+    return Side(Sites.at(mean, precision, prior.restrict(free)), share, move)
 
 
 @partial(jax.jit, static_argnames="plan")
 def _settle(
-    plan: Plan, sides: tuple[_Side, ...], maps: tuple[Array, Array], priors: Priors
+    plan: Plan, sides: tuple[Side, ...], maps: tuple[Array, Array], priors: Priors
 ) -> tuple[Any, Any]:
     """Carry the sites to a new gauge, and combine them with new priors. Return units and sides."""
     free = plan.model._free
@@ -75,7 +75,7 @@ def _settle(
 
 @partial(jax.jit, static_argnames="plan")
 def _move(
-    plan: Plan, sides: tuple[_Side, ...], means: list[Array], priors: Priors
+    plan: Plan, sides: tuple[Side, ...], means: list[Array], priors: Priors
 ) -> tuple[Any, Any]:
     """Put the units at new means, under new priors. Return units and sides."""
     units, moved = [], []
@@ -93,37 +93,37 @@ def _sweep(
     plan: Plan,
     tiles: Tiles,
     units: tuple[Gaussian, Gaussian],
-    sides: tuple[_Side, _Side],
+    sides: tuple[Side, Side],
     priors: Priors,
     repeat: Array,
-) -> tuple[tuple[_Side, _Side], tuple[Evidence, Evidence]]:
+) -> tuple[tuple[Side, Side], tuple[Evidence, Evidence]]:
     """Update rows and then columns, in one visit to each tile."""
     rows, columns = plan.orient(units)
     row_side, column_side = plan.orient(sides)
     row_prior, column_prior = plan.orient(priors[:2])
     row_free, column_free = plan.orient(plan.model._free)
 
-    def visit(tile: Tiles, share: tuple[Gaussian, _Side], _: Array) -> tuple[Force, _Side]:
+    def visit(tile: Tiles, share: tuple[Gaussian, Side], _: Array) -> tuple[Force, Side]:
         row, side = share
         on_rows, on_columns = forces(plan, tile, row, columns, row_prior.restrict(row_free))
-        side = _update(side, row, row_prior, row_free, on_rows)
+        side = update(side, row, row_prior, row_free, on_rows)
         return on_columns(side.sites.combine(row_prior, row_free)), side
 
     zeros = Force.none(len(columns.mean), plan.sizes[1])
     tiles = repeats.attach(plan.model, tiles, repeat)
     force, row_side = scan_tiles(visit, tiles, (rows, row_side), zeros)
-    column_side = _update(column_side, columns, column_prior, column_free, force)
+    column_side = update(column_side, columns, column_prior, column_free, force)
 
     sides = plan.orient((row_side, column_side))
     subjects, items = map(Sites.evidence, [s.sites for s in sides], priors[:2], plan.model._free)
     return sides, (subjects, items)
 
 
-def _start(means: np.ndarray, prior: Gaussian, free: slice) -> _Side:
+def _start(means: np.ndarray, prior: Gaussian, free: slice) -> Side:
     mean, cov = Gaussian(*jax.device_get(prior)).restrict(free)
     shift = _START_PRECISION * means + np.linalg.solve(cov, (means - mean).T).T
     precision = np.tile(_START_PRECISION * np.eye(len(mean)), (len(means), 1, 1))
-    side = _Side(Sites(shift, precision), np.ones(len(means)), np.tile(0 * means, 2))  # type: ignore[arg-type]
+    side = Side(Sites(shift, precision), np.ones(len(means)), np.tile(0 * means, 2))  # type: ignore[arg-type]
     return jax.device_put(side)
 
 

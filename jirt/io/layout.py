@@ -1,13 +1,21 @@
 """Work out whether a table is wide or long, and which column means what."""
 
-import re
 from collections.abc import Mapping
+from difflib import get_close_matches
 
 import numpy as np
 import pandas as pd
 
+from jirt.data.metric_columns import (
+    GUESSED,
+    INDEX_NAMES,
+    metric_columns,
+    numbers_trials,
+    plain_name,
+)
+from jirt.data.parts import Parts
 from jirt.data.scores import as_number
-from jirt.data.tables import Columns, Parts, parse_long, parse_wide, subject_is_topic
+from jirt.data.tables import Columns, parse_long, parse_wide, subject_is_topic
 from jirt.io.grid import Grid
 from jirt.support.errors import DataError, warn
 from jirt.support.text import listed, quoted
@@ -35,34 +43,27 @@ _NAMES = {
 }
 
 
-# Columns that explain why a cell has several rows.
-_TRIAL_NAMES = re.compile("trial|run|epoch|seed|attempt|rep|sample")
-_INDEX_NAMES = ("", "unnamed:_0", "index")
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[\s-]+", "_", name.strip().lower())
-
-
 def interpret(
-    grid: Grid, layout: str | None, named: Mapping[str, str | None], metric: str | None
+    grid: Grid, layout: str | None, named: Mapping[str, str | None], metrics: list[str] | None
 ) -> Parts:
     """`named` holds the columns that the user chose, by role."""
     grid = _without_padding(grid)
     free = [name for name in grid.header if name not in named.values()]
     found = {role: named.get(role) or _find(free, names) for role, names in _NAMES.items()}
-    asked = any(name for role, name in named.items() if role != "subject") or metric is not None
+    asked = any(name for role, name in named.items() if role != "subject") or metrics is not None
     if layout == "wide" and asked:
         raise DataError("a wide table has only a `subject` column to name; drop the other options.")
+    if named.get("score") and metrics is not None and found["metric"] is None:
+        raise DataError("this table has no `metric` column; give `score` or `metric`, not both.")
     if layout == "long" or (layout is None and (asked or _looks_long(grid, found))):
-        parts = _long(grid, found | _topic(grid, free, found), metric)
+        parts = _long(grid, found | _topic(grid, free, found), metrics)
     else:
         parts = _wide(grid, named.get("subject"), found)
     return parts._replace(notes=grid.notes + parts.notes)
 
 
 def _find(header: list[str], names: tuple[str, ...]) -> str | None:
-    by_plain_name = {_plain(name): name for name in reversed(header)}
+    by_plain_name = {plain_name(name): name for name in reversed(header)}
     return next((by_plain_name[name] for name in names if name in by_plain_name), None)
 
 
@@ -101,46 +102,63 @@ def _without_padding(grid: Grid) -> Grid:
     return grid._replace(header=[name for name, _ in kept], columns=[column for _, column in kept])
 
 
-def _long(grid: Grid, found: Mapping[str, str | None], metric: str | None) -> Parts:
-    chosen = {}
+def _score_columns(
+    grid: Grid, found: Mapping[str, str | None], metrics: list[str] | None
+) -> list[str]:
+    """The columns that each hold a metric, if that is how the table is laid out."""
+    if found["metric"] is not None or (metrics is None and found["score"] is not None):
+        return []
+    if metrics is None:
+        unused = [name for name in grid.header if name not in found.values()]
+        return [str(x) for x in metric_columns({name: _column(grid, name) for name in unused})]
+    if absent := [name for name in metrics if name not in grid.header]:
+        raise DataError(
+            f"there is no `metric` column, and no column {quoted(absent[0])}; "
+            f"use one of {listed(get_close_matches(absent[0], grid.header, 12, 0), 12)}."
+        )
+    return metrics
+
+
+def _long(grid: Grid, found: Mapping[str, str | None], metrics: list[str] | None) -> Parts:
+    chosen, scores = {}, _score_columns(grid, found, metrics)
     for role, name in found.items():
-        needed = role in ("subject", "item", "score") or (role == "metric" and metric is not None)
-        if name is None and not needed:
+        if (name is None and role not in ("subject", "item", "score")) or (
+            role == "score" and scores
+        ):
             continue
         if name is None or name not in grid.header:
-            remedy = "rename it so" if role == "metric" else f"name it with `{role}=` (--{role})"
             raise DataError(
                 f"this long table has no {role} column {quoted(name or role)}; if it is one of "
-                f"{listed(grid.header, 12)}, {remedy}."
+                f"{listed(grid.header, 12)}, name it with `{role}=` (--{role})."
             )
+        chosen[role] = name
+    used = [*chosen.values(), *scores]
+    for name in used:
         if grid.header.count(name) > 1:
             raise DataError(f"several columns are named {quoted(name)}; rename all but one.")
-        chosen[role] = name
 
-    frame = pd.DataFrame({name: _column(grid, name) for name in chosen.values()})
+    frame = pd.DataFrame({name: _column(grid, name) for name in used})
     positions = np.arange(len(frame))
-    if metric is not None:
-        positions = np.flatnonzero(frame[chosen["metric"]].astype(str) == metric)
-        if not len(positions):
-            present = listed(frame[chosen["metric"]].unique(), 12)
-            raise DataError(f"there is no metric {quoted(metric)}; use one of {present}.")
-    parts = parse_long(
-        frame.iloc[positions], Columns(**chosen), lambda row: grid.row(int(positions[row]))
-    )
+    if metrics is not None and not scores:
+        labels = frame[chosen["metric"]].astype(str)
+        for name in set(metrics) - set(labels):
+            present = listed(labels.unique(), 12)
+            raise DataError(f"there is no metric {quoted(name)}; use one of {present}.")
+        positions = np.flatnonzero(labels.isin(metrics))
+    columns = Columns(**({"score": scores} | chosen))  # type: ignore[arg-type]
+    parts = parse_long(frame.iloc[positions], columns, lambda row: grid.row(int(positions[row])))
 
-    notes = []
+    notes = [GUESSED] * (bool(scores) and metrics is None)
     if guessed := [
         f"{role} from {quoted(x)}"
         for role, x in chosen.items()
-        if _plain(x) not in (role, "model", "subject")
+        if plain_name(x) not in (role, "model", "subject")
     ]:
         notes.append(", ".join(guessed))
-    if unused := [
-        x for x in grid.header if _plain(x) not in _INDEX_NAMES and x not in chosen.values()
-    ]:
+    if unused := [x for x in grid.header if plain_name(x) not in INDEX_NAMES and x not in used]:
         notes.append(f"columns not used: {listed(unused)}")
         repeats = any("repeated row" in note for note in parts.notes)
-        if repeats and not any(_TRIAL_NAMES.match(_plain(name)) for name in unused):
+        if repeats and not any(numbers_trials(name) for name in unused):
             warn(
                 f"Rows of one subject and item were merged as repeated trials. If {listed(unused)} "
                 "tells different systems or scorings apart, name it as the subject or keep one.",
@@ -161,7 +179,7 @@ def _id_column(grid: Grid, named: str | None, found: Mapping[str, str | None]) -
         )
     if (name := found["subject"]) is not None:
         return grid.header.index(name)
-    name, first = _plain(grid.header[0]), grid.columns[0]
+    name, first = plain_name(grid.header[0]), grid.columns[0]
     if name in _NAMES["item"]:
         raise DataError(
             f"the first column, {quoted(grid.header[0])}, names items, but a wide table has a row "
@@ -178,6 +196,14 @@ def _id_column(grid: Grid, named: str | None, found: Mapping[str, str | None]) -
             return 1
         return 0
     is_score = np.isin(numbers, (-1, 0, 1)) | np.isnan(numbers)
+    others = np.array([as_number(x) for column in grid.columns[1:21] for x in column[:1000]])
+    others = others[np.isfinite(others)]
+    # Beside ratings or continuous scores, ids would be whole numbers that never repeat.
+    if not np.isin(others, (-1, 0, 1)).all() and not (
+        _is_row_numbers(first) and pd.Index(first).is_unique
+    ):
+        reach = np.ptp(others) / 2
+        is_score |= (numbers >= others.min() - reach) & (numbers <= others.max() + reach)
     # A few stray values in a column of scores are faults to report, not ids.
     return None if is_score.mean() > (0.5 if len(first) > 4 else 0.99) else 0
 
@@ -191,7 +217,7 @@ def _wide(grid: Grid, named: str | None, found: Mapping[str, str | None]) -> Par
     ids = _id_column(grid, named, found)
     kept = [k for k in range(len(grid.header)) if k != ids]
     notes = ["no column of ids, so subjects are numbered from 0"] * (ids is None)
-    if ids and _plain(grid.header[0]) in _INDEX_NAMES and _is_row_numbers(grid.columns[0]):
+    if ids and plain_name(grid.header[0]) in INDEX_NAMES and _is_row_numbers(grid.columns[0]):
         kept.remove(0)
     kinds = {grid.columns[k].dtype.kind for k in kept}
     values = np.array([grid.columns[k] for k in kept], None if kinds <= set("biuf") else object)

@@ -31,7 +31,7 @@ def read(
     score: str | None = None,
     trials: str | None = None,
     benchmark: str | None = None,
-    metric: str | None = None,
+    metric: str | Iterable[str] | None = None,
     overlap: str | None = None,
 ) -> Responses:
     """Read a table of results, the tables in a folder, or a list of either.
@@ -47,7 +47,8 @@ def read(
     subject, item, score, trials, benchmark
         Column names, where they are not the usual ones.
     metric
-        Which value of a long table's ``metric`` column to keep.
+        The metric to keep, or a list: values of a long table's ``metric`` column, or the names of
+        columns that each hold one. By default all are kept.
     overlap
         What to do with a cell that several files hold, as in `Responses.concat`.
     """
@@ -66,10 +67,13 @@ def read(
         "trials": trials,
         "benchmark": benchmark,
     }
+    metrics = None
+    if metric is not None:
+        metrics = [metric] if isinstance(metric, str) else list(dict.fromkeys(map(str, metric)))
     files, parts, tables = list_files(path), [], []
     for file in files:
         with located(file), stage(f"Reading {file.name}"):
-            parts.append(interpret(_read_grid(file, format), layout, named, metric))
+            parts.append(interpret(_read_grid(file, format), layout, named, metrics))
     for file, part in zip(files, with_unique_items(parts), strict=True):
         with located(file):
             tables.append(Responses(part))

@@ -2,12 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, fields
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
 
 from jirt.data.cells import Cells
+from jirt.data.parts import Parts
 from jirt.models.families import Binomial
 from jirt.models.user_priors import UserPriors
-from jirt.support.errors import check_choice
+from jirt.models.variables import DIMS
+from jirt.support.errors import DataError, check_choice
+from jirt.support.text import listed
 
 if TYPE_CHECKING:
     from numpyro.distributions import Distribution
@@ -20,7 +26,10 @@ REPEAT_SITE = "repeat_correlation"
 # Where a site's prior must lie. Any other may be anywhere on the real line.
 _RANGES = {
     "_scale": (0.0, float("inf")),
-    "_median": (0.0, 1.0),
+    "noise": (0.0, float("inf")),
+    "gap_median": (0.0, float("inf")),
+    "guessing_median": (0.0, 1.0),
+    "slip_median": (0.0, 1.0),
     "item_correlation": (-1.0, 1.0),
     REPEAT_SITE: (0.0, 1.0),
     "guessing": (0.0, 1.0),
@@ -62,6 +71,34 @@ class Model:
     def _sites(self) -> list[str]:
         """The sites whose prior can be changed."""
         return []
+
+    def _settled(self, parts: Parts) -> Self:
+        """Refuse scores that the model cannot take, and fill in the options left to the data."""
+        self._check_one_metric(parts)
+        self._family.check(parts)
+        return self
+
+    def _check_one_metric(self, parts: Parts) -> None:
+        if parts.metrics:
+            raise DataError(
+                f"model {self.name!r} takes one metric, and the data have {listed(parts.metrics)}; "
+                "use 'lego-mm', or keep one with `data.select(metrics=[...])` or --metric."
+            )
+
+    def _reading(self, parts: Parts) -> list[str]:
+        """How the scores were taken, where that is not plain."""
+        return []
+
+    def _dims_of(self, name: str) -> tuple[str, ...] | None:
+        return DIMS.get(name)
+
+    def _coords(self, parts: Parts) -> dict[str, pd.Index]:
+        """The ids along the model's own dimensions."""
+        return {}
+
+    def _mean_scores(self, parts: Parts, trait: str | None) -> tuple[np.ndarray, bool]:
+        """Each subject's plain score, on one trait or overall, and whether lower is better."""
+        return parts.cells.subject_scores(), False
 
     def _check_shape(self, subjects: int, items: int) -> None:
         """Refuse data too small for the model."""

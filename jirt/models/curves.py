@@ -23,6 +23,8 @@ def log_odds(
 ) -> Float[Array, "subject item"]:
     """Every subject's log-odds on every item, from one draw of any model's parameters."""
     logit = values["ability"][:, None]
+    if "item_benchmark" in values:
+        logit = values["benchmark_ability"][:, values["item_benchmark"]]
     if "discrimination" in values:
         logit = logit * values["discrimination"][None]
     logit = logit + values["intercept"][None] + offset

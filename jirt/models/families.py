@@ -13,8 +13,8 @@ import numpy as np
 from jax import Array
 from jax.scipy.special import gammaln
 
-from jirt.data.cells import not_counts
-from jirt.data.tables import Parts
+from jirt.data.cells import Cells, not_counts
+from jirt.data.parts import Parts
 from jirt.support.errors import DataError
 from jirt.support.text import quoted
 
@@ -60,6 +60,26 @@ def _firsts(cells: Counts) -> Counts:
     return Counts(successes, successes + jnp.minimum(cells.trials - cells.successes, 1))
 
 
+def likely_slip(cells: Cells) -> str | None:
+    """The remedy, where scores that are no counts of successes look like a slip in such counts."""
+    totals, trials = cells.totals.T, cells.trials.T
+    unfit, scores = not_counts(totals, trials), cells.scores().T
+    subject, item = np.unravel_index(np.argmax(unfit), unfit.shape)
+    whole = scores[unfit] == scores[unfit].round()
+    if (whole & (scores[unfit] > 1) & (scores[unfit] <= trials[unfit])).all():
+        return "a score is the mean over its trials, so divide a count of successes by them"
+    if (scores[unfit] == -1).all():
+        return (
+            "write every wrong answer as 0 or every one as -1, and leave missing cells empty; "
+            "or for a win, a tie and a loss, use model 'graded'"
+        )
+    if unfit[:, item].mean() > 0.5 and unfit.any(axis=0).sum() == 1 < unfit.shape[1]:
+        return "if that column holds totals or metadata, remove it"
+    if unfit[subject].sum() > 1 and unfit.any(axis=1).sum() == 1:
+        return "if that row holds totals, remove it"
+    return None
+
+
 @dataclass(frozen=True)
 class Binomial:
     """Successes in trials that each have probability ``sigmoid(logit)``.
@@ -77,20 +97,10 @@ class Binomial:
         unfit = not_counts(totals, trials)
         subject, item = np.unravel_index(np.argmax(unfit), unfit.shape)
         score = totals[subject, item] / trials[subject, item]
-        if 1 < score <= trials[subject, item]:
-            remedy = "a score is the mean over its trials, so divide a count of successes by them"
-        elif score != -1 and unfit[:, item].mean() > 0.5 and unfit.any(axis=0).sum() == 1:
-            remedy = "if that column holds totals or metadata, remove it"
-        elif score != -1 and unfit[subject].sum() > 1 and unfit.any(axis=1).sum() == 1:
-            remedy = "if that row holds totals, remove it"
-        elif score == -1:
-            remedy = "write every wrong answer as 0 or every one as -1; leave missing cells empty"
-        else:
-            remedy = (
-                "if it is a mean over attempts, give their number as `trials` in a long table; "
-                "otherwise turn the scores into 0 and 1 (partial scores need a continuous model "
-                "such as 'lego-cm', which this version lacks)"
-            )
+        remedy = likely_slip(cells) or (
+            "if it is a mean over attempts, give their number as `trials` in a long table; "
+            "otherwise use model 'graded' for a few levels of credit, or 'lego-cm' for any score"
+        )
         raise DataError(
             f"subject {quoted(parts.subjects.index[subject])}, item "
             f"{quoted(parts.items.index[item])}: the score {score:g} is neither right (1) nor "

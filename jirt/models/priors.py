@@ -44,7 +44,7 @@ def level_hyperpriors() -> dict[str, "Distribution"]:
     }
 
 
-def scaled_beta(first: float, second: float, low: float, high: float) -> "Distribution":
+def scaled_beta(first: float, second: float, low: float, high: Any) -> "Distribution":
     from numpyro import distributions as dist
 
     stretch = dist.transforms.AffineTransform(low, high - low, dist.constraints.unit_interval)

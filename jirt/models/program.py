@@ -9,6 +9,8 @@ from jirt.data.responses import Responses, parts_of
 from jirt.models.base import REPEAT_SITE, Model
 from jirt.models.curves import log_odds
 from jirt.models.gaussians import Gaussian, cholesky
+from jirt.models.grouped.base import Grouped
+from jirt.models.grouped.program import grouped_program
 from jirt.models.hierarchical import ITEMS, SUBJECTS, Hierarchical
 from jirt.models.registry import model_for
 from jirt.support.errors import DataError
@@ -32,7 +34,8 @@ def numpyro_model(
     """Return the posterior that `fit` approximates or samples, as a function of no arguments.
 
     The model's docstring lists the sites. The observed site ``score`` holds the successes, as
-    subjects by items. Its draws are on the model's own scale, not standardised.
+    subjects by items; in the LEGO and graded models it is a factor. The draws
+    are on the model's own scale, not standardised.
 
     Parameters
     ----------
@@ -52,7 +55,10 @@ def numpyro_model(
 
     from jirt.models.likelihood import Scores
 
-    chosen = with_program(model_for(data, model))
+    settled = model_for(data, model)
+    if isinstance(settled, Grouped):
+        return grouped_program(settled, parts_of(data), offset)
+    chosen = with_program(settled)
     family, cells = chosen._family, parts_of(data).cells
     successes, trials, _ = family.decode(tuple(jnp.asarray(x.T) for x in cells.arrays))
 

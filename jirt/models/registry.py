@@ -1,16 +1,22 @@
-"""Models by name, and the choice of one for given data."""
+"""Models by name, and the check that one suits given data."""
 
 from jirt.data.responses import Responses, parts_of
 from jirt.models.base import Model
+from jirt.models.choice import choose, undeclared
 from jirt.models.four_pl import FourPL
+from jirt.models.graded import Graded
+from jirt.models.lego import LegoCM, LegoMB, LegoMM
 from jirt.models.psn import PSN
 from jirt.models.rasch import Rasch
+from jirt.models.slips import refuse_slips
 from jirt.models.three_pl import ThreePL
 from jirt.models.two_pl import TwoPL
 from jirt.support.errors import DataError, check_choice
 from jirt.support.text import listed
 
-MODELS: dict[str, type[Model]] = {kind.name: kind for kind in (Rasch, TwoPL, ThreePL, FourPL, PSN)}
+MODELS: dict[str, type[Model]] = {
+    kind.name: kind for kind in (Rasch, TwoPL, ThreePL, FourPL, PSN, Graded, LegoCM, LegoMM, LegoMB)
+}
 
 
 def resolve(model: Model | str | None) -> Model:
@@ -26,9 +32,12 @@ def resolve(model: Model | str | None) -> Model:
 
 
 def model_for(data: Responses, model: Model | str | None) -> Model:
-    """Resolve `model`, and check that it can be fitted to `data`."""
-    parts, chosen = parts_of(data), resolve(model)
-    chosen._family.check(parts)
+    """Resolve `model`, check that it can be fitted to `data`, and settle its options."""
+    parts = parts_of(data)
+    given = None if model is None else resolve(model)
+    for trait in undeclared(parts, given):
+        refuse_slips(parts, trait)
+    chosen = (given or choose(parts).model)._settled(parts)
     answered = parts.cells.arrays[-1].any(axis=0)
     if answered.sum() < 2:
         raise DataError(

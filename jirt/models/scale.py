@@ -12,19 +12,6 @@ from jirt.models.gaussians import Gaussian, gauge_maps
 from jirt.models.hierarchical import Hierarchical
 from jirt.models.orientation import orienting_maps
 
-# The dimensions of each variable that is not a scalar.
-DIMS = {
-    "ability": ("subject",),
-    "factor": ("subject", "dim"),
-    "discrimination": ("item",),
-    "loading": ("item", "dim"),
-    "intercept": ("item",),
-    "difficulty": ("item",),
-    "guessing": ("item",),
-    "ceiling": ("item",),
-    "loading_scale": ("dim",),
-}
-
 
 def slopes(values: Mapping[str, np.ndarray]) -> np.ndarray:
     """The discriminations, which are 1 in a model that has none."""
@@ -37,11 +24,6 @@ def difficulty(values: Mapping[str, np.ndarray]) -> np.ndarray:
     """The ability at which each item's logit is 0; NaN where the slope is 0."""
     slope, intercept = slopes(values), values["intercept"]
     return np.divide(-intercept, slope, out=np.full_like(intercept, np.nan), where=slope != 0)
-
-
-def of_units(name: str) -> bool:
-    """Whether each subject or each item has its own value of a variable."""
-    return bool({"subject", "item"} & set(DIMS.get(name, ())))
 
 
 def standardise(model: Model, values: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -1,5 +1,7 @@
 """Simulated responses with a known truth."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import jax
@@ -7,14 +9,18 @@ import numpy as np
 import pandas as pd
 
 from jirt.data.cells import Cells
+from jirt.data.parts import Parts
 from jirt.data.responses import Responses
-from jirt.data.tables import Parts
 from jirt.models.base import REPEAT_SITE, Model
 from jirt.models.curves import log_odds
 from jirt.models.four_pl import FourPL
+from jirt.models.graded import Graded
+from jirt.models.grouped.base import Grouped
+from jirt.models.grouped.simulation import Recipe, simulate_groups
 from jirt.models.hierarchical import Hierarchical
 from jirt.models.registry import resolve
-from jirt.models.scale import DIMS, difficulty, standardise
+from jirt.models.scale import difficulty, standardise
+from jirt.models.variables import DIMS
 from jirt.support.errors import DataError, check_count, check_seed, check_share
 
 if TYPE_CHECKING:
@@ -31,6 +37,9 @@ def simulate(
     repeat_correlation: float = 0.0,
     guessing: float | None = None,
     ceiling: float | None = None,
+    metrics: int = 3,
+    benchmarks: int | Sequence[str] = 3,
+    residual_correlation: float = 0.5,
     seed: int = 0,
 ) -> tuple[Responses, "xr.Dataset"]:
     """Draw responses from a model, and return them with the true parameters.
@@ -40,6 +49,10 @@ def simulate(
     Further loadings are Normal, with SDs from 0.8 down to 0.5. Floors vary about 0.2, and ceilings
     about 0.93. A parameter with its own entry in the model's `priors` is drawn from that.
 
+    In the LEGO models, offsets have SDs from 0.3 to 1 and the noise from 0.7 to 1.3. Scores follow
+    the model's `scale`, by default 0 to 1, and reach its ends only if it has a `resolution`. Graded
+    scores run from 1 to 5, unless the model has `categories`.
+
     Parameters
     ----------
     missing
@@ -48,6 +61,11 @@ def simulate(
         The attempts in each cell, and the correlation between two of them.
     guessing, ceiling
         One true floor or ceiling for all the items, in a model that has it.
+    metrics, residual_correlation
+        For ``"lego-mm"``: how many, and the correlation between two metrics of one output.
+    benchmarks
+        For ``"lego-mb"``: how many binary ones share the items, or a list of ``"binary"`` and
+        ``"continuous"``.
 
     Returns
     -------
@@ -70,6 +88,23 @@ def simulate(
     check_share("repeat_correlation", repeat_correlation, whole=True)
     chosen._check_shape(subjects, items)
 
+    ids = {"subject": _numbered("subject", subjects), "item": _numbered("item", items)}
+    coords = {dim: index.to_numpy(object) for dim, index in ids.items()}
+    frames = [pd.DataFrame(index=index) for index in ids.values()]
+    if isinstance(chosen, Grouped):
+        if guessing is not None or ceiling is not None:
+            raise DataError(f"model {chosen.name!r} has no guessing or ceiling; use '4pl'.")
+        if isinstance(chosen, Graded) and chosen.categories is None:
+            chosen = replace(chosen, categories=range(1, 6))
+        repeats = int(trials), float(repeat_correlation)
+        recipe = Recipe(missing, *repeats, metrics, benchmarks, residual_correlation, seed)
+        blank = Parts(Cells(np.zeros((items, subjects), np.int8)), frames[0], frames[1])
+        parts, truth = simulate_groups(chosen, blank, recipe)
+        truth["difficulty"] = difficulty(truth)
+        coords |= {dim: index.to_numpy() for dim, index in chosen._coords(parts).items()}
+        variables = {name: (chosen._dims_of(name) or (), x) for name, x in truth.items()}
+        return Responses(parts), xr.Dataset(variables, coords)
+
     rng = np.random.default_rng(seed)
     drawn = _draw(chosen if isinstance(chosen, Hierarchical) else FourPL(), subjects, items, rng)
     for site, value in {"guessing": guessing, "ceiling": ceiling}.items():
@@ -86,14 +121,12 @@ def simulate(
     correlation = jax.device_put(float(repeat_correlation)) if repeat_correlation else None
     successes = chosen._family.sample(jax.random.key(seed), int(trials), logit, correlation)
     seen = rng.random(logit.shape, np.float32) >= missing
-    ids = {"subject": _numbered("subject", subjects), "item": _numbered("item", items)}
     cells = Cells.from_totals(np.asarray(successes) * seen, trials * seen)
-    data = Responses(Parts(cells, *(pd.DataFrame(index=index) for index in ids.values())))
+    data = Responses(Parts(cells, frames[0], frames[1]))
 
     truth["difficulty"] = difficulty(truth)
     if chosen._correlates(cells):
         truth[REPEAT_SITE] = np.array(float(repeat_correlation))
-    coords = {dim: index.to_numpy(object) for dim, index in ids.items()}
     if "factor" in truth:
         coords["dim"] = 2 + np.arange(truth["factor"].shape[-1])
     return data, xr.Dataset({name: (DIMS.get(name, ()), x) for name, x in truth.items()}, coords)

@@ -1,6 +1,6 @@
 """The groups for ArviZ that have a value for every draw and cell, and so are made on request."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 def requested_groups(
     record: Record,
-    draws: Mapping[str, np.ndarray],
+    parameters: Callable[[], Mapping[str, np.ndarray]],
     by: str | None,
     predictive: bool,
     seed: int,
@@ -29,6 +29,9 @@ def requested_groups(
     check_choice("posterior_predictive", predictive, (False, True))
     check_seed(seed)
     check_positive("max_gigabytes", max_gigabytes)
+    if by is None and not predictive:
+        return {}
+    draws = parameters()
     seen, ability = parts_of(record.data).cells.observed, draws["ability"]
     bytes_a_draw = {None: 0, "cell": ability.itemsize * seen.sum(), "item": 8 * len(seen)}[by]
     needed = len(ability) * float(bytes_a_draw + predictive * 4 * seen.size) / 1e9

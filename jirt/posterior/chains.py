@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jirt.models.base import Model
 from jirt.models.hierarchical import Hierarchical
 from jirt.posterior.mixing import mixing
 from jirt.support.text import counted
@@ -23,16 +24,21 @@ STATS = {
 
 
 def diagnose(
-    model: Hierarchical, values: dict[str, np.ndarray], stats: dict[str, np.ndarray]
+    model: Model, values: dict[str, np.ndarray], stats: dict[str, np.ndarray]
 ) -> tuple[dict[str, Any], list[str]]:
     """Return the worst R-hat and ESS and the divergences, with a warning for each that fails."""
-    # Where ability keeps the model's own unit, the mean slope is 1 in every draw by definition.
-    held = {
-        *model._constants(),
-        *([] if model._rescales(values["ability"].shape[-1]) else ["discrimination_mean"]),
-    }
+    held = set(model._constants()) if isinstance(model, Hierarchical) else set()
+    # Where ability keeps the model's own unit, the mean slope is the same in every draw.
+    if not model._rescales(values["ability"].shape[-1]):
+        held.add("discrimination_mean")
+    moving = {name: x for name, x in values.items() if name not in held}
+    for name, x in moving.items():
+        if len(dims := model._dims_of(name) or ()) == 2 and dims[1] == f"other_{dims[0]}":
+            moving[name] = x[..., *np.triu_indices(x.shape[-1], 1)]
+    if "noise" in moving:  # Right and wrong answers have none.
+        moving["noise"] = moving["noise"][..., moving["noise"].any((0, 1))]
     chains = len(values["ability"])
-    by_variable = mixing({name: x for name, x in values.items() if name not in held})
+    by_variable = mixing(moving)
     table = pd.DataFrame(by_variable).T
     rhat = table["rhat"].fillna(np.inf)
     ess = table[["ess_bulk", "ess_tail"]].fillna(0).min(axis=1)

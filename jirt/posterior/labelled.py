@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
-from jirt.data.responses import Responses
-from jirt.models.scale import DIMS
+from jirt.data.responses import Responses, parts_of
+from jirt.models.base import Model
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -16,22 +17,37 @@ def id_coords(data: Responses) -> dict[str, np.ndarray]:
     return {"subject": data.subjects.to_numpy(object), "item": data.items.to_numpy(object)}
 
 
-def dims_of(name: str, count: int) -> tuple[str, ...]:
-    """A variable's dimensions. A site of the analyst's own gets them named as ArviZ would."""
-    return DIMS.get(name) or tuple(f"{name}_dim_{axis}" for axis in range(count))
+def ids_along(model: Model, data: Responses, name: str, shape: tuple[int, ...]) -> list[pd.Index]:
+    """The named ids along a variable's axes. An analyst's own site has them as in ArviZ."""
+    dims = model._dims_of(name) if shape else ()
+    if dims is None:
+        return [pd.RangeIndex(size, name=f"{name}_dim_{k}") for k, size in enumerate(shape)]
+    ids = {"subject": data.subjects, "item": data.items} | model._coords(parts_of(data))
+    # The first dimension is ability itself.
+    return [ids[x] if x != "dim" else pd.RangeIndex(2, 2 + shape[-1], name=x) for x in dims]
 
 
-def label(values: Mapping[str, np.ndarray], data: Responses) -> "xr.Dataset":
+def label(model: Model, data: Responses, values: Mapping[str, np.ndarray]) -> "xr.Dataset":
     """Label arrays whose first two axes are chain and draw."""
     import xarray as xr
 
-    dims = {name: ("chain", "draw", *dims_of(name, x.ndim - 2)) for name, x in values.items()}
     chains, draws = next(iter(values.values())).shape[:2]
-    coords = {"chain": np.arange(chains), "draw": np.arange(draws)}
-    coords |= {
-        dim: ids for dim, ids in id_coords(data).items() if any(dim in d for d in dims.values())
+    coords, variables = {"chain": np.arange(chains), "draw": np.arange(draws)}, {}
+    for name, array in values.items():
+        axes = ids_along(model, data, name, array.shape[2:])
+        variables[name] = ("chain", "draw", *(ids.name for ids in axes)), array
+        coords |= {ids.name: ids.to_numpy() for ids in axes}
+    return xr.Dataset(variables, coords)
+
+
+def label_cells(data: Responses, arrays: Mapping[str, np.ndarray]) -> "xr.Dataset":
+    """Label arrays that are laid out as `Cells` are, by any metric, item and subject."""
+    import xarray as xr
+
+    parts, coords = parts_of(data), id_coords(data)
+    if not parts.metrics:
+        return xr.Dataset({name: (("item", "subject"), x) for name, x in arrays.items()}, coords)
+    variables = {
+        name: (("metric", "item", "subject"), parts.unstacked(x)) for name, x in arrays.items()
     }
-    for name in values:
-        if "dim" in dims[name]:  # The first dimension is ability itself.
-            coords["dim"] = 2 + np.arange(values[name].shape[-1])
-    return xr.Dataset({name: (dims[name], value) for name, value in values.items()}, coords)
+    return xr.Dataset(variables, coords | {"metric": data.metrics.to_numpy(object)})

@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from copy import deepcopy
-from functools import partial
 from typing import Any
 
 import jax
@@ -10,36 +9,44 @@ import numpy as np
 import pandas as pd
 from jax import Array
 
+from jirt.data.responses import Responses, parts_of
 from jirt.models.base import Model
-from jirt.models.curves import log_odds
-from jirt.models.families import Binomial
 from jirt.models.program import with_program
 from jirt.models.scale import difficulty
 from jirt.models.sites import start_values
-from jirt.support.text import counted, printable
-
-
-@partial(jax.jit, static_argnames="family")
-def _mean_scores(family: Binomial, values: Mapping[str, Array]) -> Array:
-    return family.mean(log_odds(values))
+from jirt.posterior.prediction import predict
+from jirt.posterior.review import summary_lines
+from jirt.support.text import counted
 
 
 class Estimate:
     """One value for each parameter, from `jirt.estimate` or `jirt.cbmm`. Immutable."""
 
-    __slots__ = ("_diagnostics", "_items", "_loss", "_model", "_predictor", "_subjects", "_values")
+    __slots__ = (
+        "_data",
+        "_diagnostics",
+        "_items",
+        "_loss",
+        "_model",
+        "_predictor",
+        "_sites",
+        "_subjects",
+        "_values",
+    )
 
     def __init__(
         self,
         model: Model,
-        subjects: pd.DataFrame,
-        items: pd.DataFrame,
+        data: Responses,
+        tables: tuple[pd.DataFrame, pd.DataFrame],
         values: Mapping[str, np.ndarray],
         predictor: Mapping[str, np.ndarray],
+        sites: Mapping[str, np.ndarray] | None,
         loss: np.ndarray,
         diagnostics: Mapping[str, Any],
     ) -> None:
-        self._model, self._subjects, self._items = model, subjects, items
+        self._model, self._data, self._sites = model, data, sites
+        self._subjects, self._items = tables
         # The model's parameters, and those that predict. They differ for cBMM's several factors.
         self._values, self._predictor = dict(values), dict(predictor)
         self._loss, self._diagnostics = loss, dict(diagnostics)
@@ -51,15 +58,21 @@ class Estimate:
 
     @property
     def subjects(self) -> pd.DataFrame:
-        """``ability`` by subject; with several dimensions or from `cbmm`, also ``factor_k``."""
+        """``ability`` by subject; with several dimensions or from `cbmm`, also ``factor_k``.
+
+        With several metrics or benchmarks, each has a column ``ability_<name>``.
+        """
         return self._subjects.copy()
 
     @property
     def items(self) -> pd.DataFrame:
         """``discrimination``, ``intercept``, ``difficulty`` and ``informative`` by item.
 
-        Also ``guessing``, ``ceiling`` and ``loading_k`` where the model has them, and ``offset``
-        from `cbmm`. An item is not informative where all its answers are alike, or its slope is 0.
+        Also ``guessing``, ``ceiling``, ``loading_k`` and ``threshold_k`` where the model has them,
+        and ``offset`` from `cbmm`. With several metrics the first two are means over columns such
+        as ``intercept_<name>``.
+
+        An item is not informative where all its answers are alike, or its slope is 0.
         """
         items = self._items.copy()
         columns = {name: items[name].to_numpy() for name in ("discrimination", "intercept")}
@@ -81,9 +94,10 @@ class Estimate:
         """How the fit went. ``warnings`` holds the text of every `FitWarning` it raised."""
         return deepcopy(self._diagnostics)
 
-    def predict(self) -> pd.DataFrame:
-        """Return the expected score of every subject on every item."""
-        scores = np.array(_mean_scores(self._model._family, self._predictor), np.float64)
+    def predict(self, *, metric: str | None = None) -> pd.DataFrame:
+        """Return the expected score of every subject on every item, as `Posterior.predict` does."""
+        draw = {name: x[None] for name, x in self._predictor.items()}
+        scores = predict(self._model, parts_of(self._data), draw, metric)
         return pd.DataFrame(
             scores, self._subjects.index.copy(), self._items.index.copy(), copy=False
         )
@@ -93,7 +107,9 @@ class Estimate:
 
         They are on the model's own scale. Pass them to ``numpyro.infer.init_to_value(values=...)``.
         """
-        return jax.device_put(start_values(with_program(self._model), self._values))
+        return jax.device_put(
+            dict(self._sites or start_values(with_program(self._model), self._values))
+        )
 
     def __repr__(self) -> str:
         status = "converged" if self.converged else "NOT converged"
@@ -102,4 +118,4 @@ class Estimate:
             f"{counted(len(self._subjects), 'subject')} x {counted(len(self._items), 'item')}, "
             f"{status} after {counted(len(self._loss), 'sweep')}, loss {self._loss[-1]:,.1f}"
         )
-        return "\n  warning: ".join([head, *map(printable, self._diagnostics["warnings"])])
+        return summary_lines(head, self._diagnostics)

@@ -13,7 +13,7 @@ from jirt.data.cells import Cells
 from jirt.models.blocking import tile_cells
 from jirt.models.curves import log_odds
 from jirt.models.families import Binomial, Counts
-from jirt.models.scale import DIMS
+from jirt.models.variables import DIMS
 from jirt.support.progress import stage
 
 UNITS = ("cell", "item")

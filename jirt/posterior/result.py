@@ -8,17 +8,20 @@ import pandas as pd
 
 from jirt.data.responses import Responses, parts_of
 from jirt.models.base import REPEAT_SITE, Model
-from jirt.models.scale import DIMS, difficulty, of_units
+from jirt.models.lego import benchmarks_of
+from jirt.models.scale import difficulty
+from jirt.models.variables import DIMS, of_units
 from jirt.posterior import arviz_adapter, storage
 from jirt.posterior.arviz_groups import requested_groups
 from jirt.posterior.foreign import from_sampler
 from jirt.posterior.intervals import check_resolution, summarise
-from jirt.posterior.labelled import dims_of, id_coords, label
-from jirt.posterior.prediction import mean_scores
+from jirt.posterior.labelled import ids_along, label, label_cells
+from jirt.posterior.prediction import predict
 from jirt.posterior.record import Record
-from jirt.support.errors import DataError, check_choice
+from jirt.posterior.review import check_counts, summary_lines
+from jirt.support.errors import DataError, check_choice, warn
 from jirt.support.files import PathLike
-from jirt.support.text import counted, printable
+from jirt.support.text import counted
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -79,7 +82,7 @@ class Posterior:
     @property
     def draws(self) -> "xr.Dataset":
         """Read-only draws by chain, draw and subject or item. Laplace gives one chain."""
-        return label({name: self._variable(name) for name in self._names}, self.data)
+        return label(self.model, self.data, {name: self._variable(name) for name in self._names})
 
     @property
     def _names(self) -> list[str]:
@@ -100,35 +103,43 @@ class Posterior:
         return values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
 
     def _parameters(self) -> dict[str, np.ndarray]:
-        """The pooled draws of all that the likelihood depends on."""
+        """The pooled draws of all that the likelihood of right and wrong answers depends on."""
+        check_counts(self.model)
         names = [x for x in self._record.values if of_units(x) or x == REPEAT_SITE]
-        return {name: self._pooled(name) for name in names}
+        draws = {name: self._pooled(name) for name in names}
+        if "benchmark_ability" in draws:
+            codes = benchmarks_of(parts_of(self.data))[0].astype(np.int16)
+            draws["item_benchmark"] = np.broadcast_to(codes, draws["intercept"].shape)
+        return draws
 
     def summary(self, name: str = "ability", *, prob: float = 0.95) -> pd.DataFrame:
         """Return ``mean``, ``median``, ``sd``, ``lower`` and ``upper`` of a parameter, by id.
 
         An item parameter's table also has ``informative``, which is false where all the item's
-        answers are alike. Read ``difficulty`` by its median: it is heavy-tailed. ``factor`` and
-        ``loading`` are indexed by id and ``dim``.
+        answers are alike. Read ``difficulty`` by its median: it is heavy-tailed. A variable
+        with several dimensions, such as ``benchmark_ability``, is indexed by all of them.
         """
         check_choice("parameter", name, self._names)
+        if name in self._record.diagnostics.get("narrow", ()):
+            warn(f"In this fit, Laplace's intervals of {name} are too narrow; use method='nuts'.")
         draws = self._pooled(name)
-        dims = dims_of(name, draws.ndim - 1)
         check_resolution(prob, len(draws))
-        ids = {"subject": self.data.subjects, "item": self.data.items}
-        ids["dim"] = pd.RangeIndex(2, 2 + draws.shape[-1], name="dim")
-        own = map(pd.RangeIndex, draws.shape[1:])
-        levels = [ids.get(dim, x.rename(dim)) for dim, x in zip(dims, own, strict=True)]
+        levels = ids_along(self.model, self.data, name, draws.shape[1:])
         levels = levels or [pd.Index([name], name="parameter")]
         index = pd.MultiIndex.from_product(levels) if len(levels) > 1 else levels[0]
         table = pd.DataFrame(summarise(draws.reshape(len(draws), -1), prob), index)
-        if dims == ("item",):
-            table["informative"] = parts_of(self.data).cells.varied_items
+        if index.names == ["item"]:
+            table["informative"] = parts_of(self.data).varied_items
         return table
 
-    def predict(self) -> pd.DataFrame:
-        """Return the posterior mean score of every subject on every item, answered or not."""
-        scores = mean_scores(self.model._family, self._parameters())
+    def predict(self, *, metric: str | None = None) -> pd.DataFrame:
+        """Return the posterior mean score of every subject on every item, answered or not.
+
+        Scores are on the data's own scale. Where there are several metrics, name one; a cell's
+        prediction then also uses the other metrics' scores of that same output.
+        """
+        draws = {name: self._pooled(name) for name in self._record.values}
+        scores = predict(self.model, parts_of(self.data), draws, metric)
         return pd.DataFrame(scores, self.data.subjects, self.data.items, copy=False)
 
     def to_arviz(
@@ -150,20 +161,18 @@ class Posterior:
         max_gigabytes
             Refuse where those two groups would take more memory than this.
         """
-        import xarray as xr
-
-        cells, dims = parts_of(self.data).cells, ("subject", "item")
-        successes = np.where(cells.observed, cells.totals, np.float32(np.nan)).T
+        cells = parts_of(self.data).cells
+        totals = np.where(cells.observed, cells.totals, np.float32(np.nan))
         groups = {
             "posterior": self.draws,
-            "observed_data": xr.Dataset({"score": (dims, successes)}, id_coords(self.data)),
-            "constant_data": xr.Dataset({"trials": (dims, cells.trials.T)}, id_coords(self.data)),
+            "observed_data": label_cells(self.data, {"score": totals}).transpose(),
+            "constant_data": label_cells(self.data, {"trials": cells.trials}).transpose(),
         }
         if self._record.sample_stats:
-            groups["sample_stats"] = label(self._record.sample_stats, self.data)
+            groups["sample_stats"] = label(self.model, self.data, self._record.sample_stats)
         groups |= requested_groups(
             self._record,
-            self._parameters(),
+            self._parameters,
             log_likelihood,
             posterior_predictive,
             seed,
@@ -182,7 +191,7 @@ class Posterior:
             f"{counted(subjects, 'subject')} x {counted(self.data.shape[1], 'item')}, "
             f"{counted(chains, 'chain')} of {counted(draws, 'draw')}"
         )
-        return "\n  warning: ".join([head, *map(printable, self._record.diagnostics["warnings"])])
+        return summary_lines(head, self._record.diagnostics)
 
 
 def load(path: PathLike) -> Posterior:

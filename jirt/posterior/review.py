@@ -6,14 +6,23 @@ from typing import Any
 import numpy as np
 
 from jirt.data.responses import Responses, parts_of
-from jirt.support.errors import warn
-from jirt.support.text import counted, listed
+from jirt.models.base import Model
+from jirt.models.choice import choose, undeclared
+from jirt.models.grouped.base import Grouped
+from jirt.models.lego import LegoMB
+from jirt.models.registry import resolve
+from jirt.models.slips import oddities
+from jirt.support.errors import DataError, warn
+from jirt.support.text import counted, listed, printable
 
 
-def review(data: Responses) -> dict[str, Any]:
-    """Start the diagnostics of a fit with what the data alone show."""
-    cells = parts_of(data).cells
-    observed, varied = cells.observed, cells.varied_items
+def review(data: Responses, model: Model, asked: Model | str | None) -> dict[str, Any]:
+    """Start the diagnostics of a fit with what the data alone show.
+
+    `asked` is the model as the analyst gave it, and `model` as it was fitted.
+    """
+    parts = parts_of(data)
+    observed, varied = parts.observed, parts.varied_items
     empty_subjects = data.subjects[~observed.any(axis=0)]
     empty_items = data.items[~observed.any(axis=1)]
     groups = linked_groups(observed)
@@ -30,10 +39,19 @@ def review(data: Responses) -> dict[str, Any]:
             "Run some items in every group to link them."
         )
     if not varied.any():
-        doubts.append(
-            "No item has both a right and a wrong answer, so nothing tells the subjects apart."
+        kinds = (
+            "scores that differ"
+            if parts.cells.kind == "continuous"
+            else "both a right and a wrong answer"
         )
+        doubts.append(f"No item has {kinds}, so nothing tells the subjects apart.")
+    reading = model._reading(parts)
+    if asked is None and (choice := choose(parts)).reason:
+        reading.insert(0, f"{model.name} was chosen because {choice.reason}")
+    for trait in undeclared(parts, None if asked is None else resolve(asked)):
+        doubts += oddities(parts, trait)
     return {
+        "reading": reading,
         "empty_subjects": empty_subjects.tolist(),
         "empty_items": empty_items.tolist(),
         "uninformative_items": data.items[~varied].tolist(),
@@ -45,6 +63,29 @@ def review(data: Responses) -> dict[str, Any]:
 def announce(diagnostics: dict[str, Any]) -> None:
     for doubt in diagnostics["warnings"]:
         warn(doubt)
+
+
+def summary_lines(head: str, diagnostics: dict[str, Any]) -> str:
+    """A fit's repr: how the scores were read, and every warning."""
+    warnings = [f"warning: {text}" for text in diagnostics["warnings"]]
+    narrow = ["intervals of item parameters are too narrow; NUTS has the right ones"]
+    notes = diagnostics.get("reading", []) + narrow * bool(diagnostics.get("narrow"))
+    return "\n  ".join([head, *map(printable, notes + warnings)])
+
+
+def counts_only(model: Model) -> bool:
+    """Whether a settled model takes every score as a count of right answers."""
+    if isinstance(model, LegoMB):
+        return model.scale is None and not model.lower_is_better
+    return not isinstance(model, Grouped)
+
+
+def check_counts(model: Model) -> None:
+    if not counts_only(model):
+        raise DataError(
+            f"this check is for right and wrong answers, and model {model.name!r} has other "
+            "scores here; hide some cells, fit the rest, and compare them with `predict`."
+        )
 
 
 def linked_groups(observed: np.ndarray) -> list[int]:

@@ -10,11 +10,11 @@ import numpy as np
 import pandas as pd
 
 from jirt.data.cells import Cells
+from jirt.data.parts import Parts
 from jirt.data.responses import Responses, parts_of
-from jirt.data.tables import Parts
 from jirt.models.registry import MODELS
 from jirt.models.user_priors import UserPriors
-from jirt.posterior.labelled import id_coords, label
+from jirt.posterior.labelled import label, label_cells
 from jirt.posterior.record import Record
 from jirt.support.errors import DataError, located
 from jirt.support.files import PathLike, check_writable, write_atomically
@@ -37,6 +37,7 @@ def save(record: Record, path: PathLike) -> None:
     header = {
         "model": {"name": record.model.name, "options": options},
         "metric": parts.metric,
+        "metrics": parts.metrics,
         "notes": parts.notes,
         "diagnostics": record.diagnostics,
         "provenance": record.provenance,
@@ -48,10 +49,8 @@ def save(record: Record, path: PathLike) -> None:
     }
     cells = zip(_CELL_NAMES[len(parts.cells.arrays)], parts.cells.arrays, strict=True)
     groups = {
-        "posterior": label(record.values, record.data),
-        "responses": xr.Dataset(
-            {name: (("item", "subject"), array) for name, array in cells}, id_coords(record.data)
-        ),
+        "posterior": label(record.model, record.data, record.values),
+        "responses": label_cells(record.data, dict(cells)),
         "documents": xr.Dataset(
             {
                 name: (f"{name}_byte", np.frombuffer(raw, np.uint8))
@@ -60,10 +59,12 @@ def save(record: Record, path: PathLike) -> None:
         ),
     }
     if record.sample_stats:
-        groups["sample_stats"] = label(record.sample_stats, record.data)
+        groups["sample_stats"] = label(record.model, record.data, record.sample_stats)
     encoding = {
         f"/{group}": {
-            name: {"fletcher32": True, "zlib": group == "responses"} for name in dataset.data_vars
+            name: {"fletcher32": True, "zlib": group == "responses"}
+            for name, variable in dataset.data_vars.items()
+            if variable.size
         }
         for group, dataset in groups.items()
     }
@@ -134,15 +135,16 @@ def _unpack(tree: "xr.DataTree") -> Record:
         frame = pd.read_parquet(io.BytesIO(documents[f"{role}_metadata"]))
         frames.append(frame.set_axis(pd.Index(list(frame.index), name=role)))
     stored = arrays("responses")
-    cells = Cells(*(stored[name] for name in _CELL_NAMES[len(stored)]))
-    data = Responses(Parts(cells, frames[0], frames[1], header["metric"], tuple(header["notes"])))
+    cells = Cells(*(stored[name].reshape(-1, len(frames[0])) for name in _CELL_NAMES[len(stored)]))
+    named = header["metric"], tuple(header["notes"]), tuple(header.get("metrics", ()))
+    data = Responses(Parts(cells, frames[0], frames[1], *named))
 
     name, options = header["model"]["name"], header["model"]["options"]
     if name not in MODELS or set(options) - {f.name for f in dataclasses.fields(MODELS[name])}:
         raise DataError(f"the model {name!r} with {options} is from a newer jirt. Upgrade jirt.")
     options["priors"] = UserPriors.from_json(options.get("priors", {}))
     values = arrays("posterior")
-    if (values["ability"].shape[-1], values["intercept"].shape[-1]) != data.shape:
+    if (values["ability"].shape[2], values["intercept"].shape[2]) != data.shape:
         raise ValueError("the draws do not match the responses")
     stats = arrays("sample_stats") if "sample_stats" in tree.children else {}
     return Record(

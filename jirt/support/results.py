@@ -57,8 +57,9 @@ class Result(ABC):
 
     def __repr__(self) -> str:
         shown = self._table.head(_ROWS_IN_REPR)
-        rows = [[printable(name), *map(_figure, row)] for name, *row in shown.itertuples()]
-        lines = aligned([[shown.index.name, *shown.columns], *rows], left={0})
+        ids, shown = range(shown.index.nlevels), shown.reset_index()
+        rows = [[*map(_figure, row)] for row in shown.itertuples(index=False)]
+        lines = aligned([[*shown.columns], *rows], left=ids)
         if hidden := len(self._table) - len(rows):
             lines.append(f"... and {hidden:,} more")
         return "\n".join([*lines, "", *map(printable, self._sentences())])

@@ -1,0 +1,49 @@
+"""Tables with a row for each subject and item, and a column for each metric."""
+
+import re
+from collections.abc import Hashable, Mapping
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from jirt.data.scores import as_number
+
+# Columns that explain why a cell has several rows.
+_TRIAL_NAMES = re.compile(
+    r"(trial|run|epoch|seed|attempt|rep(eat|licate|etition)?|sample)s?_?(id|idx|index|no|num|number)?"
+)
+# Words in the names of columns that record a run, and do not judge it.
+_BOOKKEEPING = re.compile(
+    r"id|num|count|total|len|length|chars|words|tokens?|latency|(run)?time|timestamp|duration"
+    r"|seconds|ms|cost|price|temperature|year|version|gold|label|target|answer|pred(iction)?"
+)
+GUESSED = "there is no score column, so the columns of numbers are taken as metrics"
+INDEX_NAMES = ("", "unnamed:_0", "index")
+
+
+def plain_name(name: Hashable) -> str:
+    return re.sub(r"[\s-]+", "_", str(name).strip().lower())
+
+
+def numbers_trials(name: Hashable) -> bool:
+    return bool(_TRIAL_NAMES.fullmatch(plain_name(name)))
+
+
+def metric_columns(columns: Mapping[Hashable, ArrayLike]) -> list[Hashable]:
+    """Those of the unused columns that hold scores. A lone one could be anything, so is none."""
+    found = []
+    for name, column in columns.items():
+        plain = plain_name(name)
+        words = plain.split("_")
+        # "answer_relevance" is a metric, and "answer" and "answer_length" are not.
+        recorded = _BOOKKEEPING.fullmatch(words[-1]) or words[0] in ("n", "num", "len", "length")
+        if numbers_trials(name) or plain in INDEX_NAMES or recorded:
+            continue
+        # Decimal commas and percent signs make a column one to refuse by name, not one to drop.
+        texts = pd.Series(np.asarray(column)[:1000]).astype(str).str.replace("[,%]", "", regex=True)
+        numbers = np.array([as_number(x) for x in texts])
+        # A few stray values in a column of scores are faults to report.
+        if np.isinf(numbers).sum() <= np.isfinite(numbers).sum() and pd.notna(column).any():
+            found.append(name)
+    return found if len(found) > 1 else []

@@ -1,0 +1,100 @@
+"""What a `Responses` is made of."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jirt.data.cells import Cells
+from jirt.support.errors import DataError
+from jirt.support.text import listed, quoted
+
+
+class Parts(NamedTuple):
+    """The two frames are indexed by id and hold the metadata.
+
+    Where the same items have several metrics, `metrics` names them, and `cells` has all the items
+    under the first metric, then all under the second, and so on.
+    """
+
+    cells: Cells
+    subjects: pd.DataFrame
+    items: pd.DataFrame
+    metric: str | None = None  # the name of the only one
+    notes: tuple[str, ...] = ()
+    metrics: tuple[str, ...] = ()
+
+    def unstacked(self, array: np.ndarray) -> np.ndarray:
+        """Give an array along the rows of `cells` a leading axis for the metric."""
+        return array.reshape(-1, len(self.items), *array.shape[1:])
+
+    @property
+    def observed(self) -> np.ndarray:
+        """Items by subjects: whether there is a score under any metric."""
+        seen = self.cells.observed
+        return np.asarray(self.unstacked(seen).any(0)) if self.metrics else seen
+
+    @property
+    def varied_items(self) -> np.ndarray:
+        return np.asarray(self.unstacked(self.cells.varied_items).any(0))
+
+    def layer(self, metric: str | None) -> Cells:
+        """One metric's cells. None will do where there is only one."""
+        names = self.metrics or (self.metric,) * (self.metric is not None)
+        if metric is None and self.metrics:
+            raise DataError(
+                f"there are several metrics; name one of {listed(names, 12)} with `metric=`."
+            )
+        if metric is not None and metric not in names:
+            remedy = f"use one of {listed(names, 12)}" if names else "the items share none by name"
+            raise DataError(f"there is no metric {quoted(metric)}; {remedy}.")
+        if not self.metrics:
+            return self.cells
+        at = names.index(metric)
+        return Cells.from_totals(
+            *(self.unstacked(x)[at] for x in (self.cells.totals, self.cells.trials))
+        )
+
+    def layers(self) -> dict[str | None, Cells]:
+        """The cells under each metric, also where each item has a metric of its own."""
+        if self.metrics or self.metric is not None or "metric" not in self.items.columns:
+            return {name: self.layer(name) for name in self.metrics or [self.metric]}
+        codes, names = pd.factorize(self.items["metric"], use_na_sentinel=False)
+        return {
+            None if pd.isna(name) else str(name): Cells.from_totals(
+                *(x * (codes == number)[:, None] for x in (self.cells.totals, self.cells.trials))
+            )
+            for number, name in enumerate(names)
+        }
+
+    def with_layers(self, layers: Mapping[Any, Cells]) -> "Parts":
+        """Put these cells in place of the present ones.
+
+        Metrics that share no item, as when each benchmark has its own, make a single table.
+        """
+        if len(layers) == 1:
+            ((name, cells),) = layers.items()
+            return self._replace(cells=cells, metric=name, metrics=())
+        totals, trials = (
+            np.array([getattr(x, y) for x in layers.values()]) for y in ("totals", "trials")
+        )
+        scored = trials.any(2)
+        if scored.sum(0).max() > 1:
+            if None in layers:
+                raise DataError(
+                    "some scores have no metric, beside those of "
+                    f"{listed(x for x in layers if x is not None)}; name theirs too."
+                )
+            cells = Cells.from_totals(np.concatenate(totals), np.concatenate(trials))
+            items = self.items.drop(columns="metric", errors="ignore")
+            return self._replace(
+                cells=cells, items=items, metric=None, metrics=tuple(map(str, layers))
+            )
+        names = [*layers, None]
+        own = [names[k] for k in np.where(scored.any(0), scored.argmax(0), -1)]
+        cells = Cells.from_totals(totals.sum(0), trials.sum(0))
+        items = self.items.assign(metric=own)
+        if "benchmark" not in items.columns:  # Each metric then keeps a scale of its own.
+            items["benchmark"] = own
+        return self._replace(cells=cells, items=items, metric=None, metrics=())

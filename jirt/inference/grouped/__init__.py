@@ -1,0 +1,1 @@
+"""The engines of the LEGO family and the graded model."""

@@ -1,0 +1,42 @@
+"""What is guessed about the scores: the model that they call for, and doubts about their scales."""
+
+from typing import NamedTuple
+
+from jirt.data.parts import Parts
+from jirt.models.base import Model
+from jirt.models.graded import Graded, distinct_values
+from jirt.models.grouped.base import Grouped, Trait, observed_scores
+from jirt.models.grouped.options import pick
+from jirt.models.lego import LegoCM, LegoMB, LegoMM
+from jirt.models.two_pl import TwoPL
+
+_MOST_CATEGORIES = 11
+
+
+class Choice(NamedTuple):
+    model: Model
+    reason: str | None = None  # None for right and wrong answers
+
+
+def choose(parts: Parts) -> Choice:
+    cells = parts.cells
+    if parts.metrics:
+        return Choice(LegoMM(), "the items have several metrics")
+    if cells.kind != "continuous":
+        return Choice(TwoPL())
+    if "benchmark" in parts.items.columns and parts.items["benchmark"].nunique() > 1:
+        return Choice(LegoMB(), "there are several benchmarks, and not all are right or wrong")
+    scores = observed_scores(cells)
+    levels = len(distinct_values(scores))
+    if cells.trials.max() == 1 and levels <= min(_MOST_CATEGORIES, len(scores) / 2):
+        return Choice(Graded(), f"the scores take {levels} values")
+    return Choice(LegoCM(), "the scores are continuous")
+
+
+def undeclared(parts: Parts, given: Model | None) -> list[Trait]:
+    """The traits of whose kind of scores the analyst has said nothing."""
+    model = choose(parts).model if given is None else given
+    if not isinstance(model, Grouped) or not (given is None or model._across):
+        return []
+    scale = getattr(model, "scale", None)
+    return [trait for trait in model._traits(parts) if not pick(scale, trait.name)]

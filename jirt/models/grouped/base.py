@@ -1,0 +1,216 @@
+"""What the LEGO models and the graded model share: their options, settled against the data."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from jirt.data.cells import Cells
+from jirt.data.parts import Parts
+from jirt.models.base import Model
+from jirt.models.grouped.options import ByName, as_names, as_positive, as_range, each, pick
+from jirt.models.grouped.scales import Range, Scale, describe, find_resolution, recognise
+from jirt.support.errors import DataError
+from jirt.support.text import listed, quoted
+
+SLOPE_BOUND = 2.0
+
+_BY_TRAIT = (
+    *("ability_scale", "offset_scale", "noise", "intercept_mean", "intercept_scale"),
+    *("discrimination_mean", "discrimination_scale", "item_correlation"),
+)
+_BY_PAIR = ("offset_correlation", "intercept_correlation", "residual_correlation")
+
+
+class Trait(NamedTuple):
+    """The scores that measure one ability: a metric's, a benchmark's, or all of them."""
+
+    name: str
+    items: np.ndarray  # their positions
+    cells: Cells
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Grouped(Model):
+    lower_is_better: bool | Sequence[str] = False
+    slope_spread: float | Mapping[str, float] | None = None
+
+    _across: ClassVar[str | None] = None  # what has an ability of its own
+    _free_slopes = True
+
+    def __post_init__(self) -> None:
+        self._set(
+            lower_is_better=as_names("lower_is_better", self.lower_is_better),
+            slope_spread=each("slope_spread", self.slope_spread, as_positive),
+        )
+        super().__post_init__()
+
+    def _set(self, **options: Any) -> None:
+        for option, value in options.items():
+            object.__setattr__(self, option, value)
+
+    def _sites(self) -> list[str]:
+        return ["ability_scale", "discrimination_scale", "intercept_mean", "intercept_scale"]
+
+    def _traits(self, parts: Parts) -> list[Trait]:
+        self._check_one_metric(parts)
+        return [Trait(parts.metric or "score", np.arange(len(parts.items)), parts.cells)]
+
+    def _names(self, parts: Parts) -> list[str]:
+        """Those of the traits."""
+        return [parts.metric or "score"]
+
+    def _reverses(self, name: str) -> bool:
+        given = self.lower_is_better
+        return given if isinstance(given, bool) else name in given
+
+    def _settled(self, parts: Parts) -> Self:
+        traits, role = self._traits(parts), self._across or "metric"
+        names = [trait.name for trait in traits]
+        for option, given in self._options().items():
+            by_name = isinstance(given, ByName) or (
+                option == "lower_is_better" and given is not True
+            )
+            if by_name and (unknown := [x for x in given or () if x not in names]):
+                raise DataError(
+                    f"`{option}` names {listed(unknown)}, which is no {role} of these data; "
+                    f"use {listed(names, 12)}."
+                )
+        for trait in traits:
+            scores = observed_scores(trait.cells)
+            found = None if len(scores) else "has no scores"
+            if trait.cells.observed.sum(1).max() > 1 and not trait.cells.varied_items.any():
+                found = "gives all subjects the same score on each item"
+            if len(scores) and np.ptp(scores) <= 1e-12 * np.abs(scores[0]):
+                found = f"is {scores[0]:g} in every cell"
+            if found:
+                raise DataError(
+                    f"the {role} {quoted(trait.name)} {found}, and so says nothing about "
+                    "ability; leave it out with `data.select`."
+                )
+        return self._fill(parts, traits)
+
+    def _fill(self, parts: Parts, traits: list[Trait]) -> Self:
+        """Fill in the options that were left to the data."""
+        raise NotImplementedError
+
+    def _scale(self, name: str) -> Scale | None:
+        """None for successes in trials, or for categories. The model must be settled."""
+        return None
+
+    def _mean_scores(self, parts: Parts, trait: str | None) -> tuple[np.ndarray, bool]:
+        """Across different scales, each score counts as its share of the way from worst to best."""
+        traits = [x for x in self._traits(parts) if trait in (None, x.name)]
+        scales = [
+            self._scale(x.name) or Scale((0.0, 1.0), self._reverses(x.name), 1) for x in traits
+        ]
+        tables = [x.cells.scores() for x in traits]
+        if len({scale[:2] for scale in scales}) == 1:
+            return pd.DataFrame(np.vstack(tables)).mean().to_numpy(), scales[0].lower_is_better
+        for number, (scale, table) in enumerate(zip(scales, tables, strict=True)):
+            if isinstance(scale.bounds, str):
+                scale = scale._replace(bounds=(np.nanmin(table), np.nanmax(table)))
+            tables[number] = scale.upwards(table)
+        return pd.DataFrame(np.vstack(tables)).mean().to_numpy(), False
+
+    def _dims_of(self, name: str) -> tuple[str, ...] | None:
+        across = self._across
+        if across is None:
+            return super()._dims_of(name)
+        if name in (*_BY_PAIR, f"{across}_correlation"):
+            return across, f"other_{across}"
+        return (across,) if name in _BY_TRAIT else super()._dims_of(name)
+
+    def _coords(self, parts: Parts) -> dict[str, pd.Index]:
+        dims = (self._across, f"other_{self._across}") if self._across else ()
+        return {dim: pd.Index(self._names(parts), name=dim) for dim in dims}
+
+
+@dataclass(frozen=True, kw_only=True, repr=False)
+class Continuous(Grouped):
+    """A model that takes scores from a range, or from the whole real line."""
+
+    scale: Range | Mapping[str, Range] | None = None
+    resolution: float | Mapping[str, float] | None = None
+
+    def __post_init__(self) -> None:
+        self._set(
+            scale=each("scale", self.scale, as_range),
+            resolution=each("resolution", self.resolution, as_positive),
+        )
+        super().__post_init__()
+
+    def _sites(self) -> list[str]:
+        return [*super()._sites(), "noise"]
+
+    def _is_counted(self, trait: Trait) -> bool:
+        """Whether a trait's scores are taken as successes in trials."""
+        return False
+
+    def _fill(self, parts: Parts, traits: list[Trait]) -> Self:
+        ranges, resolutions = {}, {}
+        for trait in traits:
+            if self._is_counted(trait):
+                continue
+            scores = observed_scores(trait.cells)
+            bounds = ranges[trait.name] = pick(self.scale, trait.name) or recognise(scores)
+            if isinstance(bounds, str):
+                continue
+            slack = 1e-6 * (bounds[1] - bounds[0])
+            table = trait.cells.scores()
+            refuse_cells(
+                parts,
+                trait,
+                (table < bounds[0] - slack) | (table > bounds[1] + slack),
+                f"is outside the scale of {quoted(trait.name)}, {describe(bounds, False)}; "
+                "correct it, or widen `scale`.",
+            )
+            given = pick(self.resolution, trait.name)
+            if given and given > bounds[1] - bounds[0]:
+                raise DataError(
+                    f"resolution={given:g} is wider than the scale of {quoted(trait.name)}, "
+                    f"{describe(bounds, False)}; give the step between two scores."
+                )
+            resolutions[trait.name] = given or find_resolution(scores, *bounds)
+        if self.scale and not ranges:
+            raise DataError(
+                f"scale={self.scale!r}, but every benchmark is right or wrong; drop it, or give "
+                "it for benchmarks by name."
+            )
+        if self._across is None:
+            (name,) = ranges
+            return replace(self, scale=ranges[name], resolution=resolutions.get(name))
+        return replace(self, scale=ranges or None, resolution=resolutions or None)
+
+    def _scale(self, name: str) -> Scale | None:
+        if (bounds := pick(self.scale, name)) is None:
+            return None
+        return Scale(bounds, self._reverses(name), pick(self.resolution, name) or 0.0)
+
+    def _reading(self, parts: Parts) -> list[str]:
+        alike: dict[str, list[str]] = {}
+        for name in self._names(parts):
+            scale = self._scale(name)
+            text = describe(scale.bounds if scale else "right or wrong", self._reverses(name))
+            alike.setdefault(text, []).append(name)
+        if len(alike) == 1:
+            return [f"scale: {text}" for text in alike if text != "right or wrong"]
+        return [f"scale of {listed(names)}: {text}" for text, names in alike.items()]
+
+
+def observed_scores(cells: Cells) -> np.ndarray:
+    seen = cells.observed
+    return cells.totals[seen] / cells.trials[seen]
+
+
+def refuse_cells(parts: Parts, trait: Trait, faulty: np.ndarray, fault: str) -> None:
+    """Name the first faulty cell, if there is one."""
+    if faulty.any():
+        subject, item = np.unravel_index(faulty.T.argmax(), faulty.T.shape)
+        raise DataError(
+            f"subject {quoted(parts.subjects.index[subject])}, item "
+            f"{quoted(parts.items.index[trait.items[item]])}: the score "
+            f"{trait.cells.scores()[item, subject]:g} {fault}"
+        )

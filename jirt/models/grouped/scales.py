@@ -1,0 +1,82 @@
+"""The range that a metric's scores lie in, and the map from there to the real line."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import logit
+
+UNBOUNDED = "unbounded"
+
+Range = tuple[float, float] | str
+
+_RUBRICS = ((1.0, 5.0), (0.0, 5.0), (1.0, 7.0), (1.0, 10.0), (0.0, 10.0))
+_SHORT_RUBRICS = ((0, 2), (0, 3), (0, 4), (1, 3), (1, 4))  # only where both ends are reached
+_MOST_RATERS = 12
+
+
+def recognise(scores: np.ndarray) -> Range:
+    """The usual range that holds these scores. Anything that is not plain is unbounded."""
+    distinct = np.unique(scores)
+    least, most = distinct[0], distinct[-1]
+    if least > -1e-6 and most < 1 + 1e-6:
+        return 0.0, 1.0
+    # Ratings, and their means over a few raters, lie on a grid. A log of tokens does not.
+    multiples = (distinct * raters for raters in range(1, _MOST_RATERS + 1))
+    if any((np.abs(x - x.round()) < 0.04).mean() > 0.95 for x in multiples):
+        if (least, most) in _SHORT_RUBRICS:
+            return float(least), float(most)
+        for low, high in _RUBRICS:
+            if low <= least and most <= high:
+                return low, high
+    return (0.0, 100.0) if least >= 0 and 10 < most <= 100 + 1e-4 else UNBOUNDED
+
+
+def find_resolution(scores: np.ndarray, low: float, high: float) -> float:
+    """How near to an end of the range the scores come without reaching it, a few strays aside.
+
+    Many metrics print three decimals and yet jump from 0 to 1.5, so the decimals are no guide.
+    """
+    inside = np.minimum(scores - low, high - scores)
+    inside = inside[inside > 1e-6 * (high - low)]
+    return float(f"{np.quantile(inside, 0.01, method='higher'):.4g}") if len(inside) else high - low
+
+
+def describe(bounds: Range, lower_is_better: bool) -> str:
+    text = bounds if isinstance(bounds, str) else "{:g} to {:g}".format(*bounds)
+    return text + ", lower is better" * lower_is_better
+
+
+class Scale(NamedTuple):
+    bounds: Range
+    lower_is_better: bool
+    resolution: float
+
+    @property
+    def margin(self) -> float:
+        """A score within this share of the range from an end is censored."""
+        if isinstance(self.bounds, str):
+            return 0.0
+        return min(self.resolution / (self.bounds[1] - self.bounds[0]) / 2, 0.5)
+
+    def upwards(self, scores: np.ndarray) -> np.ndarray:
+        """Scores turned so that higher is better, and as shares of the range if there is one."""
+        if isinstance(self.bounds, str):
+            return -scores if self.lower_is_better else scores
+        low, high = self.bounds
+        return ((high - scores) if self.lower_is_better else (scores - low)) / (high - low)
+
+    def restore(self, shares: np.ndarray) -> np.ndarray:
+        """The reverse of `upwards`."""
+        if isinstance(self.bounds, str):
+            return self.upwards(shares)
+        low, high = self.bounds
+        return low + (high - low) * (1 - shares if self.lower_is_better else shares)
+
+    def latent(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each score on the real line, and -1 or +1 where the truth lies below or above that."""
+        shares = self.upwards(scores)
+        if isinstance(self.bounds, str):
+            return shares, np.zeros(shares.shape, np.int8)
+        edge = self.margin
+        side = (shares > 1 - edge).astype(np.int8) - (shares < edge)
+        return logit(np.clip(shares, edge, 1 - edge)), side

@@ -1,0 +1,22 @@
+"""The dimensions of the variables in a posterior. A model may give some of them more."""
+
+DIMS = {
+    "ability": ("subject",),
+    "factor": ("subject", "dim"),
+    "benchmark_ability": ("subject", "benchmark"),
+    "metric_ability": ("subject", "metric"),
+    "discrimination": ("item",),
+    "loading": ("item", "dim"),
+    "intercept": ("item",),
+    "threshold": ("item", "category"),
+    "difficulty": ("item",),
+    "guessing": ("item",),
+    "ceiling": ("item",),
+    "loading_scale": ("dim",),
+    "item_benchmark": ("item",),  # no parameter: it tells `log_odds` which ability an item reads
+}
+
+
+def of_units(name: str) -> bool:
+    """Whether each subject or each item has its own value of a variable."""
+    return bool({"subject", "item"} & set(DIMS.get(name, ())))
