@@ -4,6 +4,7 @@ import importlib
 import multiprocessing
 import os
 import platform
+import resource
 import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -11,6 +12,8 @@ from pathlib import Path
 
 import jax
 import numpy as np
+
+import jirt
 
 SHARED = Path(os.environ.get("JIRT_SHARED", Path(__file__).resolve().parents[2] / "shared"))
 
@@ -34,6 +37,17 @@ def in_fresh_process(function, *arguments):
     """So that the first call is cold, and the peak memory its own."""
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         return pool.submit(function, *arguments).result()
+
+
+def with_benchmarks(frame):
+    """The public sets' item ids are the benchmark, a dot and a number."""
+    labels = frame.columns.to_series().str.rpartition(".")[0].rename("benchmark")
+    return jirt.Responses.from_wide(frame).annotate(items=labels)
+
+
+def peak_gigabytes():
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
 
 
 def held_out_loss(result, frame, hidden):

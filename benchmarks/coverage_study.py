@@ -1,6 +1,6 @@
 """How often 95% intervals hold the simulated truth.
 
-Usage: python benchmarks/coverage_study.py [--method nuts] [--replicates N] [MODEL...]
+Usage: python benchmarks/coverage_study.py [--method nuts] [--subjects N] [MODEL...]
 """
 
 import argparse
@@ -18,7 +18,7 @@ from jirt.models import FourPL, Rasch, TwoPL
 MODELS = {"2pl": TwoPL, "4pl": FourPL, "1pl": Rasch}
 SHAPES = [(5, 500), (20, 500), (100, 200), (1000, 30)]
 ITEM_PARAMETERS = ("discrimination", "intercept", "guessing", "ceiling")
-REPLICATES = {"laplace": 100, "nuts": 10}
+REPLICATES = {"laplace": 100, "nuts": 5}
 SETTINGS = {"laplace": {}, "nuts": {"chains": 2, "warmup": 250, "draws": 400, "thin": 1}}
 
 # Mean 0 and SD 1, with a long tail of weak subjects: the skewness is -1.4.
@@ -53,6 +53,7 @@ def main():
     parser.add_argument("models", nargs="*", default=["2pl", "4pl"])
     parser.add_argument("--method", default="laplace", choices=SETTINGS)
     parser.add_argument("--replicates", type=int)
+    parser.add_argument("--subjects", type=int, action="append", help="only the shape with so many")
     options = parser.parse_args()
     count = options.replicates or REPLICATES[options.method]
     warnings.simplefilter("ignore", jirt.FitWarning)
@@ -61,7 +62,8 @@ def main():
         "Model | Shape | Abilities | Ability (s.e.) | Difference | Discrimination | Intercept "
         "| Guessing | Ceiling | Warned"
     )
-    for model, shape, name in product(options.models, SHAPES, POPULATIONS):
+    shapes = [x for x in SHAPES if not options.subjects or x[0] in options.subjects]
+    for model, shape, name in product(options.models, shapes, POPULATIONS):
         runs = 100 * pd.DataFrame(
             replicate(model, POPULATIONS[name], shape, options.method, seed)
             for seed in range(count)

@@ -1,21 +1,14 @@
 """Time jirt on the standard simulated matrix, beside L-BFGS-B in the same run."""
 
-import resource
 import statistics
-import sys
 
 import numpy as np
-from common import in_fresh_process, machine, timed, yardstick
+from common import in_fresh_process, machine, peak_gigabytes, timed, yardstick
 
 import jirt
 
 # Enough for the median to outlast a burst of work on a shared machine.
 WARM_RUNS = {"estimate": 31, "cbmm": 11, "fit": 5}
-
-
-def peak_gigabytes():
-    unit = 1 if sys.platform == "darwin" else 1024
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9
 
 
 def measure(name):
