@@ -28,18 +28,20 @@ def exposure():
     return numpyro.sample("exposure_effect", dist.Normal(0, 2)) * exposed
 
 
-program = jirt.numpyro_model(data, "2pl", offset=exposure)
-start = init_to_value(values=jirt.estimate(data, "2pl").init_values())
+# Few subjects say little about how far slopes vary, and plain NUTS would learn that slowly.
+model = jirt.models.TwoPL(priors={"discrimination": dist.LogNormal(0, 0.5)})
+program = jirt.numpyro_model(data, model, offset=exposure)
+start = init_to_value(values=jirt.estimate(data, model).init_values())
 mcmc = MCMC(
-    NUTS(program, init_strategy=start, target_accept_prob=0.9),
+    NUTS(program, init_strategy=start),
     num_warmup=500,
-    num_samples=2000,
+    num_samples=1500,
     num_chains=2,
-    chain_method="vectorized",
+    chain_method="sequential",
     progress_bar=sys.stderr.isatty(),
 )
 mcmc.run(jax.random.key(0))
 
-post = jirt.Posterior.from_numpyro(mcmc, data, "2pl")
+post = jirt.Posterior.from_numpyro(mcmc, data, model)
 print("Simulated exposures", post.summary("exposure_effect").round(2), sep="\n")
 print("\nAbility on items never seen:", jirt.rank(post), sep="\n")

@@ -140,7 +140,7 @@ def test_simulation_follows_its_seed():
 )
 def test_data_that_no_binary_model_takes(engine, scores, message):
     with pytest.raises(jirt.DataError, match=message):
-        engine(jirt.Responses.from_array(scores))
+        engine(jirt.Responses.from_array(scores), *([] if engine is jirt.cbmm else ["2pl"]))
 
 
 def test_a_count_given_as_a_score_is_explained():

@@ -18,13 +18,23 @@ def test_lsat7_items_lie_inside_the_published_intervals(shared):
         assert post.summary(name)["mean"].between(*np.transpose(published[key])).all()
 
 
-def test_sat12_with_a_fixed_floor_agrees_with_the_published_items(shared):
+@pytest.mark.parametrize(
+    ("priors", "outside"),
+    [
+        # The published fit pools nothing. Pooling draws in its steepest item, as NUTS agrees.
+        (None, ["Item.6"]),
+        (dict.fromkeys(["discrimination_scale", "intercept_scale"], dist.LogNormal(1.5, 0.01)), []),
+    ],
+    ids=["pooled", "unpooled"],
+)
+def test_sat12_with_a_fixed_floor_agrees_with_the_published_items(shared, priors, outside):
     published = json.loads((shared / "data/classic/published.json").read_text())
     data = jirt.read(shared / "data/classic/sat12.csv")
-    post = jirt.fit(data, jirt.models.ThreePL(guessing=0.1))
+    post = jirt.fit(data, jirt.models.ThreePL(guessing=0.1, priors=priors))
     for name, key in (("discrimination", "a"), ("intercept", "d")):
         summary, values = post.summary(name), published["sat12_guess_fixed_0.1"][key]
-        assert ((summary["lower"] <= values) & (values <= summary["upper"])).all(), name
+        inside = (summary["lower"] <= values) & (values <= summary["upper"])
+        assert summary.index[~inside].tolist() == outside, name
 
 
 @pytest.mark.parametrize(("name", "best_peer"), [("math500", 0.3693), ("swebench", 0.2967)])
