@@ -69,14 +69,19 @@ def report(model: Grouped, design: Design, sites: Values) -> Values:
     def per_item(by_trait: np.ndarray) -> np.ndarray:
         if structure.reads > 1:
             return by_trait[:, None]
-        return by_trait[:, np.asarray(design.item_groups())] if across else by_trait
+        return by_trait.take(np.asarray(design.item_groups()), 1) if across else by_trait
 
     slope = sites["discrimination"][..., None] if structure.reads > 1 else sites["discrimination"]
-    values["intercept"] = intercept = slope * per_item(mean)
+
+    def times_slope(by_trait: np.ndarray) -> np.ndarray:
+        own = per_item(by_trait)  # By benchmark it is as large as the draws, and so is reused.
+        return np.multiply(own, slope, out=own if structure.groups > 1 else None)
+
+    values["intercept"] = intercept = times_slope(mean)
     intercept += sites["intercept"]
     intercept *= per_item(unit)
     intercept += per_item(origin)
-    values["discrimination"] = slope * per_item(spread * unit)
+    values["discrimination"] = times_slope(spread * unit)
     if structure.middle is not None:
         gaps = values.pop("gap", np.zeros((*intercept.shape, 0), intercept.dtype))
         signs = gap_signs(structure.layers, structure.middle).astype(gaps.dtype)
