@@ -94,7 +94,7 @@ class Correlation(Result):
 
     def _draw(self, ax: "Axes") -> None:
         matrix = self.matrix
-        image = ax.imshow(matrix, cmap="RdBu", vmin=-1, vmax=1)
+        image = ax.imshow(matrix, cmap="RdBu", vmin=-1, vmax=1, aspect="auto")
         ax.figure.colorbar(image, ax=ax, shrink=0.7, label=_KINDS[self._diagnostics["kind"]])
         label_rows(ax, matrix.index)
         labels = [short(name) for name in matrix.index]
