@@ -8,6 +8,7 @@ from jirt.analysis.misfit import item_fit
 from jirt.analysis.precision import reliability
 from jirt.analysis.predictive import posterior_predictive_check, prior_predictive_check
 from jirt.analysis.ranking import rank
+from jirt.data.comparisons import Comparisons
 from jirt.data.responses import Responses
 from jirt.inference.block_mm import cbmm
 from jirt.inference.cross_validation import cross_validate
@@ -24,6 +25,7 @@ from jirt.support.version import VERSION as _VERSION
 __version__ = _VERSION
 
 __all__ = [
+    "Comparisons",
     "DataError",
     "Estimate",
     "FitWarning",
