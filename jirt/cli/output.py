@@ -23,6 +23,10 @@ def tell(message: object) -> None:
     print("\n".join(map(printable, str(message).split("\n"))), file=sys.stderr)
 
 
+def show_warning(message: object, *_: object, **__: object) -> None:
+    tell(f"warning: {printable(message)}")
+
+
 def show_ranking(ranking: Ranking, format: Format, top: int | None) -> None:
     if format is Format.table:
         print(ranking._text(top or _MOST_ROWS))

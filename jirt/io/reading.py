@@ -3,22 +3,27 @@
 import os
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
+from jirt.data.comparisons import Comparisons
 from jirt.data.merging import OVERLAP_RULES
 from jirt.data.responses import Responses
 from jirt.data.tables import with_unique_items
+from jirt.io.arena import holds_votes, interpret_votes
 from jirt.io.delimited import read_delimited
 from jirt.io.grid import Grid
+from jirt.io.json_table import read_json_table
 from jirt.io.layout import LAYOUTS, interpret
 from jirt.io.parquet import read_parquet
 from jirt.support.errors import DataError, check_choice, located
 from jirt.support.files import PathLike
 from jirt.support.progress import stage
 
-FORMATS = ("csv", "tsv", "parquet")
+FORMATS = ("csv", "tsv", "parquet", "json")
 
 _SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet")
-_UNREAD_SUFFIXES = (".json", ".jsonl", ".json.gz", ".jsonl.gz", ".xls", ".xlsx", ".eval", ".nc")
+_JSON_SUFFIXES = (".json", ".jsonl", ".json.gz", ".jsonl.gz")
+_UNREAD_SUFFIXES = (".xls", ".xlsx", ".eval", ".nc")
 
 
 def read(
@@ -33,7 +38,10 @@ def read(
     benchmark: str | None = None,
     metric: str | Iterable[str] | None = None,
     overlap: str | None = None,
-) -> Responses:
+    a: str | None = None,
+    b: str | None = None,
+    winner: str | None = None,
+) -> Responses | Comparisons:
     """Read a table of results, the tables in a folder, or a list of either.
 
     The result's repr says what was read, and every guess that was made.
@@ -51,36 +59,48 @@ def read(
         columns that each hold one. By default all are kept.
     overlap
         What to do with a cell that several files hold, as in `Responses.concat`.
+    a, b, winner
+        Column names in a table of votes, where they are not the usual ones.
     """
-    options = {
-        "format": (format, FORMATS),
-        "layout": (layout, LAYOUTS),
-        "overlap": (overlap, OVERLAP_RULES),
-    }
-    for name, (value, choices) in options.items():
-        if value is not None:
-            check_choice(name, value, choices)
-    named = {
-        "subject": subject,
-        "item": item,
-        "score": score,
-        "trials": trials,
-        "benchmark": benchmark,
-    }
+    options = dict(locals())
+    sources = read_sources(options.pop("path"), **options)
+    if len(sources) > 1:
+        raise DataError(
+            "these files hold both scores and votes; read the two kinds apart, and pass them to "
+            "`fit` as a list."
+        )
+    return sources[0]
+
+
+def read_sources(
+    path: PathLike | Iterable[PathLike], **options: Any
+) -> list[Responses | Comparisons]:
+    """The scores, then the votes, that the files hold."""
+    format, layout, overlap, metric = map(options.get, ("format", "layout", "overlap", "metric"))
+    for name, choices in {"format": FORMATS, "layout": LAYOUTS, "overlap": OVERLAP_RULES}.items():
+        if options.get(name) is not None:
+            check_choice(name, options[name], choices)
+    named = {x: options.get(x) for x in ("subject", "item", "score", "trials", "benchmark")}
+    seats = {x: options.get(x) for x in ("a", "b", "winner", "item")}
     metrics = None
     if metric is not None:
         metrics = [metric] if isinstance(metric, str) else list(dict.fromkeys(map(str, metric)))
-    files, parts, tables = list_files(path), [], []
-    for file in files:
+    files, parts, tables, votes = [], [], [], []
+    for file in list_files(path):
         with located(file), stage(f"Reading {file.name}"):
-            parts.append(interpret(_read_grid(file, format), layout, named, metrics))
+            grid = _read_grid(file, format)
+            if holds_votes(grid.header, seats):
+                votes.append(interpret_votes(grid, seats))
+            else:
+                files.append(file)
+                parts.append(interpret(grid, layout, named, metrics))
     for file, part in zip(files, with_unique_items(parts), strict=True):
         with located(file):
             tables.append(Responses(part))
-    if len(tables) == 1:
-        return tables[0]
-    with located(f"joining {', '.join(map(str, files[:5]))}{', ...' * (len(files) > 5)}"):
-        return Responses.concat(tables, overlap=overlap)
+    if len(tables) > 1:
+        with located(f"joining {', '.join(map(str, files[:5]))}{', ...' * (len(files) > 5)}"):
+            tables = [Responses.concat(tables, overlap=overlap)]
+    return [*tables, *([Comparisons.concat(votes)] if votes else [])]
 
 
 def list_files(path: PathLike | Iterable[PathLike]) -> list[Path]:
@@ -99,7 +119,9 @@ def list_files(path: PathLike | Iterable[PathLike]) -> list[Path]:
             files.append(entry)
             continue
         inside = [
-            x for x in entry.iterdir() if x.name.lower().endswith(_SUFFIXES) and x.name[0] != "."
+            x
+            for x in entry.iterdir()
+            if x.name.lower().endswith(_SUFFIXES + _JSON_SUFFIXES) and x.name[0] != "."
         ]
         if not inside:
             raise DataError(
@@ -116,6 +138,8 @@ def _read_grid(file: Path, format: str | None) -> Grid:
             raise DataError(
                 "jirt reads tables in CSV, TSV or Parquet; save the results as one of those."
             )
+        if format == "json" or (format is None and name.endswith(_JSON_SUFFIXES)):
+            return read_json_table(file)
         if format is None and file.is_file():
             with file.open("rb") as stream:
                 format = (

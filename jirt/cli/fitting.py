@@ -1,0 +1,136 @@
+"""The commands that make a fit."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+import jirt
+from jirt.cli.inputs import Inputs, Reading, check_output, with_reading_options
+from jirt.cli.model_options import numbers, scales, with_options
+from jirt.cli.options import Adjust, Method, Output, Prob, Seed, Style, Top
+from jirt.cli.output import Format, describe_chains, show_ranking, tell
+from jirt.inference.fitting import check_options
+from jirt.models.registry import MODELS, model_for, resolve
+from jirt.support.errors import DataError, check_prob
+from jirt.support.files import check_writable
+
+
+def demo(output: Output = None, seed: Seed = 0, format: Style = Format.table) -> None:
+    """Rank a simulated leaderboard. Nothing is downloaded."""
+    if output is not None:
+        check_writable(output)
+    data, truth = jirt.simulate("2pl", subjects=20, items=400, missing=0.05, seed=seed)
+    tell(f"Simulated {data}")
+    post = jirt.fit(data, seed=seed)
+    _keep(post, output)
+    show_ranking(jirt.rank(post), format, None)
+    summary, ability = post.summary("ability"), truth["ability"].to_numpy()
+    inside = ((summary["lower"] <= ability) & (ability <= summary["upper"])).sum()
+    sys.stdout.flush()
+    tell(f"The true ability is inside {inside} of the {len(ability)} intervals.")
+    tell("For your own results: jirt fit results.csv -o fit.nc")
+
+
+@with_reading_options
+def fit(
+    reading: Reading,
+    inputs: Inputs = None,
+    rewards: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="A table of reward-model scores, to compare in pairs."),
+    ] = None,
+    model: Annotated[
+        str | None,
+        typer.Option(
+            "-m", "--model", help=f"One of {', '.join(MODELS)}; by default the data decide."
+        ),
+    ] = None,
+    dims: Annotated[
+        str | None, typer.Option(help="For 2pl: a number of dimensions, or auto.")
+    ] = None,
+    guessing: Annotated[
+        float | None, typer.Option(help="For 3pl and 4pl: hold the floor at this chance.")
+    ] = None,
+    repeats: Annotated[
+        str | None, typer.Option(help="correlated, the default, or independent.")
+    ] = None,
+    scale: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="[NAME=]LOW,HIGH", help="The range of continuous scores, or unbounded."
+        ),
+    ] = None,
+    categories: Annotated[
+        str | None, typer.Option(metavar="A,B,...", help="For graded: the possible scores.")
+    ] = None,
+    lower_is_better: Annotated[
+        bool, typer.Option("--lower-is-better", help="For a loss, an error rate or a cost.")
+    ] = False,
+    reverse: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="A metric or benchmark on which lower is better."),
+    ] = None,
+    method: Annotated[Method, typer.Option(help="nuts is exact, and slower.")] = Method.laplace,
+    output: Output = None,
+    draws: Annotated[int, typer.Option(help="Draws for each chain.")] = 1000,
+    chains: Annotated[int, typer.Option(help="Chains, for nuts.")] = 4,
+    warmup: Annotated[int, typer.Option(help="Tuning steps, for nuts.")] = 500,
+    target_accept: Annotated[float, typer.Option(help="Acceptance rate, for nuts.")] = 0.8,
+    thin: Annotated[int | None, typer.Option(help="Keep one draw in so many, for nuts.")] = None,
+    max_sweeps: Annotated[int, typer.Option(help="The most passes over the data.")] = 500,
+    seed: Seed = 0,
+    prob: Prob = 0.95,
+    adjust: Adjust = None,
+    format: Style = Format.table,
+    top: Top = None,
+) -> None:
+    """Fit results or votes and print the ranking.
+
+    For example: jirt fit results.csv -o fit.nc
+    """
+    check_prob(prob)
+    resolve(model)
+    if lower_is_better and reverse:
+        raise DataError("--lower-is-better is for all scores and --reverse for some; give one.")
+    check_options(method.value, draws, seed, chains, warmup, target_accept, max_sweeps, thin)
+    check_output(output, [*(inputs or []), *(rewards or [])])
+    sources = reading.sources(inputs, rewards)
+    data: Any = sources[0] if len(sources) == 1 else sources
+    chosen = with_options(
+        data,
+        model,
+        dims=int(dims) if dims and dims.isdecimal() else dims,
+        guessing=guessing,
+        repeats=repeats,
+        scale=scales(scale),
+        categories=numbers(categories),
+        lower_is_better=lower_is_better or reverse or None,
+    )
+    model_for(data, chosen)  # A refusal should be the only message.
+    for source in sources:
+        tell(source)
+    post = jirt.fit(
+        data,
+        chosen,
+        method=method.value,
+        draws=draws,
+        seed=seed,
+        chains=chains,
+        warmup=warmup,
+        target_accept=target_accept,
+        thin=thin,
+        max_sweeps=max_sweeps,
+    )
+    _keep(post, output)
+    show_ranking(jirt.rank(post, prob=prob, adjust=adjust and adjust.value), format, top)
+
+
+def _keep(post: jirt.Posterior, output: Path | None) -> None:
+    tell(repr(post).partition("\n  warning: ")[0])  # The warnings have been shown.
+    if "rhat" in post.diagnostics:
+        tell(f"  {describe_chains(post.diagnostics)}")
+    if output is not None:
+        post.save(output)
+        tell(f"Saved {output}")

@@ -1,0 +1,91 @@
+"""The options of every command that reads results."""
+
+import functools
+import inspect
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from jirt.data.comparisons import Comparisons
+from jirt.data.responses import Responses
+from jirt.io.reading import list_files, read, read_sources
+from jirt.support.errors import DataError, located
+from jirt.support.files import check_writable
+
+Inputs = Annotated[
+    list[Path] | None,
+    typer.Argument(help="Tables, votes or folders.", show_default=False),
+]
+Column = Annotated[str | None, typer.Option(metavar="COLUMN", help="The column with this role.")]
+
+
+@dataclass(frozen=True)
+class Reading:
+    """Each field is an option on the command line, and one of `jirt.read`."""
+
+    layout: Annotated[str | None, typer.Option(help="wide or long; by default detected.")] = None
+    subject: Column = None
+    item: Column = None
+    score: Column = None
+    trials: Column = None
+    benchmark: Column = None
+    metric: Annotated[
+        list[str] | None, typer.Option(help="A metric to keep; give it once for each.")
+    ] = None
+    overlap: Annotated[
+        str | None, typer.Option(help="For a cell in several files: trials, first or last.")
+    ] = None
+    a: Column = None
+    b: Column = None
+    winner: Column = None
+
+    def responses(self, inputs: list[Path]) -> Responses:
+        """Read inputs that must be scores."""
+        data = read(inputs, **self._given())
+        if not isinstance(data, Responses):
+            raise DataError(f"{inputs[0]} holds votes; give a table or logs of scores.")
+        return data
+
+    def sources(
+        self, inputs: list[Path] | None, rewards: list[Path] | None = None
+    ) -> list[Responses | Comparisons]:
+        """The scores, the votes and the pairs from rewards, as far as there are any."""
+        if not inputs and not rewards:
+            raise DataError("there is no input; name a file or a folder, such as results.csv.")
+        sources = read_sources(inputs, **self._given()) if inputs else []
+        if rewards:
+            # Beside other inputs, the options describe those.
+            table = (Reading() if inputs else self).responses(rewards)
+            with located(rewards[0]):
+                sources.append(Comparisons.from_rewards(table))
+        return sources
+
+    def _given(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if value not in (None, [])}
+
+
+def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options of `Reading` to a command, which gets them as its argument `reading`."""
+    added = inspect.signature(Reading).parameters
+    own = [x for x in inspect.signature(command).parameters.values() if x.name != "reading"]
+    parameters = [x.replace(kind=x.KEYWORD_ONLY) for x in (*own, *added.values())]
+
+    @functools.wraps(command)
+    def run(**given: Any) -> None:
+        command(reading=Reading(**{name: given.pop(name) for name in added}), **given)
+
+    run.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
+    run.__annotations__ = {x.name: x.annotation for x in parameters}
+    return run
+
+
+def check_output(output: Path | None, inputs: list[Path]) -> None:
+    """Refuse an output that cannot be written, or that would replace an input."""
+    if output is None:
+        return
+    target = check_writable(output)
+    if inputs and target in [x.resolve() for x in list_files(inputs)]:
+        raise DataError(f"{output} is also an input; save under another name.")

@@ -1,0 +1,32 @@
+"""The options that several commands share."""
+
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from jirt.cli.output import Format
+
+
+class Method(StrEnum):
+    laplace = "laplace"
+    nuts = "nuts"
+
+
+class Adjustment(StrEnum):
+    bonferroni = "bonferroni"
+    holm = "holm"
+    fdr = "fdr"
+
+
+Output = Annotated[Path | None, typer.Option("-o", "--output", help="Save the fit in this file.")]
+Saved = Annotated[Path, typer.Argument(metavar="FIT", help="A file that `jirt fit -o` saved.")]
+Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
+Prob = Annotated[float, typer.Option(help="The mass of every interval.")]
+Adjust = Annotated[Adjustment | None, typer.Option(help="Control the error over all pairs.")]
+Style = Annotated[Format, typer.Option("--format", help="How to print the table.")]
+Top = Annotated[
+    int | None,
+    typer.Option(min=1, help="Print this many subjects; by default 200, or all as csv or json."),
+]

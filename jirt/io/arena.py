@@ -1,0 +1,106 @@
+"""Tables of votes: LMArena's battles in each of their releases, and left/right tables."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+
+from jirt.data.comparisons import Comparisons, contents_from
+from jirt.data.metric_columns import INDEX_NAMES, plain_name
+from jirt.data.scores import to_numbers
+from jirt.data.votes import VoteColumns
+from jirt.io.grid import Grid
+from jirt.support.errors import DataError
+from jirt.support.text import counted, listed, quoted
+
+_SEATS = (
+    ("model_a", "model_b"),
+    ("left", "right"),
+    ("left_model", "right_model"),
+    ("subject_a", "subject_b"),
+    ("model_1", "model_2"),
+    ("model1", "model2"),
+    ("a", "b"),
+)
+_WINNERS = ("winner", "vote", "preference", "outcome", "type")
+_PROMPTS = ("item", "item_id", "question_id", "prompt_id", "qid", "prompt", "question")
+_INDICATORS = {"winner_model_a": "model_a", "winner_model_b": "model_b", "winner_tie": "tie"}
+_PAIR = "models"  # Raw votes list both seats in one field.
+
+Named = Mapping[str, str | None]
+
+
+def holds_votes(header: list[str], named: Named) -> bool:
+    """`named` holds the columns that the user chose, by role."""
+    if any(named[role] for role in ("a", "b", "winner")):
+        return True
+    names = set(map(plain_name, header))
+    seated = _PAIR in names or any(names.issuperset(pair) for pair in _SEATS)
+    return seated and not names.isdisjoint([*_WINNERS, *_INDICATORS])
+
+
+def interpret_votes(grid: Grid, named: Named) -> Comparisons:
+    names = {plain_name(name): name for name in reversed(grid.header)}
+    seats = next((pair for pair in _SEATS if all(x in names for x in pair)), _SEATS[0])
+    usual = {"a": seats[:1], "b": seats[1:], "winner": _WINNERS, "item": _PROMPTS}
+    found = {
+        role: named[role] or next((names[x] for x in options if x in names), None)
+        for role, options in usual.items()
+    }
+    # As `Comparisons.to_frame` writes it; in other tables the name could mean a reference answer.
+    found["target"] = "target" if grid.header[2:4] == ["winner", "target"] else None
+    used = [name for name in found.values() if name in grid.header]
+    frame = pd.DataFrame({name: grid.series(name) for name in used})
+
+    if found["a"] is None and found["b"] is None and _PAIR in names:
+        found |= {"a": "model_a", "b": "model_b"}
+        frame["model_a"], frame["model_b"] = _split_pairs(grid, names[_PAIR])
+        used.append(names[_PAIR])
+    indicators = {names[x]: label for x, label in _INDICATORS.items() if x in names}
+    if indicators and not named["winner"] and "winner" not in names:
+        found["winner"] = "winner"
+        frame["winner"] = _marked_winners(grid, indicators)
+        used += indicators
+    for role, name in found.items():
+        if name not in frame and (name or role in ("a", "b", "winner")):
+            raise DataError(
+                f"this table of votes has no column {quoted(name or usual[role][0])}; if it is "
+                f"one of {listed(grid.header, 12)}, name it with `{role}=` (--{role})."
+            )
+
+    contents = contents_from(frame, VoteColumns(**found), grid.row)
+    notes = list(grid.notes)
+    if guessed := [
+        f"{role} from {quoted(name)}"
+        for role, name in found.items()
+        if name and not named.get(role) and plain_name(name) not in (role, f"model_{role}")
+    ]:
+        notes.append(", ".join(guessed))
+    if unused := [x for x in grid.header if x not in used and plain_name(x) not in INDEX_NAMES]:
+        notes.append(f"columns not used: {listed(unused)}")
+    return Comparisons(contents._replace(notes=(*notes, *contents.notes)))
+
+
+def _split_pairs(grid: Grid, name: str) -> np.ndarray:
+    pairs = grid.series(name).tolist()
+    for position, pair in enumerate(pairs):
+        if isinstance(pair, str) or not hasattr(pair, "__len__") or len(pair) != 2:
+            raise DataError(
+                f"{grid.row(position)}: {quoted(name)} is {quoted(pair)}; list the two subjects, "
+                "or name their columns with `a=` and `b=`."
+            )
+    return np.array([[str(x) if x is not None else None for x in y] for y in pairs], object).T
+
+
+def _marked_winners(grid: Grid, labels: dict[str, str]) -> np.ndarray:
+    """From a column of 0 and 1 for each outcome."""
+    marks = np.array(
+        [to_numbers(grid.series(name).to_numpy(), grid.row, f"{name} mark") for name in labels]
+    )
+    if (unclear := ((marks == 1).sum(0) != 1) | ((marks == 0).sum(0) != len(marks) - 1)).any():
+        raise DataError(
+            f"{grid.row(int(unclear.argmax()))} marks no single winner "
+            f"({counted(unclear.sum(), 'such row')}); put 1 in one of {listed(labels)}, and 0 in "
+            "the others."
+        )
+    return np.array(list(labels.values()), object)[marks.argmax(0)]
