@@ -158,7 +158,9 @@ def test_columns_that_record_a_run_are_no_metrics():
 
 def test_a_metric_that_cannot_be_read_is_not_dropped(path):
     path.write_text("model;item;em;f1;judge\na;x;1;0,5;3\nb;x;0;0,25;4\n")
-    with pytest.raises(DataError, match=r"line 2.*metric 'f1'.*'0,5'"):
+    assert jirt.read(path).to_wide(metric="f1")["x"].tolist() == [0.5, 0.25]
+    path.write_text("model;item;em;f1;judge\na;x;1;0,5x;3\nb;x;0;0,25;4\n")
+    with pytest.raises(DataError, match=r"line 2.*metric 'f1'.*'0,5x'"):
         jirt.read(path)
 
 

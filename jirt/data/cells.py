@@ -62,6 +62,21 @@ class Cells:
             return cls(2 * totals.astype(np.int8) - trials.astype(np.int8))
         return cls(_smallest_unsigned(totals), _smallest_unsigned(trials))
 
+    @classmethod
+    def from_rows(
+        cls, cells: np.ndarray, totals: np.ndarray, trials: np.ndarray, shape: tuple[int, int]
+    ) -> Self:
+        """Add up rows, each of which names its cell by a flat position."""
+        if trials.dtype == bool:
+            right = totals == 1
+            signs = np.zeros(shape[0] * shape[1], np.int8)
+            signs[cells] = 2 * right.view(np.int8) - trials.view(np.int8)
+            binary = np.count_nonzero(right) == np.count_nonzero(totals)
+            if binary and np.count_nonzero(signs) == np.count_nonzero(trials):  # No cell repeats.
+                return cls(signs.reshape(shape))
+        sums = (np.bincount(cells, x, shape[0] * shape[1]).reshape(shape) for x in (totals, trials))
+        return cls.from_totals(*sums)
+
     @property
     def kind(self) -> Literal["binary", "counts", "continuous"]:
         if self.repeats is None:

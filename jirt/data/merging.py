@@ -6,8 +6,10 @@ import numpy as np
 import pandas as pd
 
 from jirt.data.cells import Cells
+from jirt.data.choices import NO_CHOICE, Choices, code_type
 from jirt.data.parts import Parts
 from jirt.support.errors import DataError, check_choice
+from jirt.support.limits import check_cells
 from jirt.support.text import counted, listed, quoted
 
 OVERLAP_RULES = ("trials", "first", "last")
@@ -26,13 +28,15 @@ def merge(parts: Sequence[Parts], overlap: str | None) -> Parts:
         for name, cells in layers.items():
             key = next(iter(named)) if len(named) == 1 else name  # The only name goes for all.
             by_metric.setdefault(key, []).append((number, part._replace(cells=cells)))
+    check_cells(len(subjects), len(items) * len(by_metric), "subjects x items")
     joined = {name: _join(x, subjects, items, overlap) for name, x in by_metric.items()}
 
     notes = list(dict.fromkeys(note for part in parts for note in part.notes))
     if overlapping := sum(count for _, count in joined.values()):
         fate = "merged as further trials" if overlap == "trials" else f"taken from the {overlap}"
         notes.append(f"{counted(overlapping, 'overlapping cell')} {fate}")
-    whole = Parts(parts[0].cells, subjects, items, notes=tuple(notes))
+    choices = _join_choices(parts, subjects, items, overlap)
+    whole = Parts(parts[0].cells, subjects, items, notes=tuple(notes), choices=choices)
     return whole.with_layers({name: cells for name, (cells, _) in joined.items()})
 
 
@@ -46,10 +50,7 @@ def _join(
     totals = np.zeros_like(trials, np.result_type(counting, *(x.cells.totals for _, x in parts)))
     overlapping = 0
     for number, part in parts:
-        block = np.ix_(
-            items.index.get_indexer(part.items.index),
-            subjects.index.get_indexer(part.subjects.index),
-        )
+        block = _block(part, subjects, items)
         shared = (trials[block] > 0) & part.cells.observed
         if overlap is None and shared.any():
             raise _overlap_error(part, number, shared)
@@ -59,6 +60,29 @@ def _join(
         totals[block] = totals[block] * keep_old + part.cells.totals * keep_new
         trials[block] = trials[block] * keep_old + part.cells.trials * keep_new
     return Cells.from_totals(totals, trials), overlapping
+
+
+def _join_choices(
+    parts: Sequence[Parts], subjects: pd.DataFrame, items: pd.DataFrame, overlap: str | None
+) -> Choices | None:
+    """A cell's choice comes from the part that gave its score; among trials, from the first."""
+    labels = pd.Index([x for part in parts if part.choices for x in part.choices.labels]).unique()
+    if labels.empty:
+        return None
+    codes = np.full((len(items), len(subjects)), NO_CHOICE, code_type(labels))
+    for part in parts if overlap == "last" else parts[::-1]:
+        block, own = _block(part, subjects, items), np.array(NO_CHOICE)
+        if part.choices is not None:
+            own = np.append(labels.get_indexer(part.choices.labels), own)[part.choices.codes]
+        stands = own != NO_CHOICE if overlap == "trials" else part.observed
+        codes[block] = np.where(stands, own, codes[block])
+    return Choices.of(codes, labels.tolist())
+
+
+def _block(part: Parts, subjects: pd.DataFrame, items: pd.DataFrame) -> tuple[np.ndarray, ...]:
+    return np.ix_(
+        items.index.get_indexer(part.items.index), subjects.index.get_indexer(part.subjects.index)
+    )
 
 
 def _union(frames: list[pd.DataFrame]) -> pd.DataFrame:

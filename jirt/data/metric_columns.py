@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from jirt.data.scores import as_number
+from jirt.data.scores import roughly_numbers
 
 # Columns that explain why a cell has several rows.
 _TRIAL_NAMES = re.compile(
@@ -40,9 +40,7 @@ def metric_columns(columns: Mapping[Hashable, ArrayLike]) -> list[Hashable]:
         recorded = _BOOKKEEPING.fullmatch(words[-1]) or words[0] in ("n", "num", "len", "length")
         if numbers_trials(name) or plain in INDEX_NAMES or recorded:
             continue
-        # Decimal commas and percent signs make a column one to refuse by name, not one to drop.
-        texts = pd.Series(np.asarray(column)[:1000]).astype(str).str.replace("[,%]", "", regex=True)
-        numbers = np.array([as_number(x) for x in texts])
+        numbers = roughly_numbers(pd.Series(column).iloc[:1000])
         # A few stray values in a column of scores are faults to report.
         if np.isinf(numbers).sum() <= np.isfinite(numbers).sum() and pd.notna(column).any():
             found.append(name)

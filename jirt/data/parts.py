@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from jirt.data.cells import Cells
+from jirt.data.choices import Choices
 from jirt.support.errors import DataError
 from jirt.support.text import listed, quoted
 
@@ -24,6 +25,7 @@ class Parts(NamedTuple):
     metric: str | None = None  # the name of the only one
     notes: tuple[str, ...] = ()
     metrics: tuple[str, ...] = ()
+    choices: Choices | None = None
 
     def unstacked(self, array: np.ndarray) -> np.ndarray:
         """Give an array along the rows of `cells` a leading axis for the metric."""

@@ -1,17 +1,19 @@
 """The table of who answered what."""
 
 from collections.abc import Hashable, Iterable
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from jirt.data.frames import as_frame
 from jirt.data.ids import locate
 from jirt.data.merging import merge
 from jirt.data.metadata import ID_COLUMNS, attach
 from jirt.data.metric_columns import GUESSED, metric_columns
 from jirt.data.parts import Parts
+from jirt.data.scores import roughly_numbers
 from jirt.data.tables import (
     Columns,
     parse_long,
@@ -52,23 +54,27 @@ class Responses:
         self._parts = parts
 
     @classmethod
-    def from_wide(cls, frame: pd.DataFrame) -> Self:
+    def from_wide(cls, frame: Any) -> Self:
         """Take a frame of subjects by items, with NaN or None for a missing cell.
 
         Subject ids come from the index, or from a first column named ``model`` or ``subject``.
         With an ``item`` column too, the other columns are metrics, as in `from_long`.
+        A Polars or Arrow table has no index, so there any first column of text holds the ids.
         """
-        _check_frame(frame)
+        has_index, frame = isinstance(frame, pd.DataFrame), as_frame(frame)
         if "item" in frame.columns and frame.columns.isin(ID_COLUMNS["subject"]).any():
             return cls.from_long(frame)
-        if frame.shape[1] and str(frame.columns[0]).lower() in ID_COLUMNS["subject"]:
+        if frame.shape[1] and (
+            str(frame.columns[0]).lower() in ID_COLUMNS["subject"]
+            or (not has_index and _starts_with_ids(frame))
+        ):
             frame = frame.iloc[:, 1:].set_axis(frame.iloc[:, 0])
         return cls(parse_wide(frame.to_numpy(), frame.index, frame.columns))
 
     @classmethod
     def from_long(
         cls,
-        frame: pd.DataFrame,
+        frame: Any,
         *,
         subject: Hashable = _SUBJECT,
         item: Hashable = "item",
@@ -77,7 +83,7 @@ class Responses:
         metric: Hashable | None = None,
         benchmark: Hashable | None = None,
     ) -> Self:
-        """Take a frame with a row a response. Rows of the same cell are repeated trials.
+        """Take a pandas, Polars or Arrow table with a row a response. Repeated cells are trials.
 
         Parameters
         ----------
@@ -96,7 +102,7 @@ class Responses:
         Columns named ``trials``, ``metric`` and ``benchmark`` are used without being asked for,
         so that the output of `to_long` reads back whole.
         """
-        _check_frame(frame)
+        frame = as_frame(frame)
         present = frame.columns.drop_duplicates(keep=False)
         if subject is _SUBJECT and "model" in present and item in present:
             is_topic = subject not in present or subject_is_topic(
@@ -198,6 +204,16 @@ class Responses:
         return self._parts.items.copy()
 
     @property
+    def choices(self) -> pd.DataFrame | None:
+        """Subjects by items: the chosen option, or None in a cell without one.
+
+        Over several trials it is the commonest. The whole is None where no choice was logged.
+        """
+        if (choices := self._parts.choices) is None:
+            return None
+        return pd.DataFrame(choices.spelled().T, self.subjects, self.items, dtype=object)
+
+    @property
     def shape(self) -> tuple[int, int]:
         """The numbers of subjects and of items."""
         return len(self._parts.subjects), len(self._parts.items)
@@ -240,7 +256,8 @@ class Responses:
             raise DataError("the list of metrics is empty; name at least one.")
         layers = {name: parts.layer(name).take(columns, rows) for name in names}
         frames = parts.subjects.iloc[rows], parts.items.iloc[columns]
-        return type(self)(Parts(parts.cells, *frames).with_layers(layers))
+        choices = parts.choices and parts.choices.take(columns, rows)
+        return type(self)(Parts(parts.cells, *frames, choices=choices).with_layers(layers))
 
     def to_wide(self, *, metric: str | None = None) -> pd.DataFrame:
         """Return mean scores as subjects by items, with NaN for a missing cell.
@@ -286,12 +303,9 @@ class Responses:
         return "\n  ".join([f"Responses: {', '.join(facts)}", *map(printable, parts.notes)])
 
 
-def _check_frame(frame: object) -> None:
-    if not isinstance(frame, pd.DataFrame):
-        raise DataError(
-            f"got a {type(frame).__name__} where a pandas DataFrame belongs; "
-            "use jirt.read for a file, or Responses.from_array for an array."
-        )
+def _starts_with_ids(frame: pd.DataFrame) -> bool:
+    numbered = len(frame) > 0 and isinstance(frame.index, pd.RangeIndex)
+    return numbered and bool(np.isinf(roughly_numbers(frame.iloc[:, 0])).mean() > 0.5)
 
 
 def parts_of(data: Responses) -> Parts:

@@ -1,9 +1,11 @@
 """Turn scores, as people write them, into numbers."""
 
 import math
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Iterable
 from decimal import Decimal
 from numbers import Real
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,46 +13,132 @@ import pandas as pd
 from jirt.support.errors import DataError
 from jirt.support.text import quoted
 
+_RIGHT = "true t yes y pass passed correct right success resolved wahr vrai \u2713 \u2714 \u2705"
+_WRONG = (
+    "false f no n fail failed incorrect wrong failure unresolved falsch faux \u2717 \u2718 \u274c"
+)
+_MISSING = "na n/a n.a. #n/a #na <na> nan null \\n none nil missing - -- \u2013 \u2014 ? ."
 _WORDS = {
-    **dict.fromkeys(["true", "yes", "pass", "correct"], 1.0),
-    **dict.fromkeys(["false", "no", "fail", "incorrect"], 0.0),
-    **dict.fromkeys(["", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-"], math.nan),
+    **dict.fromkeys(_RIGHT.split(), 1.0),
+    **dict.fromkeys(_WRONG.split(), 0.0),
+    **dict.fromkeys(["", *_MISSING.split()], math.nan),
+}
+DECIMAL_MARKS = (".", ",")
+# By the decimal mark: a number whose thousands are set off by the other one.
+_GROUPED = {
+    ".": re.compile(r"[+-]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?"),
+    ",": re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
 }
 
 
-def as_number(value: object) -> float:
+def as_number(value: object, decimal: str = ".") -> float:
     """Return the value as a number: NaN where it is missing, infinite where it is no score."""
     if isinstance(value, str):
         word = value.strip().lower()
-        if word in _WORDS:
-            return _WORDS[word]
-        try:
-            return math.inf if "_" in word else float(word)
-        except ValueError:
-            return math.inf
+        return _WORDS[word] if word in _WORDS else _parse(word, decimal)
     if isinstance(value, Real | Decimal | np.bool_):
-        return float(value)
+        try:
+            return float(value)
+        except OverflowError:
+            return math.inf
     return math.nan if value is None or value is pd.NA else math.inf
 
 
-def to_numbers(values: np.ndarray, place: Callable[..., str], what: str = "score") -> np.ndarray:
+def _parse(word: str, decimal: str) -> float:
+    digits = word.removesuffix("%").rstrip().replace("\u2212", "-")
+    if (thousands := "," if decimal == "." else ".") in digits:
+        if not _GROUPED[decimal].fullmatch(digits):
+            return math.inf
+        digits = digits.replace(thousands, "")
+    try:
+        number = math.inf if "_" in digits else float(digits.replace(",", "."))
+    except ValueError:
+        return math.inf
+    return number / 100 if word.endswith("%") else number
+
+
+def roughly_numbers(values: Iterable[object]) -> np.ndarray:
+    """As `as_number` with either decimal mark, to tell what kind of column this is."""
+    numbers = ((x, as_number(x)) for x in values)
+    return np.array([as_number(x, ",") if math.isinf(number) else number for x, number in numbers])
+
+
+def to_numbers(
+    values: Any, place: Callable[..., str], what: str = "score", decimal: str | None = None
+) -> np.ndarray:
     """Convert an array of any type; `place` words the index of the first value that fails."""
-    if values.dtype.kind in "biuf":
-        numbers = values
-    else:
-        flat = values.ravel() if values.dtype == object else values.astype(str).ravel()
-        try:
-            codes, distinct = pd.factorize(flat, use_na_sentinel=False)
-        except TypeError:  # Lists and dicts cannot be hashed.
-            codes, distinct = np.arange(len(flat)), flat
-        numbers = np.array([as_number(value) for value in distinct])[codes].reshape(values.shape)
+    if not isinstance(values, np.ndarray) and not isinstance(values.dtype, pd.StringDtype):
+        values = values.to_numpy()
+    numbers = values if values.dtype.kind in "biuf" else _cast(values, decimal)
+    if numbers is None:
+        numbers = _from_text(values, place, what, decimal)
     if numbers.dtype.kind == "f" and (unusable := np.isinf(numbers)).any():
-        index = np.unravel_index(np.argmax(unusable), values.shape)
-        raise DataError(
-            f"{place(*map(int, index))}: the {what} {quoted(values[index])} is not a finite "
-            "number; correct it, or leave the cell empty if it is missing."
+        raise _fault(
+            values,
+            unusable,
+            place,
+            what,
+            "is not a finite number; correct it, or leave the cell empty if it is missing",
         )
     return numbers
+
+
+def _cast(values: Any, decimal: str | None) -> np.ndarray | None:
+    """Arrow's quick conversion, for a column of its text that holds only plain numbers."""
+    if isinstance(values, np.ndarray) or decimal == ",":
+        return None
+    import pyarrow as pa
+    from pyarrow import compute
+
+    text = pa.array(values)
+    for missing in ([], ["", "NA", "N/A", "null", "None"]):
+        if missing:
+            text = compute.if_else(compute.is_in(text, pa.array(missing)), None, text)
+        try:
+            text[:1000].cast(pa.float64())  # Failing on the whole column is slow.
+            return text.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        except pa.ArrowInvalid:
+            continue
+    return None
+
+
+def _from_text(
+    values: Any, place: Callable[..., str], what: str, decimal: str | None
+) -> np.ndarray:
+    flat = values
+    if isinstance(values, np.ndarray):
+        flat = values.ravel() if values.dtype == object else values.astype(str).ravel()
+    try:
+        codes, distinct = pd.factorize(flat, use_na_sentinel=False)
+    except TypeError:  # Lists and dicts cannot be hashed.
+        codes, distinct = np.arange(len(flat)), flat
+    codes, distinct = codes.reshape(values.shape), list(distinct)
+    numbers = np.array([as_number(x, decimal or ".") for x in distinct])
+    if decimal is None and any(isinstance(x, str) and "," in x for x in distinct):
+        with_comma = np.array([as_number(x, ",") for x in distinct])
+        faults = np.isinf(numbers).sum(), np.isinf(with_comma).sum()
+        if faults[1] < faults[0]:
+            numbers = with_comma
+        elif faults == (0, 0):
+            remedy = (
+                "could have a decimal or a thousands mark; set `decimal=` (--decimal) to ',' or '.'"
+            )
+            differ = (numbers != with_comma) & ~np.isnan(numbers)
+            raise _fault(values, differ[codes], place, what, remedy)
+    percent = np.array([isinstance(x, str) and "%" in x for x in distinct], bool)
+    known = np.isfinite(numbers)
+    if (percent & known).any() and (bare := ~percent & known & (np.abs(numbers) > 1)).any():
+        remedy = "stands among percentages; add its % sign, or remove theirs"
+        raise _fault(values, bare[codes], place, what, remedy)
+    return numbers[codes]
+
+
+def _fault(
+    values: Any, where: np.ndarray, place: Callable[..., str], what: str, remedy: str
+) -> DataError:
+    index = tuple(map(int, np.unravel_index(np.argmax(where), values.shape)))
+    value = values[index if len(index) > 1 else index[0]]
+    return DataError(f"{place(*index)}: the {what} {quoted(value)} {remedy}.")
 
 
 def is_signed(scores: np.ndarray) -> bool:

@@ -1,18 +1,22 @@
 """Read the cells and ids out of wide and long tables."""
 
 from collections.abc import Hashable, Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from jirt.data.cells import Cells, not_counts
+from jirt.data.choices import NO_CHOICE, Choices, code_type, commonest
 from jirt.data.groups import ROLES, group_items, qualify
-from jirt.data.ids import Place, factorize, unique_ids
+from jirt.data.ids import Place, factorize, is_blank, unique_ids
 from jirt.data.parts import Parts
 from jirt.data.scores import is_signed, to_numbers, totals_from_means
 from jirt.support.errors import DataError
+from jirt.support.limits import check_cells
 from jirt.support.text import counted, listed, quoted
+
+Rows = np.ndarray | slice
 
 
 class Columns(NamedTuple):
@@ -25,6 +29,9 @@ class Columns(NamedTuple):
     metric: Hashable | None = None
     benchmark: Hashable | None = None
     topic: Hashable | None = None
+    choice: Hashable | None = None
+    key: Hashable | None = None
+    text: Hashable | None = None
 
 
 def row_number(position: int) -> str:
@@ -41,6 +48,7 @@ def parse_wide(
     items: Iterable[object],
     row: Place = row_number,
     column: Place = _column_number,
+    decimal: str | None = None,
 ) -> Parts:
     """Parse an array of subjects by items."""
     if values.size == 0:
@@ -58,13 +66,16 @@ def parse_wide(
     scores = to_numbers(
         values,
         lambda i, j: f"{row(i)}, subject {quoted(subject_ids[i])}, item {quoted(item_ids[j])}",
+        decimal=decimal,
     )
     return Parts(
         Cells.from_scores(scores.T), pd.DataFrame(index=subject_ids), pd.DataFrame(index=item_ids)
     )
 
 
-def parse_long(frame: pd.DataFrame, columns: Columns, row: Place = row_number) -> Parts:
+def parse_long(
+    frame: pd.DataFrame, columns: Columns, row: Place = row_number, decimal: str | None = None
+) -> Parts:
     """Parse a table with a row a response. Rows of one cell become repeated trials.
 
     An item id may still repeat across groups, so the result must pass through `with_unique_items`.
@@ -86,23 +97,23 @@ def parse_long(frame: pd.DataFrame, columns: Columns, row: Place = row_number) -
         subject, item = subject_ids[subject_codes[position]], items.index[item_codes[position]]
         return f"{row(position)}, subject {quoted(subject)}, item {quoted(item)}"
 
-    benchmarks = pd.factorize(items.get("benchmark", pd.Series(0, items.index)))[0][item_codes]
-    shape = (len(items), len(subject_ids))
-    flat = np.ravel_multi_index((item_codes, subject_codes), shape)
+    benchmarks = pd.factorize(items.get("benchmark", pd.Series(0, items.index)))[0]
+    benchmarks = benchmarks.astype(np.min_scalar_type(-len(items)))[item_codes]
+    shape, metrics = (len(items), len(subject_ids)), _metric_rows(frame, columns, row)
+    check_cells(shape[1], shape[0] * len(metrics), "subjects x items")
+    flat = item_codes * shape[1] + subject_codes
     layers, repeats, several = {}, 0, isinstance(columns.score, list)
-    for metric, score, rows in _metric_rows(frame, columns, row):
+    for metric, score, rows in metrics:
 
-        def place(position: int, rows: np.ndarray = rows, score: Hashable = score) -> str:
-            return cell(int(rows[position])) + f", metric {quoted(score)}" * several
+        def place(position: int, rows: Rows = rows, score: Hashable = score) -> str:
+            at = position if isinstance(rows, slice) else int(rows[position])
+            return cell(at) + f", metric {quoted(score)}" * several
 
-        counts = None if columns.trials is None else frame[columns.trials].to_numpy()[rows]
-        totals, trials = _row_totals(frame[score].to_numpy()[rows], counts, benchmarks[rows], place)
-        layers[metric] = cells = Cells.from_totals(
-            *(
-                np.bincount(flat[rows], x, shape[0] * shape[1]).reshape(shape)
-                for x in (totals, trials)
-            )
+        counts = None if columns.trials is None else frame[columns.trials].array[rows]
+        totals, trials = _row_totals(
+            frame[score].array[rows], counts, benchmarks[rows], place, decimal
         )
+        layers[metric] = cells = Cells.from_rows(flat[rows], totals, trials, shape)
         if cells.kind != "continuous" and (partial := not_counts(totals, trials)).any():
             first = int(partial.argmax())
             raise DataError(
@@ -112,16 +123,36 @@ def parse_long(frame: pd.DataFrame, columns: Columns, row: Place = row_number) -
         repeats = max(repeats, int(np.count_nonzero(trials) - np.count_nonzero(cells.observed)))
     if repeats:
         notes.append(f"{counted(repeats, 'repeated row')} merged as further trials")
-    return Parts(cells, pd.DataFrame(index=subject_ids), items, notes=tuple(notes)).with_layers(
-        layers
-    )
+    for role in ("text", "key"):
+        if (name := getattr(columns, role)) is not None:
+            codes, labels = _labels(frame[name])
+            own = np.full(len(items), -1)
+            own[item_codes[codes >= 0][::-1]] = codes[codes >= 0][::-1]
+            items = items.assign(**{role: np.array([*labels, None], object)[own].tolist()})
+    choices = None if columns.choice is None else _choices(frame[columns.choice], flat, shape)
+    subjects = pd.DataFrame(index=subject_ids)
+    return Parts(cells, subjects, items, notes=tuple(notes), choices=choices).with_layers(layers)
+
+
+def _labels(column: pd.Series) -> tuple[np.ndarray, list[str]]:
+    """Each row's position among the distinct texts, which is -1 for a blank."""
+    codes, distinct = pd.factorize(column, use_na_sentinel=False)
+    filled = np.array([not is_blank(x) for x in distinct])
+    return np.where(filled, filled.cumsum() - 1, -1)[codes], [str(x) for x in distinct[filled]]
+
+
+def _choices(column: pd.Series, flat: np.ndarray, shape: tuple[int, int]) -> Choices | None:
+    codes, labels = _labels(column)
+    table = np.full(shape, NO_CHOICE, code_type(labels))
+    np.put(table, *commonest(flat, codes))
+    return Choices.of(table, labels)
 
 
 def _metric_rows(
     frame: pd.DataFrame, columns: Columns, row: Place
-) -> list[tuple[str | None, Hashable, np.ndarray]]:
+) -> list[tuple[str | None, Hashable, Rows]]:
     """Each metric's name, the column with its scores, and its rows."""
-    every = np.arange(len(frame))
+    every = slice(None)
     if isinstance(columns.score, list):
         if columns.metric is not None or not columns.score:
             raise DataError(
@@ -132,7 +163,8 @@ def _metric_rows(
     if columns.metric is None:
         return [(None, columns.score, every)]
     codes, names = factorize(frame[columns.metric], "metric", row)
-    return [(name, columns.score, every[codes == k]) for k, name in enumerate(names)]
+    rows = np.split(np.argsort(codes, kind="stable"), np.bincount(codes).cumsum()[:-1])
+    return [(name, columns.score, own) for name, own in zip(names, rows, strict=True)]
 
 
 def with_unique_items(parts: Sequence[Parts]) -> list[Parts]:
@@ -173,20 +205,30 @@ def subject_is_topic(subject: pd.Series, item: pd.Series, model: pd.Series) -> b
 
     It is an agent only where there are several models, each agent has one, and agents share items.
     """
-    table = pd.DataFrame({"subject": subject, "item": item, "model": model})
-    one_model_each = table.groupby("subject", observed=True)["model"].nunique().max() == 1
-    share_items = table.groupby("item", observed=True)["subject"].nunique().max() > 1
-    return not (model.nunique() > 1 and one_model_each and share_items)
+    if not len(item):
+        return True
+    subjects, models = pd.factorize(subject)[0], pd.factorize(model)[0]
+    one_model_each = models.max() > 0 and _determines(subjects, models)
+    return not one_model_each or _determines(pd.factorize(item)[0], subjects)
+
+
+def _determines(keys: np.ndarray, values: np.ndarray) -> bool:
+    """Whether all the rows with one key have one value. Both are codes, with -1 for missing."""
+    known = (keys >= 0) & (values >= 0)
+    keys, values = keys[known], values[known]
+    last = np.zeros(keys.max(initial=0) + 1, values.dtype)
+    last[keys] = values
+    return bool((last[keys] == values).all())
 
 
 def _row_totals(
-    values: np.ndarray, counts: np.ndarray | None, benchmarks: np.ndarray, cell: Place
+    values: Any, counts: Any, benchmarks: np.ndarray, cell: Place, decimal: str | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's sum of scores and number of trials; both are 0 where the score is missing."""
-    scores = to_numbers(values, cell).astype(np.float64)
+    scores = to_numbers(values, cell, decimal=decimal).astype(np.float64)
     trials = seen = ~np.isnan(scores)
     if counts is not None:
-        trials = np.where(seen, to_numbers(counts, cell, "number of trials"), 0)
+        trials = np.where(seen, to_numbers(counts, cell, "number of trials", decimal), 0)
         whole = (trials >= 1) & (trials < 2**31) & (trials == trials.round())
         if (unusable := seen & ~whole).any():
             first = int(np.argmax(unusable))
@@ -194,6 +236,11 @@ def _row_totals(
                 f"{cell(first)}: {quoted(counts[first])} is not a number of trials; "
                 "give a whole number from 1 to 2 billion."
             )
+        if trials.max() == 1:
+            trials, counts = seen, None
+    if counts is None and not (scores == -1).any():
+        scores[~seen] = 0
+        return scores, trials
     for rows in pd.Series(benchmarks).groupby(benchmarks).indices.values():  # Codings may differ.
         own = np.where(
             seen[rows], scores[rows] > 0 if is_signed(scores[rows]) else scores[rows], 0.0

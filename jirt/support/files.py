@@ -3,7 +3,10 @@
 import os
 import secrets
 import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import BinaryIO
 
 from jirt.support.errors import DataError
 
@@ -24,11 +27,18 @@ def check_writable(path: PathLike) -> Path:
 
 def write_atomically(path: PathLike, content: bytes | memoryview) -> None:
     """Replace `path` in one step, so that a failure leaves an existing file as it was."""
+    with replacing(path) as file:
+        file.write(content)
+
+
+@contextmanager
+def replacing(path: PathLike) -> Iterator[BinaryIO]:
+    """A file to write, which takes the place of `path` only if all goes well."""
     target = check_writable(path)
     scratch = target.with_name(f".jirt-{secrets.token_hex(6)}.tmp")
     try:
         with scratch.open("xb") as file:
-            file.write(content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         if target.exists():

@@ -5,6 +5,9 @@ from collections.abc import Collection, Iterable
 
 # Control characters, line separators, and the marks that reverse the direction of text.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+# Text that already looks guarded is guarded again, so that it too reads back as it was.
+FORMULA_START = r"'*[=+\-@\t\r]"
+_FORMULA = re.compile(FORMULA_START)
 
 
 def printable(text: object) -> str:
@@ -13,8 +16,17 @@ def printable(text: object) -> str:
 
 
 def inert(text: str) -> str:
-    """Keep a spreadsheet from taking the text for a formula."""
-    return f"'{text}" if text.startswith(("=", "+", "-", "@", "\t", "\r")) else text
+    """Keep a spreadsheet from taking the text for a formula. `unguarded` undoes it."""
+    return f"'{text}" if _FORMULA.match(text) else text
+
+
+def unguarded(text: str) -> str:
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+
+
+def encodable(text: str) -> str:
+    """Replace the half characters that JSON can hold and UTF-8 cannot."""
+    return text if text.isascii() else text.encode("utf-8", "backslashreplace").decode()
 
 
 def quoted(value: object, width: int = 80) -> str:
