@@ -1,6 +1,9 @@
 """Settings for the tests and the doctests alike."""
 
+import atexit
 import os
+import shutil
+import tempfile
 
 import jax
 import matplotlib
@@ -9,7 +12,18 @@ from hypothesis import settings
 # Most of the suite's time is compilation, which the older code generator cuts by a third.
 if jax.__version_info__[:2] == (0, 10):
     os.environ.setdefault("XLA_FLAGS", "--xla_cpu_use_fusion_emitters=false")
+# The workers share what they compile, in a folder that lasts for this run.
+if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = tempfile.mkdtemp(prefix="jirt-compiled-")
+    atexit.register(shutil.rmtree, os.environ["JAX_COMPILATION_CACHE_DIR"], ignore_errors=True)
+jax.config.update("jax_compilation_cache_dir", os.environ["JAX_COMPILATION_CACHE_DIR"])
+jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
 jax.config.update("jax_numpy_rank_promotion", "raise")
 matplotlib.use("Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_configure(config):
+    # One worker may read an entry that the other is still writing; it then compiles its own.
+    config.addinivalue_line("filterwarnings", "ignore:Error reading persistent compilation cache")

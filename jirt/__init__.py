@@ -8,6 +8,8 @@ from jirt.analysis.misfit import item_fit
 from jirt.analysis.precision import reliability
 from jirt.analysis.predictive import posterior_predictive_check, prior_predictive_check
 from jirt.analysis.ranking import rank
+from jirt.analysis.residual_table import residuals
+from jirt.analysis.source_agreement import agreement
 from jirt.data.comparisons import Comparisons
 from jirt.data.responses import Responses
 from jirt.inference.block_mm import cbmm
@@ -31,6 +33,7 @@ __all__ = [
     "FitWarning",
     "Posterior",
     "Responses",
+    "agreement",
     "calibration",
     "cbmm",
     "compare",
@@ -47,5 +50,6 @@ __all__ = [
     "rank",
     "read",
     "reliability",
+    "residuals",
     "simulate",
 ]

@@ -10,7 +10,7 @@ from jirt.data.ids import locate
 from jirt.data.responses import Responses, parts_of
 from jirt.posterior.calibration import bin_totals, calibration_error
 from jirt.posterior.pointwise import CellList
-from jirt.posterior.result import Posterior, check_posterior
+from jirt.posterior.result import Posterior, of_answers
 from jirt.posterior.review import check_counts
 from jirt.support.errors import check_count, check_prob, located, warn
 from jirt.support.results import BLUE, Result
@@ -44,7 +44,7 @@ def calibration(
     FitWarning
         Where `new` repeats the fitted data.
     """
-    check_posterior(post)
+    post = of_answers(post)
     check_counts(post.model)
     check_count("bins", bins)
     check_prob(prob)

@@ -10,7 +10,7 @@ from jirt.data.responses import Responses, parts_of
 from jirt.posterior import pointwise
 from jirt.posterior.contest import Contest, named, standings, verdict
 from jirt.posterior.pointwise import CellList
-from jirt.posterior.result import Posterior, check_posterior
+from jirt.posterior.result import Posterior, check_posterior, of_answers
 from jirt.posterior.review import check_counts
 from jirt.support.errors import DataError, check_choice, check_count, check_seed, located, warn
 from jirt.support.text import counted, listed, quoted
@@ -55,8 +55,8 @@ def compare(
     check_count("max_cells", max_cells, minimum=2)
     check_seed(seed)
     fits = named(posteriors, "posteriors", _model_name)
+    fits = {name: of_answers(post) for name, post in fits.items()}
     for post in fits.values():
-        check_posterior(post)
         check_counts(post.model)
     first = next(iter(fits))
     data = fits[first].data

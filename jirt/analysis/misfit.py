@@ -16,7 +16,7 @@ from jirt.data.responses import parts_of
 from jirt.models.curves import log_odds
 from jirt.models.families import Binomial
 from jirt.posterior.replicates import each_draw, replicate, stored, thinned
-from jirt.posterior.result import Posterior, check_posterior
+from jirt.posterior.result import Posterior, of_answers
 from jirt.support.results import BLUE, ORANGE, Result, short
 from jirt.support.text import counted
 
@@ -40,7 +40,7 @@ def item_fit(
         answers simulated from the same draw are noisier still. An item is ``flagged`` where
         either is below ``(1 - prob) / 2``. Items without a score come last, with NaN.
     """
-    check_posterior(post)
+    post = of_answers(post)
     check_replicates(replicates, prob, seed)
     family, cells, draws = post.model._family, parts_of(post.data).cells, post._parameters()
     arrays, totals = stored(cells), np.zeros((4, post.data.shape[1]))

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from jirt.data.responses import parts_of
+from jirt.data.sources import Sources
 from jirt.posterior.result import Posterior, check_posterior
 from jirt.support.results import BLUE, Result
 
@@ -21,12 +22,15 @@ def reliability(post: Posterior) -> "Reliability":
     Reliability
         Its ``table`` is by subject: the mean ``ability``, its ``sd``, ``reliability``, which is
         1 less the subject's variance over that among all subjects (at least 0), and the number of
-        ``items`` taken. Subjects without a score do not count towards the overall figures.
+        ``items`` taken and of votes. Subjects without a score do not count towards the overall figures.
     """
     check_posterior(post)
     draws = post._pooled("ability")
     mean, variance = draws.mean(0, float), draws.var(0, float)
-    items = parts_of(post.data).observed.sum(0)
+    if isinstance(data := post._record.data, Sources):
+        items = np.sum([subjects for subjects, _ in data._counts.values()], 0).astype(int)
+    else:
+        items = parts_of(data).observed.sum(0)
     # A draw's spread already holds the error, so the total is that of the draws, not 1 + error.
     # Centring on the subjects with scores keeps the others' noise out of their origin.
     scored = draws[:, items > 0]

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 
 from jirt.analysis.features import features
 from jirt.data.responses import Responses, parts_of
+from jirt.models.arena.base import Arena
 from jirt.models.base import Model
 from jirt.models.grouped.base import Grouped
 from jirt.models.program import numpyro_model
@@ -19,7 +20,7 @@ from jirt.models.registry import model_for
 from jirt.models.variables import DIMS
 from jirt.posterior.intervals import interval
 from jirt.posterior.replicates import each_draw, replicate, stored, thinned
-from jirt.posterior.result import Posterior, check_posterior
+from jirt.posterior.result import Posterior, of_answers
 from jirt.support.errors import DataError, check_count, check_prob, check_seed
 from jirt.support.results import BLUE, ORANGE, Result, label_rows
 
@@ -52,7 +53,7 @@ def posterior_predictive_check(
         observed value (ties count half), and ``flagged``, where it is outside the interval.
         ``residual_dependence`` is flagged only above it, since little dependence is no fault.
     """
-    check_posterior(post)
+    post = of_answers(post)
     check_replicates(replicates, prob, seed)
     part, positions = _selection(post.data, max_cells, seed)
     arrays, draws = stored(parts_of(part).cells), post._parameters()
@@ -81,7 +82,7 @@ def prior_predictive_check(
     """
     from numpyro import handlers
 
-    if isinstance(chosen := model_for(data, model), Grouped):
+    if isinstance(chosen := model_for(data, model), Grouped | Arena):
         raise DataError(f"model {chosen.name!r} has no prior predictive check; try jirt.simulate.")
     check_replicates(replicates, prob, seed)
     part, _ = _selection(data, max_cells, seed)

@@ -8,7 +8,7 @@ import pandas as pd
 
 from jirt.analysis.pairs import ADJUSTMENTS, Pairs
 from jirt.data.ids import locate
-from jirt.data.responses import parts_of
+from jirt.data.sources import inside
 from jirt.posterior.intervals import check_resolution, interval, summarise
 from jirt.posterior.result import Posterior, check_posterior
 from jirt.support.errors import DataError, check_choice, check_count
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _ROWS_IN_REPR = 20
+_ELO_MEAN, _ELO_A_LOGIT = 1000, 400 / np.log(10)
 _MOST_TO_COUNT_PAIRS = 1000  # subjects; beyond that, only when the table is asked for
 
 
@@ -28,6 +29,7 @@ def rank(
     adjust: str | None = None,
     benchmark: str | None = None,
     metric: str | None = None,
+    elo: bool = False,
 ) -> "Ranking":
     """Rank the subjects by posterior mean ability.
 
@@ -42,6 +44,9 @@ def rank(
         It changes `Ranking.distinguishable` and the tiers, and no interval.
     benchmark, metric
         Rank by the ability on this one, in a ``"lego-mb"`` or ``"lego-mm"`` fit.
+    elo
+        Add ``elo``, ``elo_lower`` and ``elo_upper``: a mean of 1,000, and 400 points for odds of
+        ten to one. It needs abilities in logits, as in ``"bradley-terry"``.
 
     Examples
     --------
@@ -53,13 +58,18 @@ def rank(
     check_posterior(post)
     if adjust is not None:
         check_choice("adjust", adjust, ADJUSTMENTS)
+    if elo and post.model._free_slopes:
+        raise DataError(
+            f"elo=True needs abilities in logits, which model {post.model.name!r} does not have; "
+            "fit 'bradley-terry'."
+        )
     ability, trait = _ability(post, {"benchmark": benchmark, "metric": metric})
     check_resolution(prob, len(ability))
     summary = summarise(ability, prob)
     order = np.argsort(-summary["mean"], kind="stable")
     pairs = Pairs(ability.T[order], float(prob), adjust)
     rank_lower, rank_upper = _rank_interval(pairs.ability, prob)
-    scores, lower_is_better = post.model._mean_scores(parts_of(post.data), trait)
+    scores, lower_is_better = post.model._mean_scores(inside(post._record.data), trait)
     score = pd.Series(scores[order])
     columns = {
         "ability": summary["mean"][order],
@@ -74,6 +84,9 @@ def rank(
         .rank(method="min", ascending=lower_is_better, na_option="bottom")
         .to_numpy(int),
     }
+    if elo:
+        names = {"elo": "ability", "elo_lower": "lower", "elo_upper": "upper"}
+        columns |= {name: _ELO_MEAN + _ELO_A_LOGIT * columns[x] for name, x in names.items()}
     return Ranking(
         pd.DataFrame(columns, post.data.subjects[order]), pairs, post.diagnostics["warnings"]
     )
@@ -81,9 +94,9 @@ def rank(
 
 def _ability(post: Posterior, asked: dict[str, str | None]) -> tuple[np.ndarray, str | None]:
     """Draws by subjects, and the name of the benchmark or metric that they are for."""
-    ability, trait, parts = post._pooled("ability"), None, parts_of(post.data)
+    ability, trait, parts = post._pooled("ability"), None, inside(post._record.data)
     for role, name in asked.items():
-        if name is None or (role == "metric" and name == parts.metric):
+        if name is None or (role == "metric" and name == getattr(parts, "metric", None)):
             continue
         if f"{role}_ability" not in post._names:
             raise DataError(
@@ -122,7 +135,8 @@ class Ranking:
         ``rank_upper``. A new ``tier`` starts at the first subject that is distinguishable from the
         current tier's leader. ``score`` is the plain mean over the items that the subject took,
         and ``score_rank`` the rank by it. Across different scales, each score counts as its share
-        of the way from the worst possible to the best.
+        of the way from the worst possible to the best. For comparisons it is the share of wins, with
+        a tie as half; and for several sources, the mean over those that have the subject.
         """
         return self._table.copy()
 
@@ -158,22 +172,28 @@ class Ranking:
         import matplotlib.pyplot as plt
 
         check_count("top", top)
-        shown = self._table.head(top)
+        shown, (middle, lower, upper) = self._table.head(top), self._shown
         if ax is None:
             _, ax = plt.subplots(figsize=(8, 1.3 + 0.22 * len(shown)), layout="constrained")
         for _, members in shown[shown["tier"] % 2 == 1].groupby("tier")["rank"]:
             ax.axhspan(members.min() - 0.5, members.max() + 0.5, color="0.5", alpha=0.12, lw=0)
-        ax.hlines(shown["rank"], shown["lower"], shown["upper"], color="#0072B2")
-        ax.plot(shown["ability"], shown["rank"], "o", color="#0072B2", markersize=4)
+        ax.hlines(shown["rank"], shown[lower], shown[upper], color="#0072B2")
+        ax.plot(shown[middle], shown["rank"], "o", color="#0072B2", markersize=4)
         names = [
             x if len(x) <= 48 else f"{x[:22]}...{x[-22:]}" for x in map(printable, shown.index)
         ]
         ax.set_yticks(shown["rank"], names, fontsize="small", parse_math=False)
         ax.set_ylim(len(shown) + 0.5, 0.5)
-        ax.set_xlabel(f"ability, with {self._percent} interval; bands are tiers")
+        ax.set_xlabel(f"{middle}, with {self._percent} interval; bands are tiers")
         if len(shown) < len(self._table):
             ax.set_title(f"Top {len(shown):,} of {len(self._table):,} subjects")
         return ax
+
+    @property
+    def _shown(self) -> tuple[str, str, str]:
+        if "elo" in self._table:
+            return "elo", "elo_lower", "elo_upper"
+        return "ability", "lower", "upper"
 
     @property
     def _percent(self) -> str:
@@ -195,12 +215,13 @@ class Ranking:
 
     def _text(self, top: int) -> str:
         """The first `top` rows and the findings, as a terminal shows them."""
+        (middle, lower, upper), digits = self._shown, 0 if "elo" in self._table else 2
         rows = [
             [
                 str(row.rank),
                 printable(row.Index),
-                f"{row.ability:.2f}",
-                f"[{row.lower:5.2f}, {row.upper:5.2f}]",
+                f"{getattr(row, middle):.{digits}f}",
+                f"[{getattr(row, lower):5.{digits}f}, {getattr(row, upper):5.{digits}f}]",
                 f"{row.rank_lower}-{row.rank_upper}",
                 str(row.tier),
                 f"{row.score:.3f}",
@@ -208,7 +229,7 @@ class Ranking:
             ]
             for row in self._table.head(top).itertuples()
         ]
-        header = ["rank", "subject", "ability", f"{self._percent} interval", "ranks", "tier"]
+        header = ["rank", "subject", middle, f"{self._percent} interval", "ranks", "tier"]
         lines = aligned([[*header, "score", "score rank"], *rows], left={1})
         if hidden := len(self._table) - len(rows):
             lines.append(f"... and {hidden:,} more")

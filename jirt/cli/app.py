@@ -25,6 +25,7 @@ app.command()(fitting.demo)
 app.command()(fitting.fit)
 app.command()(questions.rank)
 app.command()(questions.correlation)
+app.command()(questions.agreement)
 
 
 def _print_version(wanted: bool) -> None:

@@ -3,12 +3,13 @@
 from dataclasses import replace
 from typing import Any
 
-from jirt.data.responses import Responses, parts_of
+from jirt.data.responses import parts_of
+from jirt.data.sources import Data, inside
 from jirt.models.base import Model
 from jirt.models.choice import choose, undeclared
 from jirt.models.graded import Graded
 from jirt.models.lego import LegoCM
-from jirt.models.registry import MODELS, resolve
+from jirt.models.registry import MODELS, data_for, resolve
 from jirt.models.slips import oddities, refuse_slips
 from jirt.support.errors import DataError, warn
 
@@ -31,12 +32,13 @@ def scales(texts: list[str] | None) -> Any:
     return numbers(pairs[0][1])
 
 
-def with_options(data: Responses, name: str | None, **options: Any) -> Model | None:
+def with_options(given_data: Data, name: str | None, **options: Any) -> Model | None:
     """The model with the options that were given. None leaves the choice to `fit`."""
     given = {option: value for option, value in options.items() if value is not None}
     if name is None and not given:
         return None
-    model = choose(parts_of(data)).model if name is None else resolve(name)
+    data: Any = data_for(given_data, name)
+    model = choose(inside(data)).model if name is None else resolve(name)
     if name is None and "scale" in given and isinstance(model, Graded):
         model = LegoCM()
     for option in given.keys() - model._options():

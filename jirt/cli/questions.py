@@ -1,5 +1,7 @@
 """The commands that question a saved fit."""
 
+import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -13,8 +15,11 @@ from jirt.cli.output import (
     show_pairs,
     show_ranking,
     show_warning,
+    tell,
 )
 from jirt.support.errors import DataError
+from jirt.support.results import Result
+from jirt.support.text import printable
 
 
 def rank(
@@ -26,6 +31,7 @@ def rank(
         typer.Option(metavar="A B", help="Print the ability of A less that of B."),
     ] = None,
     pairs: Annotated[bool, typer.Option("--pairs", help="Print a row for each pair.")] = False,
+    elo: Annotated[bool, typer.Option("--elo", help="Show Bradley-Terry ratings as Elo.")] = False,
     prob: Prob = 0.95,
     adjust: Adjust = None,
     format: Style = Format.table,
@@ -37,12 +43,10 @@ def rank(
     """
     if difference is not None and pairs:
         raise DataError("--difference and --pairs print different tables; give one of them.")
-    post = jirt.load(path)
+    post = opened(path)
     ranking = jirt.rank(
-        post, prob=prob, adjust=adjust and adjust.value, benchmark=benchmark, metric=metric
+        post, prob=prob, adjust=adjust and adjust.value, benchmark=benchmark, metric=metric, elo=elo
     )
-    for doubt in post.diagnostics["warnings"]:
-        show_warning(doubt)
     if difference is not None:
         show_difference(ranking, *difference, format)
     elif pairs:
@@ -63,8 +67,28 @@ def correlation(
 
     For example: jirt correlation fit.nc
     """
+    show_frame(jirt.correlation(opened(path), kind=kind, prob=prob).table.reset_index(), format)
+
+
+def agreement(path: Saved, prob: Prob = 0.95, format: Style = Format.table) -> None:
+    """Print the ranking from each source of a joint fit alone, beside the joint one.
+
+    For example: jirt agreement fit.nc
+    """
+    show_result(jirt.agreement(opened(path), prob=prob), format)
+
+
+def opened(path: Path) -> jirt.Posterior:
+    """Load a fit, and repeat its warnings."""
     post = jirt.load(path)
-    result = jirt.correlation(post, kind=kind, prob=prob)
     for doubt in post.diagnostics["warnings"]:
         show_warning(doubt)
-    show_frame(result.table.reset_index(), format)
+    return post
+
+
+def show_result(result: Result, format: Format, top: int | None = None) -> None:
+    """The table to standard output, and the findings to standard error."""
+    table = result._shown() if format is Format.table else result._table
+    show_frame(table.iloc[:top].reset_index(), format)
+    sys.stdout.flush()
+    tell("\n".join(map(printable, result._findings)))

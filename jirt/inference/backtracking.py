@@ -177,18 +177,17 @@ def _precondition(spread: Point, gradient: Point) -> Point:
     return Point(*map(apply, spread, gradient))
 
 
-def _direction(
+def quasi_newton(
     gradient: np.ndarray,
     history: deque[tuple[np.ndarray, np.ndarray]],
     precondition: Callable[[np.ndarray], np.ndarray],
 ) -> np.ndarray:
-    """The two loops of L-BFGS, around the units' own steps."""
+    """The two loops of L-BFGS, around a first guess at the inverse curvature."""
     shares = []
     for step, change in reversed(history):
         shares.append(np.vdot(step, gradient) / np.vdot(step, change))
         gradient = gradient - shares[-1] * change
-    # Both sides move at once, so at first each goes half way.
-    direction = precondition(gradient) * (0.8 if history else 0.5)
+    direction = precondition(gradient)
     for (step, change), share in zip(history, reversed(shares), strict=True):
         direction += step * (share - np.vdot(change, direction) / np.vdot(step, change))
     return -direction
@@ -226,14 +225,19 @@ def descend(
     def look(position: np.ndarray) -> tuple[float, np.ndarray, Callable[[np.ndarray], np.ndarray]]:
         loss, gradient, spread = survey(unpack(position))
         total = float(np.asarray(loss).sum(dtype=float))
-        return total, pack(gradient), lambda x: pack(_precondition(spread, unpack(x)))
+
+        def own_steps(pull: np.ndarray) -> np.ndarray:
+            # Both sides move at once, so at first each goes half way.
+            return pack(_precondition(spread, unpack(pull))) * (0.8 if history else 0.5)
+
+        return total, pack(gradient), own_steps
 
     position = pack(first)
     loss, gradient, precondition = look(position)
     history: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_MEMORY)
     losses, kept, halvings = [loss], [loss], 0
     while len(losses) < max_sweeps and np.isfinite(loss):
-        direction = _direction(gradient, history, precondition)
+        direction = quasi_newton(gradient, history, precondition)
         step = direction / max(1, np.abs(direction).max() / _LONGEST_STEP) / 2**halvings
         trial = look(position + step)
         if trial[0] <= loss:

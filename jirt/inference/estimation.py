@@ -7,15 +7,18 @@ import pandas as pd
 
 from jirt.data.cells import Cells
 from jirt.data.responses import Responses, parts_of
+from jirt.data.sources import Data, Sources
 from jirt.inference import backtracking, dimensions, mm, network, repeats, seeding
+from jirt.inference.arena import engines as arena
 from jirt.inference.axis import hold_to_scores
 from jirt.inference.grouped import engines
 from jirt.inference.tiles import make_tiles
+from jirt.models.arena.hyperpriors import SITES
 from jirt.models.base import REPEAT_SITE, Model
 from jirt.models.grouped.base import Grouped
 from jirt.models.hierarchical import ITEMS, SUBJECTS, Hierarchical
 from jirt.models.psn import PSN
-from jirt.models.registry import model_for
+from jirt.models.registry import data_for, model_for
 from jirt.models.scale import slopes, standardise
 from jirt.models.variables import DIMS, of_units
 from jirt.posterior.labelled import ids_along
@@ -35,7 +38,7 @@ class Mode(NamedTuple):
 
 
 def estimate(
-    data: Responses,
+    data: Data,
     model: Model | str | None = None,
     *,
     tol: float = mm.TOLERANCE,
@@ -48,7 +51,8 @@ def estimate(
     is the better one where subjects or items are few. A prior on each subject or item takes the
     place of its penalty; hyperpriors play no part. PSN is trained by Adam, under its own options.
     The LEGO and graded models first learn their priors and their noise, as `fit` does, and take
-    those as the penalties.
+    those as the penalties; so does Bradley-Terry. DualEval minimises its paper's loss, whose weights
+    are the model's options. With comparisons, ``diagnostics`` has the scalars, such as ``gamma``.
 
     Parameters
     ----------
@@ -66,9 +70,13 @@ def estimate(
     >>> jirt.estimate(data).converged
     True
     """
+    data = data_for(data, model)
     chosen = model_for(data, model)
     check_positive("tol", tol)
     check_count("max_sweeps", max_sweeps)
+    if isinstance(data, Sources):
+        sites, *solved = arena.by_mode(chosen, data, float(tol), int(max_sweeps))  # type: ignore[arg-type]
+        return package(data, chosen, "quasi-newton", Mode(*solved, sites), [], asked=model)  # type: ignore[arg-type]
     cells = parts_of(data).cells
     if isinstance(chosen, Grouped):
         found = engines.by_mode(chosen, parts_of(data), float(tol), int(max_sweeps))
@@ -114,7 +122,7 @@ def _joint_mode(
 
 
 def _columns(
-    model: Model, data: Responses, values: dict[str, np.ndarray], side: str
+    model: Model, data: Responses | Sources, values: dict[str, np.ndarray], side: str
 ) -> dict[str, np.ndarray]:
     """One side's variables, with a column for each dimension, metric, benchmark or category."""
     names = [name for name in DIMS if name in values and DIMS[name][0] == side]
@@ -130,7 +138,7 @@ def _columns(
 
 
 def package(
-    data: Responses,
+    data: Responses | Sources,
     model: Model,
     method: str,
     mode: Mode,
@@ -143,14 +151,14 @@ def package(
     diagnostics = review(data, model, asked)
     values, loss, converged, sites = mode
     subjects = _columns(model, data, values, "subject") | more_columns[0]
-    items = (
-        _columns(model, data, {**values, "discrimination": slopes(values).astype(float)}, "item")
-        | more_columns[1]
-    )
+    ids, items = data.items[:0], dict.fromkeys(("discrimination", "intercept"), np.zeros(0))
+    if "intercept" in values:
+        sloped = values | {"discrimination": slopes(values).astype(float)}
+        ids, items = data.items, _columns(model, data, sloped, "item") | more_columns[1]
     if not all(np.isfinite(x).all() for x in (loss, *subjects.values(), *items.values())):
         raise DataError("the loss overflowed; enable float64 with JAX_ENABLE_X64=1 and try again.")
-    if REPEAT_SITE in values:
-        diagnostics[REPEAT_SITE] = float(values[REPEAT_SITE])
+    scalars = SITES if isinstance(data, Sources) else [REPEAT_SITE]
+    diagnostics |= {site: float(values[site]) for site in scalars if site in values}
     diagnostics["warnings"] += doubts
     if not converged and method != "adam":  # which words its own warning
         diagnostics["warnings"].append(
@@ -158,8 +166,8 @@ def package(
         )
     diagnostics = {"method": method, "converged": converged, "sweeps": len(loss)} | diagnostics
     announce(diagnostics)
-    informative = parts_of(data).varied_items & (items["discrimination"] != 0)
-    item_table = pd.DataFrame(items | {"informative": informative}, data.items)
+    informative = ~ids.isin(diagnostics["uninformative_items"]) & (items["discrimination"] != 0)
+    item_table = pd.DataFrame(items | {"informative": informative}, ids)
     subject_table = pd.DataFrame(subjects, data.subjects)
     predictor = predictor or {name: x for name, x in values.items() if of_units(name) or sites}
     return Estimate(

@@ -7,24 +7,28 @@ import numpy as np
 
 from jirt.data.ids import locate
 from jirt.data.responses import Responses, parts_of
+from jirt.data.sources import Data, Sources
 from jirt.inference import last_layer, network, nuts
 from jirt.inference.approximation import approximate, named_draws, narrowness
+from jirt.inference.arena import engines as arena
 from jirt.inference.coordinates import decode, make_frame, potential
 from jirt.inference.grouped import engines
 from jirt.inference.grouped.centre import TOLERANCE
 from jirt.inference.laplace import Draws
+from jirt.models.arena.base import Arena
 from jirt.models.base import Model
 from jirt.models.grouped.base import Grouped
 from jirt.models.hierarchical import Hierarchical
 from jirt.models.psn import PSN
-from jirt.models.registry import model_for
+from jirt.models.registry import data_for, model_for
 from jirt.models.scale import slopes, standardise
 from jirt.models.variables import DIMS, of_units
+from jirt.posterior.arena_review import disagreement_doubts
 from jirt.posterior.chains import diagnose
 from jirt.posterior.point import Estimate
 from jirt.posterior.record import Record, provenance
-from jirt.posterior.result import Posterior
-from jirt.posterior.review import announce, counts_only, repetition_doubts, review
+from jirt.posterior.result import Posterior, of_answers
+from jirt.posterior.review import announce, repetition_doubts, review
 from jirt.support.errors import (
     DataError,
     check_choice,
@@ -43,7 +47,7 @@ _FEWEST_ITEMS = 10  # for which a grouped model's Laplace intervals of item para
 
 
 def fit(
-    data: Responses,
+    data: Data,
     model: Model | str | None = None,
     *,
     method: str = "laplace",
@@ -60,6 +64,8 @@ def fit(
 
     Parameters
     ----------
+    data
+        `Responses`, `Comparisons`, or a list of them.
     model
         A model or its name; by default the 2PL for right and wrong answers, and for other scores
         the model that fits their kind. The result's repr says which.
@@ -89,17 +95,24 @@ def fit(
     >>> jirt.fit(data)
     Posterior: 2pl by laplace, 50 subjects x 500 items, 1 chain of 1,000 draws
     """
+    data = data_for(data, model)
     chosen = model_for(data, model)
     settings = check_options(method, draws, seed, chains, warmup, target_accept, max_sweeps, thin)
     start = None if init is None else _from_estimate(init, data)
     if isinstance(chosen, PSN):
         if method == "nuts" or init is not None:
             raise DataError("model 'psn' takes neither method='nuts' nor `init`; '4pl' does.")
-        outcome = _fit_network(chosen, data, settings.draws, seed)
+        outcome = _fit_network(chosen, data, settings.draws, seed)  # type: ignore[arg-type]
     else:
-        engine: Any = _fit_groups if isinstance(chosen, Grouped) else _fit_hierarchy
+        engine = next(x for kind, x in _ENGINES.items() if isinstance(chosen, kind))
         outcome = engine(chosen, data, method, settings, start, max_sweeps, seed)
-        outcome.options["init"] = "mm" if init is None else init.diagnostics["method"]
+        if init is not None:
+            outcome.options["init"] = init.diagnostics["method"]
+        if outcome.stats:
+            with stage("Checking the chains"):
+                checks, doubts = diagnose(outcome.model, outcome.values, outcome.stats)
+            outcome.checks.update(checks, converged=not doubts)
+            outcome.doubts.extend(doubts)
 
     diagnostics: dict[str, Any] = (
         {"method": method} | outcome.checks | review(data, outcome.model, model)
@@ -107,10 +120,10 @@ def fit(
     origin = provenance(outcome.model, model is None, method, {"seed": int(seed)} | outcome.options)
     record = Record(data, outcome.model, outcome.values, outcome.stats, diagnostics, origin)
     diagnostics["warnings"] += outcome.doubts
-    if chosen.repeats == "independent" and counts_only(chosen):
-        diagnostics["warnings"] += repetition_doubts(
-            data, lambda: Posterior(record).predict().values
-        )
+    answered = "static" in data._members if isinstance(data, Sources) else chosen._counts_only
+    if chosen.repeats == "independent" and answered:
+        answers = of_answers(Posterior(record))
+        diagnostics["warnings"] += repetition_doubts(answers.data, lambda: answers.predict().values)
     announce(diagnostics)
     return Posterior(record)
 
@@ -162,10 +175,9 @@ def _fit_hierarchy(
         point, stats = nuts.sample(target, frame, settings, nuts_key)
         sampled = Draws(*(part.swapaxes(1, -1) for part in point))
         values, options = named_draws(model, sampled), settings._asdict()
-        with stage("Checking the chains"):
-            checks, doubts = diagnose(model, values, stats)
+        checks, doubts = {}, []
     checks = {"converged": not doubts, "sweeps": found.search.sweeps} | checks
-    return _Outcome(model, values, stats, checks, notes + doubts, options)
+    return _Outcome(model, values, stats, checks, notes + doubts, options | {"init": "mm"})
 
 
 def _fit_groups(
@@ -190,11 +202,46 @@ def _fit_groups(
     else:
         settings = _thinned(settings, sum(side.mean.size for side in found.search.centre.units))
         values, stats = engines.by_nuts(found, key, settings)
-        options = settings._asdict()
-        with stage("Checking the chains"):
-            checks, doubts = diagnose(found.model, values, stats)
+        options, checks, doubts = settings._asdict(), {}, []
     checks = {"converged": not doubts, "sweeps": found.search.sweeps} | checks
-    return _Outcome(found.model, values, stats, checks, found.notes + doubts, options)
+    return _Outcome(
+        found.model, values, stats, checks, found.notes + doubts, options | {"init": "scores"}
+    )
+
+
+def _fit_comparisons(
+    model: Arena,
+    data: Sources,
+    method: str,
+    settings: nuts.Settings,
+    start: dict[str, np.ndarray] | None,
+    max_sweeps: int,
+    seed: int,
+) -> _Outcome:
+    exact, keys = method == "nuts", jax.random.split(jax.random.key(seed))
+    lead = (settings.chains if exact else 1, settings.draws)
+    arena.check_size(model, data, lead[0] * lead[1])
+    found = arena.find_centre(model, data, None if start is None else start["ability"], max_sweeps)
+    settings = _thinned(settings, data.shape[0] + 2 * data.shape[1] * model._has_items)
+    values, stats = arena.sample(found, data, keys[0], settings.draws, settings if exact else None)
+    doubts = [] if exact else found.doubts()
+    checks: dict[str, Any] = {"converged": not doubts, "sweeps": found.marginal.passes}
+    checks |= {} if exact else {"curvature": "marginal"}
+    if len(data) > 1:
+        alone, notes = arena.each_alone(model, data, values["ability"], keys[1], max_sweeps)
+        values["source_ability"] = alone
+        doubts += notes + disagreement_doubts(data, alone)
+    values = {name: x.reshape(*lead, *x.shape[1:]) for name, x in values.items()}
+    options = settings._asdict() if exact else {"draws": settings.draws}
+    options["init"] = "paper" if model._has_items else "scores"
+    return _Outcome(model, values, stats, checks, doubts, options)
+
+
+_ENGINES: dict[type, Any] = {
+    Hierarchical: _fit_hierarchy,
+    Grouped: _fit_groups,
+    Arena: _fit_comparisons,
+}
 
 
 def _of_items(values: dict[str, np.ndarray]) -> list[str]:
@@ -228,15 +275,15 @@ def check_options(
     )
 
 
-def _from_estimate(init: Estimate, data: Responses) -> dict[str, np.ndarray]:
+def _from_estimate(init: Estimate, data: Responses | Sources) -> dict[str, np.ndarray]:
     """The subjects' and the items' parameters, in the order of `data`."""
     with located("init"):
         if not isinstance(init, Estimate):
             raise DataError(f"got a {type(init).__name__}; pass the result of estimate or cbmm.")
-        order = {
-            "subject": locate(data.subjects, init.subjects.index),
-            "item": locate(data.items, init.items.index),
-        }
+        order = {"subject": locate(data.subjects, init.subjects.index)}
+        if isinstance(data, Sources):
+            return {"ability": init._values["ability"][order["subject"]]}
+        order["item"] = locate(data.items, init.items.index)
     values = init._values | {"discrimination": slopes(init._values)}
     if values["intercept"].ndim > 1:  # by metric
         values |= {name: values[name].mean(1) for name in ("discrimination", "intercept")}

@@ -28,6 +28,9 @@ _RANGES = {
     "_scale": (0.0, float("inf")),
     "noise": (0.0, float("inf")),
     "gap_median": (0.0, float("inf")),
+    "discrimination_median": (0.0, float("inf")),
+    "gamma": (0.0, float("inf")),
+    "_weight": (0.0, float("inf")),
     "guessing_median": (0.0, 1.0),
     "slip_median": (0.0, 1.0),
     "item_correlation": (-1.0, 1.0),
@@ -41,7 +44,8 @@ _RANGES = {
 class Model:
     """Instances are hashable, and static under JIT.
 
-    The members with an underscore are for jirt's own engines and may change.
+    The members with an underscore are for jirt's own engines and may change. They read the data
+    as `Parts`, or in a model of comparisons as `Sources`.
     """
 
     priors: "Mapping[str, Distribution] | None" = field(default_factory=lambda: UserPriors(None))
@@ -78,6 +82,11 @@ class Model:
         self._family.check(parts)
         return self
 
+    @property
+    def _counts_only(self) -> bool:
+        """Whether a settled model takes every score as a count of right answers."""
+        return True
+
     def _check_one_metric(self, parts: Parts) -> None:
         if parts.metrics:
             raise DataError(
@@ -85,18 +94,18 @@ class Model:
                 "use 'lego-mm', or keep one with `data.select(metrics=[...])` or --metric."
             )
 
-    def _reading(self, parts: Parts) -> list[str]:
+    def _reading(self, parts: Any) -> list[str]:
         """How the scores were taken, where that is not plain."""
         return []
 
     def _dims_of(self, name: str) -> tuple[str, ...] | None:
         return DIMS.get(name)
 
-    def _coords(self, parts: Parts) -> dict[str, pd.Index]:
+    def _coords(self, parts: Any) -> dict[str, pd.Index]:
         """The ids along the model's own dimensions."""
         return {}
 
-    def _mean_scores(self, parts: Parts, trait: str | None) -> tuple[np.ndarray, bool]:
+    def _mean_scores(self, parts: Any, trait: str | None) -> tuple[np.ndarray, bool]:
         """Each subject's plain score, on one trait or overall, and whether lower is better."""
         return parts.cells.subject_scores(), False
 

@@ -3,7 +3,10 @@
 from typing import NamedTuple
 
 from jirt.data.parts import Parts
+from jirt.data.sources import Sources
 from jirt.models.base import Model
+from jirt.models.bradley_terry import BradleyTerry
+from jirt.models.dualeval import DualEval
 from jirt.models.graded import Graded, distinct_values
 from jirt.models.grouped.base import Grouped, Trait, observed_scores
 from jirt.models.grouped.options import pick
@@ -18,7 +21,9 @@ class Choice(NamedTuple):
     reason: str | None = None  # None for right and wrong answers
 
 
-def choose(parts: Parts) -> Choice:
+def choose(parts: Parts | Sources) -> Choice:
+    if isinstance(parts, Sources):
+        return _of_comparisons(parts)
     cells = parts.cells
     if parts.metrics:
         return Choice(LegoMM(), "the items have several metrics")
@@ -31,6 +36,17 @@ def choose(parts: Parts) -> Choice:
     if cells.trials.max() == 1 and levels <= min(_MOST_CATEGORIES, len(scores) / 2):
         return Choice(Graded(), f"the scores take {levels} values")
     return Choice(LegoCM(), "the scores are continuous")
+
+
+def _of_comparisons(sources: Sources) -> Choice:
+    votes = sources._votes
+    if len(sources) > 1 or votes is None:
+        return Choice(DualEval(), f"the data are {' and '.join(sources._members)}")
+    if votes.item is None:
+        return Choice(BradleyTerry(), "the votes have no prompt ids")
+    if len(votes.item) < 2 * sources.shape[1]:
+        return Choice(BradleyTerry(), "the prompts have under two votes each")
+    return Choice(DualEval(), "the prompts repeat")
 
 
 def undeclared(parts: Parts, given: Model | None) -> list[Trait]:

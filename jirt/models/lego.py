@@ -179,6 +179,10 @@ class LegoMB(_WithOffsets):
             for name, items in zip(names, members, strict=True)
         ]
 
+    @property
+    def _counts_only(self) -> bool:
+        return self.scale is None and not self.lower_is_better
+
     def _is_counted(self, trait: Trait) -> bool:
         named = isinstance(self.scale, Mapping) and trait.name in self.scale
         return trait.cells.kind != "continuous" and not named

@@ -5,14 +5,16 @@ from collections.abc import Callable
 import jax.numpy as jnp
 from jax import Array
 
-from jirt.data.responses import Responses, parts_of
+from jirt.data.responses import parts_of
+from jirt.data.sources import Data, Sources
+from jirt.models.arena.program import arena_program
 from jirt.models.base import REPEAT_SITE, Model
 from jirt.models.curves import log_odds
 from jirt.models.gaussians import Gaussian, cholesky
 from jirt.models.grouped.base import Grouped
 from jirt.models.grouped.program import grouped_program
 from jirt.models.hierarchical import ITEMS, SUBJECTS, Hierarchical
-from jirt.models.registry import model_for
+from jirt.models.registry import data_for, model_for
 from jirt.support.errors import DataError
 
 
@@ -26,7 +28,7 @@ def with_program(chosen: Model) -> Hierarchical:
 
 
 def numpyro_model(
-    data: Responses,
+    data: Data,
     model: Model | str | None = None,
     *,
     offset: Callable[[], Array] | None = None,
@@ -34,8 +36,8 @@ def numpyro_model(
     """Return the posterior that `fit` approximates or samples, as a function of no arguments.
 
     The model's docstring lists the sites. The observed site ``score`` holds the successes, as
-    subjects by items; in the LEGO and graded models it is a factor. The draws
-    are on the model's own scale, not standardised.
+    subjects by items; in the LEGO and graded models, and with comparisons, it is a factor. The
+    draws are on the model's own scale, not standardised.
 
     Parameters
     ----------
@@ -55,7 +57,10 @@ def numpyro_model(
 
     from jirt.models.likelihood import Scores
 
+    data = data_for(data, model)
     settled = model_for(data, model)
+    if isinstance(data, Sources):
+        return arena_program(settled, data, offset)  # type: ignore[arg-type]
     if isinstance(settled, Grouped):
         return grouped_program(settled, parts_of(data), offset)
     chosen = with_program(settled)

@@ -1,8 +1,12 @@
 """Models by name, and the check that one suits given data."""
 
 from jirt.data.responses import Responses, parts_of
+from jirt.data.sources import Data, Sources, sources_of
+from jirt.models.arena.base import Arena
 from jirt.models.base import Model
+from jirt.models.bradley_terry import BradleyTerry
 from jirt.models.choice import choose, undeclared
+from jirt.models.dualeval import DualEval
 from jirt.models.four_pl import FourPL
 from jirt.models.graded import Graded
 from jirt.models.lego import LegoCM, LegoMB, LegoMM
@@ -15,7 +19,11 @@ from jirt.support.errors import DataError, check_choice
 from jirt.support.text import listed
 
 MODELS: dict[str, type[Model]] = {
-    kind.name: kind for kind in (Rasch, TwoPL, ThreePL, FourPL, PSN, Graded, LegoCM, LegoMM, LegoMB)
+    kind.name: kind
+    for kind in (
+        *(Rasch, TwoPL, ThreePL, FourPL, PSN, Graded),
+        *(LegoCM, LegoMM, LegoMB, DualEval, BradleyTerry),
+    )
 }
 
 
@@ -31,10 +39,27 @@ def resolve(model: Model | str | None) -> Model:
     return MODELS[name]()
 
 
-def model_for(data: Responses, model: Model | str | None) -> Model:
+def data_for(data: Data, model: Model | str | None) -> Responses | Sources:
+    """The data as the model takes them: `Sources` for a model of comparisons."""
+    sources, given = sources_of(data), None if model is None else resolve(model)
+    static = sources._members.get("static")
+    if isinstance(static, Responses) and len(sources) == 1 and not isinstance(given, Arena):
+        return static
+    if given is not None and not isinstance(given, Arena):
+        raise DataError(
+            f"model {given.name!r} takes no Comparisons; use 'dualeval' or 'bradley-terry'."
+        )
+    return sources
+
+
+def model_for(data: Data, model: Model | str | None) -> Model:
     """Resolve `model`, check that it can be fitted to `data`, and settle its options."""
+    data, given = data_for(data, model), None if model is None else resolve(model)
+    if isinstance(data, Sources):
+        chosen = (given or choose(data).model)._settled(data)  # type: ignore[arg-type]
+        chosen._check_shape(*data.shape)
+        return chosen
     parts = parts_of(data)
-    given = None if model is None else resolve(model)
     for trait in undeclared(parts, given):
         refuse_slips(parts, trait)
     chosen = (given or choose(parts).model)._settled(parts)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
@@ -11,6 +11,8 @@ import pandas as pd
 from jirt.data.cells import Cells
 from jirt.data.parts import Parts
 from jirt.data.responses import Responses
+from jirt.models.arena.base import Arena
+from jirt.models.arena.simulation import simulate_arena
 from jirt.models.base import REPEAT_SITE, Model
 from jirt.models.curves import log_odds
 from jirt.models.four_pl import FourPL
@@ -40,8 +42,10 @@ def simulate(
     metrics: int = 3,
     benchmarks: int | Sequence[str] = 3,
     residual_correlation: float = 0.5,
+    prompts: int | None = None,
+    votes: int | None = None,
     seed: int = 0,
-) -> tuple[Responses, "xr.Dataset"]:
+) -> tuple[Any, "xr.Dataset"]:
     """Draw responses from a model, and return them with the true parameters.
 
     Abilities are Normal(0, 1), intercepts Normal(0, 1.5) and free slopes log-normal, with mean 1
@@ -66,6 +70,12 @@ def simulate(
     benchmarks
         For ``"lego-mb"``: how many binary ones share the items, or a list of ``"binary"`` and
         ``"continuous"``.
+    prompts, votes
+        ``"dualeval"`` gives a list: answers to the `items`, and rewards on as many `prompts`
+        again; or in place of rewards, so many `votes`. Gamma is 4; rewards have noise of SD 1 and
+        a level of SD 0.7 a prompt. Votes have ties, a position effect of 0.2 and interactions of
+        SD 0.5, unless the model rules those out. ``"bradley-terry"`` gives only votes, by default
+        100 a subject.
 
     Returns
     -------
@@ -91,9 +101,22 @@ def simulate(
     ids = {"subject": _numbered("subject", subjects), "item": _numbered("item", items)}
     coords = {dim: index.to_numpy(object) for dim, index in ids.items()}
     frames = [pd.DataFrame(index=index) for index in ids.values()]
+    if isinstance(chosen, Grouped | Arena) and (guessing is not None or ceiling is not None):
+        raise DataError(f"model {chosen.name!r} has no guessing or ceiling; use '4pl'.")
+    if isinstance(chosen, Arena):
+        check_count("prompts", prompts := items if prompts is None else prompts)
+        options: dict[str, Any] = {
+            "missing": missing,
+            "trials": trials,
+            "repeat_correlation": repeat_correlation,
+        }
+        static, true = simulate("2pl", subjects=subjects, items=items, seed=seed, **options)
+        return simulate_arena(
+            chosen, static, true, _numbered("prompt", prompts).rename("item"), votes, missing, seed
+        )
+    if prompts is not None or votes is not None:
+        raise DataError(f"model {chosen.name!r} has no prompts or votes; use 'dualeval'.")
     if isinstance(chosen, Grouped):
-        if guessing is not None or ceiling is not None:
-            raise DataError(f"model {chosen.name!r} has no guessing or ceiling; use '4pl'.")
         if isinstance(chosen, Graded) and chosen.categories is None:
             chosen = replace(chosen, categories=range(1, 6))
         repeats = int(trials), float(repeat_correlation)

@@ -5,6 +5,8 @@ DIMS = {
     "factor": ("subject", "dim"),
     "benchmark_ability": ("subject", "benchmark"),
     "metric_ability": ("subject", "metric"),
+    "source_ability": ("subject", "source"),
+    "interaction": ("answer",),
     "discrimination": ("item",),
     "loading": ("item", "dim"),
     "intercept": ("item",),

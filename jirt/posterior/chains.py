@@ -31,7 +31,8 @@ def diagnose(
     # Where ability keeps the model's own unit, the mean slope is the same in every draw.
     if not model._rescales(values["ability"].shape[-1]):
         held.add("discrimination_mean")
-    moving = {name: x for name, x in values.items() if name not in held}
+        held |= {x for x in values if x.endswith("discrimination_median") and not np.ptp(values[x])}
+    moving = {name: x for name, x in values.items() if name not in {*held, "source_ability"}}
     for name, x in moving.items():
         if len(dims := model._dims_of(name) or ()) == 2 and dims[1] == f"other_{dims[0]}":
             moving[name] = x[..., *np.triu_indices(x.shape[-1], 1)]

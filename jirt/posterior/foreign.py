@@ -6,14 +6,17 @@ import jax
 import numpy as np
 
 from jirt.data.responses import Responses, parts_of
+from jirt.data.sources import Data, Sources, inside
+from jirt.models.arena import program as arena
+from jirt.models.arena.base import Arena
 from jirt.models.base import REPEAT_SITE, Model
 from jirt.models.grouped.base import Grouped
 from jirt.models.grouped.design import make_design
 from jirt.models.grouped.reporting import report
 from jirt.models.hierarchical import Hierarchical
 from jirt.models.program import numpyro_model, with_program
-from jirt.models.registry import model_for
-from jirt.models.scale import slopes, standardise
+from jirt.models.registry import data_for, model_for
+from jirt.models.scale import standardise
 from jirt.models.variables import DIMS, of_units
 from jirt.posterior.chains import STATS, diagnose
 from jirt.posterior.record import Record, provenance
@@ -25,11 +28,12 @@ if TYPE_CHECKING:
     from numpyro.infer import MCMC
 
 
-def from_sampler(mcmc: "MCMC", data: Responses, model: Model | str | None) -> Record:
+def from_sampler(mcmc: "MCMC", given: Data, model: Model | str | None) -> Record:
     from numpyro.infer import MCMC
 
+    data = data_for(given, model)
     chosen = model_for(data, model)
-    if not isinstance(chosen, Grouped):
+    if not isinstance(chosen, Grouped | Arena):
         chosen = with_program(chosen)
     if not isinstance(mcmc, MCMC):
         raise DataError(f"got a {type(mcmc).__name__}; pass the numpyro.infer.MCMC that you ran.")
@@ -39,15 +43,18 @@ def from_sampler(mcmc: "MCMC", data: Responses, model: Model | str | None) -> Re
     fields = jax.device_get(mcmc.get_extra_fields(group_by_chain=True))
     stats = {name: fields[field] for field, name in STATS.items() if field in fields}
 
-    if isinstance(chosen, Grouped):
+    if isinstance(chosen, Grouped | Arena):
         pooled = {name: x.reshape(-1, *x.shape[2:]) for name, x in sampled.items()}
-        pooled = report(chosen, make_design(chosen, parts_of(data)), pooled)
+        if isinstance(chosen, Arena):
+            pooled = arena.report(chosen, pooled)
+        else:
+            pooled = report(chosen, make_design(chosen, parts_of(data)), pooled)  # type: ignore[arg-type]
         lead = sampled["ability"].shape[:2]
         values = {name: x.reshape(*lead, *x.shape[1:]) for name, x in pooled.items()}
     else:
         values = standardise(chosen, sampled)
     checks, doubts = diagnose(chosen, values, stats)
-    if mirrored := int(sum(chain.mean() < 0 for chain in slopes(values))):
+    if mirrored := int(sum(chain.mean() < 0 for chain in values.get("discrimination", ()))):
         doubts.append(
             f"In {counted(mirrored, 'chain')} the slopes are negative on average, so the ranking "
             "is upside down. Start the sampler from `jirt.estimate(data, model).init_values()`."
@@ -62,7 +69,7 @@ def from_sampler(mcmc: "MCMC", data: Responses, model: Model | str | None) -> Re
     return Record(data, chosen, values, stats, diagnostics, origin)
 
 
-def _shapes(model: Model, data: Responses) -> dict[str, tuple[int, ...]]:
+def _shapes(model: Model, data: Responses | Sources) -> dict[str, tuple[int, ...]]:
     """The sites that the draws must have."""
     from numpyro import handlers
 
@@ -74,12 +81,12 @@ def _shapes(model: Model, data: Responses) -> dict[str, tuple[int, ...]]:
 
     with jax.numpy_rank_promotion("allow"):  # NumPyro relies on it.
         shapes = {name: x.shape for name, x in jax.eval_shape(sites).items()}
-    if isinstance(model, Grouped):
+    if isinstance(model, Grouped | Arena):
         return shapes
     return {name: x for name, x in shapes.items() if of_units(name) or name == REPEAT_SITE}
 
 
-def _checked(model: Model, data: Responses, sampled: Any) -> dict[str, np.ndarray]:
+def _checked(model: Model, data: Responses | Sources, sampled: Any) -> dict[str, np.ndarray]:
     """The sites, once it is clear that they belong to this model and these data."""
     values, needed = dict(sampled) if isinstance(sampled, dict) else {}, _shapes(model, data)
     held = model._constants() if isinstance(model, Hierarchical) else {}
@@ -92,7 +99,7 @@ def _checked(model: Model, data: Responses, sampled: Any) -> dict[str, np.ndarra
         x for x in values if x in (*DIMS, REPEAT_SITE) and x not in [*needed, *model._sites()]
     ]:
         raise DataError(f"the draws have {listed(foreign)}, which {model} lacks; {remedy}")
-    reserved = ("chain", "draw", "subject", "item", "dim", *model._coords(parts_of(data)))
+    reserved = ("chain", "draw", "subject", "item", "dim", *model._coords(inside(data)))
     for site, draws in values.items():
         if site in needed and draws.shape[2:] != needed[site]:
             raise DataError(

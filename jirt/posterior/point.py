@@ -9,13 +9,16 @@ import numpy as np
 import pandas as pd
 from jax import Array
 
-from jirt.data.responses import Responses, parts_of
+from jirt.data.comparisons import Comparisons
+from jirt.data.responses import Responses
+from jirt.data.sources import Sources, inside
 from jirt.models.base import Model
 from jirt.models.program import with_program
 from jirt.models.scale import difficulty
 from jirt.models.sites import start_values
 from jirt.posterior.prediction import predict
-from jirt.posterior.review import summary_lines
+from jirt.posterior.preference import predict_pairs
+from jirt.posterior.review import extent, summary_lines
 from jirt.support.text import counted
 
 
@@ -37,7 +40,7 @@ class Estimate:
     def __init__(
         self,
         model: Model,
-        data: Responses,
+        data: Responses | Sources,
         tables: tuple[pd.DataFrame, pd.DataFrame],
         values: Mapping[str, np.ndarray],
         predictor: Mapping[str, np.ndarray],
@@ -94,10 +97,12 @@ class Estimate:
         """How the fit went. ``warnings`` holds the text of every `FitWarning` it raised."""
         return deepcopy(self._diagnostics)
 
-    def predict(self, *, metric: str | None = None) -> pd.DataFrame:
-        """Return the expected score of every subject on every item, as `Posterior.predict` does."""
+    def predict(self, comparisons: Comparisons | None = None, *, metric: str | None = None) -> Any:
+        """Return the expected scores, or the chance of each comparison, as `Posterior.predict` does."""
         draw = {name: x[None] for name, x in self._predictor.items()}
-        scores = predict(self._model, parts_of(self._data), draw, metric)
+        if comparisons is not None:
+            return predict_pairs(self._model, self._data, draw, comparisons)
+        scores = predict(self._model, inside(self._data), draw, metric)
         return pd.DataFrame(
             scores, self._subjects.index.copy(), self._items.index.copy(), copy=False
         )
@@ -115,7 +120,7 @@ class Estimate:
         status = "converged" if self.converged else "NOT converged"
         head = (
             f"Estimate: {self._model.name} by {self._diagnostics['method']}, "
-            f"{counted(len(self._subjects), 'subject')} x {counted(len(self._items), 'item')}, "
+            f"{extent(len(self._subjects), len(self._items))}, "
             f"{status} after {counted(len(self._loss), 'sweep')}, loss {self._loss[-1]:,.1f}"
         )
         return summary_lines(head, self._diagnostics)

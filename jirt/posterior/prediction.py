@@ -10,6 +10,7 @@ from jax import Array, lax
 from jaxtyping import Float
 
 from jirt.data.parts import Parts
+from jirt.data.sources import Sources
 from jirt.models.base import Model
 from jirt.models.blocking import tile_cells
 from jirt.models.curves import log_odds
@@ -20,6 +21,7 @@ from jirt.models.grouped.base import Grouped, Trait
 from jirt.models.grouped.censored import CensoredNormal, Readings
 from jirt.models.grouped.ordinal import Ordinal
 from jirt.models.variables import DIMS, of_units
+from jirt.support.errors import DataError
 from jirt.support.progress import stage
 
 Draws = Mapping[str, np.ndarray]  # with the draw first
@@ -78,10 +80,17 @@ def _average(expected: Callable, draws: Draws, **fixed: np.ndarray) -> np.ndarra
     return scores
 
 
-def predict(model: Model, parts: Parts, draws: Draws, metric: str | None) -> np.ndarray:
+def predict(model: Model, parts: Parts | Sources, draws: Draws, metric: str | None) -> np.ndarray:
     """The mean score of each subject on each item, on the data's own scale."""
-    parts.layer(metric)  # which refuses a wrong name
     units = {name: x for name, x in draws.items() if of_units(name)}
+    if isinstance(parts, Sources):
+        if "intercept" not in units or metric is not None:
+            lacks = "items" if metric is None else "metrics"
+            raise DataError(
+                f"model {model.name!r} has no {lacks}; pass the Comparisons to predict."
+            )
+        return _average(_chance, units)
+    parts.layer(metric)  # which refuses a wrong name
     if not isinstance(model, Grouped):
         return _average(_chance, units)
     traits = model._traits(parts)

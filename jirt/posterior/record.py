@@ -7,12 +7,13 @@ import jax
 import numpy as np
 
 from jirt.data.responses import Responses
+from jirt.data.sources import Sources
 from jirt.models.base import Model
 from jirt.support.version import VERSION
 
 
 class Record(NamedTuple):
-    data: Responses
+    data: Responses | Sources
     model: Model
     values: dict[str, np.ndarray]  # standardised draws, by chain, draw and unit
     sample_stats: dict[str, np.ndarray]  # by chain and draw; empty unless a sampler ran

@@ -6,10 +6,13 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from jirt.data.responses import Responses, parts_of
+from jirt.data.comparisons import Comparisons
+from jirt.data.responses import parts_of
+from jirt.data.sources import Data, Sources, inside
 from jirt.models.base import REPEAT_SITE, Model
 from jirt.models.lego import benchmarks_of
 from jirt.models.scale import difficulty
+from jirt.models.two_pl import TwoPL
 from jirt.models.variables import DIMS, of_units
 from jirt.posterior import arviz_adapter, storage
 from jirt.posterior.arviz_groups import requested_groups
@@ -17,8 +20,10 @@ from jirt.posterior.foreign import from_sampler
 from jirt.posterior.intervals import check_resolution, summarise
 from jirt.posterior.labelled import ids_along, label, label_cells
 from jirt.posterior.prediction import predict
+from jirt.posterior.preference import predict_pairs
 from jirt.posterior.record import Record
-from jirt.posterior.review import check_counts, summary_lines
+from jirt.posterior.review import check_counts, extent, summary_lines
+from jirt.posterior.stored_data import comparisons_group
 from jirt.support.errors import DataError, check_choice, warn
 from jirt.support.files import PathLike
 from jirt.support.text import counted
@@ -43,7 +48,7 @@ class Posterior:
         self._difficulty: np.ndarray | None = None
 
     @classmethod
-    def from_numpyro(cls, mcmc: "MCMC", data: Responses, model: Model | str | None = None) -> Self:
+    def from_numpyro(cls, mcmc: "MCMC", data: Data, model: Model | str | None = None) -> Self:
         """Take the draws of `jirt.numpyro_model`, or of a program that extends it.
 
         The model's sites are standardised and the chains are checked, as in `jirt.fit`. Further
@@ -60,9 +65,13 @@ class Posterior:
         return cls(from_sampler(mcmc, data, model))
 
     @property
-    def data(self) -> Responses:
-        """The responses that were fitted."""
-        return self._record.data
+    def data(self) -> Any:
+        """The `Responses` or `Comparisons` that were fitted.
+
+        Several kinds come as a sequence, which has the ``subjects`` and the ``items`` of them all.
+        """
+        data = self._record.data
+        return data[0] if isinstance(data, Sources) and len(data) == 1 else data
 
     @property
     def model(self) -> Model:
@@ -82,11 +91,13 @@ class Posterior:
     @property
     def draws(self) -> "xr.Dataset":
         """Read-only draws by chain, draw and subject or item. Laplace gives one chain."""
-        return label(self.model, self.data, {name: self._variable(name) for name in self._names})
+        return label(
+            self.model, self._record.data, {name: self._variable(name) for name in self._names}
+        )
 
     @property
     def _names(self) -> list[str]:
-        stored = [*self._record.values, "difficulty"]
+        stored = [*self._record.values] + ["difficulty"] * ("intercept" in self._record.values)
         return [name for name in DIMS if name in stored] + sorted(set(stored) - set(DIMS))
 
     def _variable(self, name: str) -> np.ndarray:
@@ -101,6 +112,9 @@ class Posterior:
         """One variable with the chains end to end, so that its first axis is the draw."""
         values = self._variable(name)
         return values.reshape(values.shape[0] * values.shape[1], *values.shape[2:])
+
+    def _all_pooled(self) -> dict[str, np.ndarray]:
+        return {name: self._pooled(name) for name in self._record.values}
 
     def _parameters(self) -> dict[str, np.ndarray]:
         """The pooled draws of all that the likelihood of right and wrong answers depends on."""
@@ -124,22 +138,27 @@ class Posterior:
             warn(f"In this fit, Laplace's intervals of {name} are too narrow; use method='nuts'.")
         draws = self._pooled(name)
         check_resolution(prob, len(draws))
-        levels = ids_along(self.model, self.data, name, draws.shape[1:])
+        levels = ids_along(self.model, self._record.data, name, draws.shape[1:])
         levels = levels or [pd.Index([name], name="parameter")]
         index = pd.MultiIndex.from_product(levels) if len(levels) > 1 else levels[0]
         table = pd.DataFrame(summarise(draws.reshape(len(draws), -1), prob), index)
         if index.names == ["item"]:
-            table["informative"] = parts_of(self.data).varied_items
+            table["informative"] = ~index.isin(self._record.diagnostics["uninformative_items"])
         return table
 
-    def predict(self, *, metric: str | None = None) -> pd.DataFrame:
+    def predict(self, comparisons: Comparisons | None = None, *, metric: str | None = None) -> Any:
         """Return the posterior mean score of every subject on every item, answered or not.
 
         Scores are on the data's own scale. Where there are several metrics, name one; a cell's
         prediction then also uses the other metrics' scores of that same output.
+
+        Given `comparisons`, return instead an array with the chance that `a` wins each, if it is
+        decisive. A prompt that was not fitted is taken to be like those that were.
         """
-        draws = {name: self._pooled(name) for name in self._record.values}
-        scores = predict(self.model, parts_of(self.data), draws, metric)
+        data, draws = self._record.data, self._all_pooled()
+        if comparisons is not None:
+            return predict_pairs(self.model, data, draws, comparisons)
+        scores = predict(self.model, inside(data), draws, metric)
         return pd.DataFrame(scores, self.data.subjects, self.data.items, copy=False)
 
     def to_arviz(
@@ -161,18 +180,22 @@ class Posterior:
         max_gigabytes
             Refuse where those two groups would take more memory than this.
         """
-        cells = parts_of(self.data).cells
-        totals = np.where(cells.observed, cells.totals, np.float32(np.nan))
-        groups = {
-            "posterior": self.draws,
-            "observed_data": label_cells(self.data, {"score": totals}).transpose(),
-            "constant_data": label_cells(self.data, {"trials": cells.trials}).transpose(),
-        }
+        data, groups = self._record.data, {"posterior": self.draws}
         if self._record.sample_stats:
-            groups["sample_stats"] = label(self.model, self.data, self._record.sample_stats)
+            groups["sample_stats"] = label(self.model, data, self._record.sample_stats)
+        members = data._members if isinstance(data, Sources) else {"static": data}
+        for name, member in members.items():
+            if isinstance(member, Comparisons):
+                groups[name] = comparisons_group(member)
+                continue
+            cells = parts_of(member).cells
+            totals = np.where(cells.observed, cells.totals, np.float32(np.nan))
+            groups["observed_data"] = label_cells(member, {"score": totals}).transpose()
+            groups["constant_data"] = label_cells(member, {"trials": cells.trials}).transpose()
+        answers = of_answers(self) if log_likelihood or posterior_predictive else self
         groups |= requested_groups(
-            self._record,
-            self._parameters,
+            answers._record,
+            answers._parameters,
             log_likelihood,
             posterior_predictive,
             seed,
@@ -188,7 +211,7 @@ class Posterior:
         chains, draws, subjects = self._record.values["ability"].shape
         head = (
             f"Posterior: {self.model.name} by {self._record.diagnostics['method']}, "
-            f"{counted(subjects, 'subject')} x {counted(self.data.shape[1], 'item')}, "
+            f"{extent(subjects, self.data.shape[1] * ('intercept' in self._names))}, "
             f"{counted(chains, 'chain')} of {counted(draws, 'draw')}"
         )
         return summary_lines(head, self._record.diagnostics)
@@ -205,3 +228,24 @@ def check_posterior(post: object) -> None:
             f"got a {type(post).__name__} where a Posterior belongs; "
             "pass the result of jirt.fit or jirt.load."
         )
+
+
+def of_answers(post: Posterior) -> Posterior:
+    """The posterior as it bears on `Responses`: of a joint fit, the part for the static source."""
+    check_posterior(post)
+    record = post._record
+    if not isinstance(record.data, Sources):
+        return post
+    if "static" not in record.data._members:
+        raise DataError(
+            "this needs right and wrong answers, and the fit has only comparisons; hide some "
+            "votes, fit the rest and use `predict`, or see jirt.residuals."
+        )
+    subjects, items = record.data._places["static"]
+    values = {name: record.values[name][..., items] for name in ("discrimination", "intercept")}
+    values |= {name: x for name, x in record.values.items() if name == REPEAT_SITE}
+    values["ability"] = record.values["ability"][..., subjects]
+    model = TwoPL(slopes="positive", repeats=record.model.repeats)
+    return Posterior(
+        record._replace(data=record.data._members["static"], model=model, values=values)
+    )  # type: ignore[arg-type]

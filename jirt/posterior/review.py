@@ -6,32 +6,44 @@ from typing import Any
 import numpy as np
 
 from jirt.data.responses import Responses, parts_of
+from jirt.data.sources import Sources, inside
 from jirt.models.base import Model
 from jirt.models.choice import choose, undeclared
-from jirt.models.grouped.base import Grouped
-from jirt.models.lego import LegoMB
 from jirt.models.registry import resolve
 from jirt.models.slips import oddities
+from jirt.posterior.arena_review import review_sources
 from jirt.support.errors import DataError, warn
 from jirt.support.text import counted, listed, printable
 
 
-def review(data: Responses, model: Model, asked: Model | str | None) -> dict[str, Any]:
+def review(data: Responses | Sources, model: Model, asked: Model | str | None) -> dict[str, Any]:
     """Start the diagnostics of a fit with what the data alone show.
 
     `asked` is the model as the analyst gave it, and `model` as it was fitted.
     """
+    if isinstance(data, Sources):
+        found = review_sources(model, data)  # type: ignore[arg-type]
+    else:
+        found = _review_responses(data, asked)
+    reading = model._reading(inside(data))
+    if asked is None and (choice := choose(inside(data))).reason:
+        reading.insert(0, f"{model.name} was chosen because {choice.reason}")
+    unscored = [
+        f"No scores for {counted(len(ids), role)} ({listed(ids)}); "
+        "what is reported there is only the prior."
+        for role in ("subject", "item")
+        if (ids := found[f"empty_{role}s"])
+    ]
+    return {"reading": reading} | found | {"warnings": unscored + found["warnings"]}
+
+
+def _review_responses(data: Responses, asked: Model | str | None) -> dict[str, Any]:
     parts = parts_of(data)
     observed, varied = parts.observed, parts.varied_items
     empty_subjects = data.subjects[~observed.any(axis=0)]
     empty_items = data.items[~observed.any(axis=1)]
     groups = linked_groups(observed)
-    doubts = [
-        f"No scores for {counted(len(ids), ids.name)} ({listed(ids)}); "
-        "what is reported there is only the prior."
-        for ids in (empty_subjects, empty_items)
-        if len(ids)
-    ]
+    doubts = []
     if len(groups) > 1:
         doubts.append(
             f"The subjects fall into {len(groups):,} groups that share no item (those of "
@@ -45,13 +57,9 @@ def review(data: Responses, model: Model, asked: Model | str | None) -> dict[str
             else "both a right and a wrong answer"
         )
         doubts.append(f"No item has {kinds}, so nothing tells the subjects apart.")
-    reading = model._reading(parts)
-    if asked is None and (choice := choose(parts)).reason:
-        reading.insert(0, f"{model.name} was chosen because {choice.reason}")
     for trait in undeclared(parts, None if asked is None else resolve(asked)):
         doubts += oddities(parts, trait)
     return {
-        "reading": reading,
         "empty_subjects": empty_subjects.tolist(),
         "empty_items": empty_items.tolist(),
         "uninformative_items": data.items[~varied].tolist(),
@@ -65,6 +73,10 @@ def announce(diagnostics: dict[str, Any]) -> None:
         warn(doubt)
 
 
+def extent(subjects: int, items: int) -> str:
+    return counted(subjects, "subject") + f" x {counted(items, 'item')}" * (items > 0)
+
+
 def summary_lines(head: str, diagnostics: dict[str, Any]) -> str:
     """A fit's repr: how the scores were read, and every warning."""
     warnings = [f"warning: {text}" for text in diagnostics["warnings"]]
@@ -73,15 +85,8 @@ def summary_lines(head: str, diagnostics: dict[str, Any]) -> str:
     return "\n  ".join([head, *map(printable, notes + warnings)])
 
 
-def counts_only(model: Model) -> bool:
-    """Whether a settled model takes every score as a count of right answers."""
-    if isinstance(model, LegoMB):
-        return model.scale is None and not model.lower_is_better
-    return not isinstance(model, Grouped)
-
-
 def check_counts(model: Model) -> None:
-    if not counts_only(model):
+    if not model._counts_only:
         raise DataError(
             f"this check is for right and wrong answers, and model {model.name!r} has other "
             "scores here; hide some cells, fit the rest, and compare them with `predict`."

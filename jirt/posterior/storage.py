@@ -7,14 +7,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
-from jirt.data.cells import Cells
-from jirt.data.parts import Parts
-from jirt.data.responses import Responses, parts_of
 from jirt.models.registry import MODELS
 from jirt.models.user_priors import UserPriors
-from jirt.posterior.labelled import label, label_cells
+from jirt.posterior import stored_data
+from jirt.posterior.labelled import label
 from jirt.posterior.record import Record
 from jirt.support.errors import DataError, located
 from jirt.support.files import PathLike, check_writable, write_atomically
@@ -25,44 +22,30 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
-_CELL_NAMES = {1: ("sign",), 2: ("total", "trials")}
 
 
 def save(record: Record, path: PathLike) -> None:
     import xarray as xr
 
     check_writable(path)
-    parts = parts_of(record.data)
     options = record.model._options() | {"priors": record.model._given.to_json()}
-    header = {
+    header, documents, groups = stored_data.pack(record.data)
+    header |= {
         "model": {"name": record.model.name, "options": options},
-        "metric": parts.metric,
-        "metrics": parts.metrics,
-        "notes": parts.notes,
         "diagnostics": record.diagnostics,
         "provenance": record.provenance,
     }
-    documents = {
-        "header": json.dumps(header).encode(),
-        "subject_metadata": _pack(parts.subjects),
-        "item_metadata": _pack(parts.items),
-    }
-    cells = zip(_CELL_NAMES[len(parts.cells.arrays)], parts.cells.arrays, strict=True)
-    groups = {
-        "posterior": label(record.model, record.data, record.values),
-        "responses": label_cells(record.data, dict(cells)),
-        "documents": xr.Dataset(
-            {
-                name: (f"{name}_byte", np.frombuffer(raw, np.uint8))
-                for name, raw in documents.items()
-            }
-        ),
-    }
+    documents["header"] = json.dumps(header).encode()
+    compressed = list(groups)
+    groups["posterior"] = label(record.model, record.data, record.values)
+    groups["documents"] = xr.Dataset(
+        {name: (f"{name}_byte", np.frombuffer(raw, np.uint8)) for name, raw in documents.items()}
+    )
     if record.sample_stats:
         groups["sample_stats"] = label(record.model, record.data, record.sample_stats)
     encoding = {
         f"/{group}": {
-            name: {"fletcher32": True, "zlib": group == "responses"}
+            name: {"fletcher32": True, "zlib": group in compressed}
             for name, variable in dataset.data_vars.items()
             if variable.size
         }
@@ -75,19 +58,6 @@ def save(record: Record, path: PathLike) -> None:
         buffer, engine="h5netcdf", encoding=encoding
     )
     write_atomically(path, buffer.getbuffer())
-
-
-def _pack(metadata: pd.DataFrame) -> bytes:
-    """Parquet keeps the ids and the columns' types. A column of mixed types is kept as text."""
-    import pyarrow as pa
-
-    frame = metadata.copy()
-    for name in frame.columns:
-        try:
-            frame[[name]].to_parquet(index=False)
-        except (pa.ArrowException, OverflowError, TypeError):
-            frame[name] = frame[name].astype(object).map(str, na_action="ignore")
-    return frame.to_parquet(index=True)
 
 
 def load(path: PathLike) -> Record:
@@ -130,21 +100,15 @@ def _unpack(tree: "xr.DataTree") -> Record:
 
     documents = {name: array.tobytes() for name, array in arrays("documents").items()}
     header = json.loads(documents["header"])
-    frames = []
-    for role in ("subject", "item"):
-        frame = pd.read_parquet(io.BytesIO(documents[f"{role}_metadata"]))
-        frames.append(frame.set_axis(pd.Index(list(frame.index), name=role)))
-    stored = arrays("responses")
-    cells = Cells(*(stored[name].reshape(-1, len(frames[0])) for name in _CELL_NAMES[len(stored)]))
-    named = header["metric"], tuple(header["notes"]), tuple(header.get("metrics", ()))
-    data = Responses(Parts(cells, frames[0], frames[1], *named))
+    data = stored_data.unpack(header, documents, arrays)
 
     name, options = header["model"]["name"], header["model"]["options"]
     if name not in MODELS or set(options) - {f.name for f in dataclasses.fields(MODELS[name])}:
         raise DataError(f"the model {name!r} with {options} is from a newer jirt. Upgrade jirt.")
     options["priors"] = UserPriors.from_json(options.get("priors", {}))
     values = arrays("posterior")
-    if (values["ability"].shape[2], values["intercept"].shape[2]) != data.shape:
+    sizes = tuple(values[x].shape[2] for x in ("ability", "intercept") if x in values)
+    if sizes != data.shape[: max(len(sizes), 1)]:
         raise ValueError("the draws do not match the responses")
     stats = arrays("sample_stats") if "sample_stats" in tree.children else {}
     return Record(

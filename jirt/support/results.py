@@ -13,7 +13,7 @@ from jirt.support.text import aligned, printable
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-BLUE, ORANGE = "#0072B2", "#D55E00"
+BLUE, ORANGE, GREEN = "#0072B2", "#D55E00", "#009E73"
 
 _ROWS_IN_REPR = 20
 
@@ -52,11 +52,15 @@ class Result(ABC):
     @abstractmethod
     def _draw(self, ax: "Axes") -> None: ...
 
+    def _shown(self) -> pd.DataFrame:
+        """The columns that a terminal has room for."""
+        return self._table
+
     def _sentences(self) -> list[str]:
         return [*self._findings, *(f"Warning: {x}" for x in self._diagnostics["warnings"])]
 
     def __repr__(self) -> str:
-        shown = self._table.head(_ROWS_IN_REPR)
+        shown = self._shown().head(_ROWS_IN_REPR)
         ids, shown = range(shown.index.nlevels), shown.reset_index()
         rows = [[*map(_figure, row)] for row in shown.itertuples(index=False)]
         lines = aligned([[*shown.columns], *rows], left=ids)

@@ -54,6 +54,10 @@ class Grouped(Model):
     def _sites(self) -> list[str]:
         return ["ability_scale", "discrimination_scale", "intercept_mean", "intercept_scale"]
 
+    @property
+    def _counts_only(self) -> bool:
+        return False
+
     def _traits(self, parts: Parts) -> list[Trait]:
         self._check_one_metric(parts)
         return [Trait(parts.metric or "score", np.arange(len(parts.items)), parts.cells)]

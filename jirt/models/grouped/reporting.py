@@ -8,6 +8,7 @@ from collections.abc import Mapping
 import jax
 import numpy as np
 
+from jirt.models.base import Model
 from jirt.models.grouped.base import Grouped
 from jirt.models.grouped.design import Design
 from jirt.models.grouped.ordinal import gap_signs
@@ -50,7 +51,7 @@ def name_sites(
     return sites
 
 
-def standard(model: Grouped, traits: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def standard(model: Model, traits: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Standardise over the subjects, which are the second axis. Also return the mean and unit."""
     mean, unit = traits.mean(1, float), traits.std(1, float)
     unit = np.where((unit > 1e-4) & model._rescales(traits.shape[1]), unit, 1)

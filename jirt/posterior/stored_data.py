@@ -1,0 +1,98 @@
+"""The data in a saved fit: arrays in netCDF groups, and metadata as Parquet documents."""
+
+import io
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from jirt.data.cells import Cells
+from jirt.data.comparisons import Comparisons, Contents
+from jirt.data.parts import Parts
+from jirt.data.responses import Responses, parts_of
+from jirt.data.rewards import Rewards
+from jirt.data.sources import Sources
+from jirt.data.votes import Votes
+from jirt.posterior.labelled import id_coords, label_cells
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+_CELL_NAMES = {1: ("sign",), 2: ("total", "trials")}
+_ROLES = ("subject", "item")
+
+
+def pack(
+    data: Responses | Sources,
+) -> tuple[dict[str, Any], dict[str, bytes], dict[str, "xr.Dataset"]]:
+    """The header's entries, the documents and the groups."""
+    header: dict[str, Any] = {"sources": {}} if isinstance(data, Sources) else {}
+    documents, groups = {}, {}
+    for name, member in (data._members if isinstance(data, Sources) else {"static": data}).items():
+        prefix, entry = "", {}
+        if isinstance(member, Responses):
+            parts = parts_of(member)
+            header |= {"metric": parts.metric, "metrics": parts.metrics, "notes": parts.notes}
+            cells = zip(_CELL_NAMES[len(parts.cells.arrays)], parts.cells.arrays, strict=True)
+            groups["responses"] = label_cells(member, dict(cells))
+        else:
+            evidence, prefix = member._contents.evidence, f"{name}_"
+            groups[name], entry = comparisons_group(member), {"notes": member._contents.notes}
+            if isinstance(evidence, Rewards):
+                entry |= {"tie": evidence.tie, "both_bad": evidence.both_bad}
+        header.get("sources", {})[name] = entry
+        for role in _ROLES:
+            documents[f"{prefix}{role}_metadata"] = _to_parquet(getattr(member, f"{role}_metadata"))
+    return header, documents, groups
+
+
+def comparisons_group(pairs: Comparisons) -> "xr.Dataset":
+    import xarray as xr
+
+    evidence = pairs._contents.evidence
+    if isinstance(evidence, Rewards):
+        return xr.Dataset({"reward": (("item", "subject"), evidence.values)}, id_coords(pairs))
+    return xr.Dataset({k: ("vote", x) for k, x in evidence._asdict().items() if x is not None})
+
+
+def unpack(
+    header: Mapping[str, Any],
+    documents: Mapping[str, bytes],
+    arrays: Callable[[str], dict[str, np.ndarray]],
+) -> Responses | Sources:
+    members: dict[str, Any] = {}
+    for name, entry in header.get("sources", {"static": {}}).items():
+        prefix = "" if name == "static" else f"{name}_"
+        subjects, items = (_from_parquet(documents[f"{prefix}{x}_metadata"], x) for x in _ROLES)
+        if name == "static":
+            stored = arrays("responses")
+            cells = Cells(*(stored[x].reshape(-1, len(subjects)) for x in _CELL_NAMES[len(stored)]))
+            named = header["metric"], tuple(header["notes"]), tuple(header.get("metrics", ()))
+            members[name] = Responses(Parts(cells, subjects, items, *named))
+            continue
+        evidence: Votes | Rewards
+        if name == "rewards":
+            evidence = Rewards(arrays(name)["reward"], entry["tie"], entry["both_bad"])
+        else:
+            evidence = Votes(**{"item": None} | arrays(name))  # type: ignore[arg-type]
+        members[name] = Comparisons(Contents(evidence, subjects, items, tuple(entry["notes"])))
+    return Sources(members) if "sources" in header else members["static"]
+
+
+def _to_parquet(metadata: pd.DataFrame) -> bytes:
+    """Parquet keeps the ids and the columns' types. A column of mixed types is kept as text."""
+    import pyarrow as pa
+
+    frame = metadata.copy()
+    for name in frame.columns:
+        try:
+            frame[[name]].to_parquet(index=False)
+        except (pa.ArrowException, OverflowError, TypeError):
+            frame[name] = frame[name].astype(object).map(str, na_action="ignore")
+    return frame.to_parquet(index=True)
+
+
+def _from_parquet(document: bytes, role: str) -> pd.DataFrame:
+    frame = pd.read_parquet(io.BytesIO(document))
+    return frame.set_axis(pd.Index(list(frame.index), dtype=str, name=role))
