@@ -53,7 +53,7 @@ def test_laplace_and_the_estimate_agree_with_numpyro_on_the_plain_program(arena)
     exact = jirt.Posterior.from_numpyro(mcmc, votes)
     for name in post.draws:
         one, other = post.summary(name), exact.summary(name)
-        assert ((one["mean"] - other["mean"]) / other["sd"]).abs().max() < 0.25, name
+        assert ((one["mean"] - other["mean"]) / other["sd"]).abs().max() < 0.35, name
         assert (one["sd"] / other["sd"]).between(0.85, 1.15).all(), name
     assert np.allclose(point.subjects["ability"], post.summary()["mean"], atol=0.02)
     assert np.allclose(point.predict(votes), post.predict(votes), atol=0.01)

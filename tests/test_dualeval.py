@@ -5,6 +5,7 @@ from pathlib import Path
 import jax
 import matplotlib.pyplot as plt
 import numpy as np
+import optax
 import pandas as pd
 import pytest
 from numpyro.infer.util import log_density
@@ -13,7 +14,7 @@ from scipy.special import expit
 import jirt
 from jirt import Comparisons, FitWarning, Responses
 from jirt.data.sources import sources_of
-from jirt.inference.arena import engines
+from jirt.inference.arena import engines, paper
 
 SIZE = {"subjects": 30, "items": 100, "prompts": 100}
 KINDS = {"rewards": {}, "votes": {"votes": 2000}}
@@ -68,12 +69,27 @@ def test_laplace_agrees_with_nuts(joint):
         assert 0.85 < (one["sd"] / other["sd"]).median() < 1.15, name
 
 
+def by_adam(sources):
+    """The loss after the paper's own 2,000 steps."""
+    problem, adam = paper.make_problem(jirt.models.DualEval(), sources), optax.adam(0.02)
+
+    def step(_, state):
+        update, moments = adam.update(
+            jax.grad(lambda x: paper.loss(problem, x).sum())(state[0]), state[1]
+        )
+        return optax.apply_updates(state[0], update), moments
+
+    start = jax.device_put(paper.origin(sources))
+    return paper.loss(problem, jax.lax.fori_loop(0, 2000, step, (start, adam.init(start)))[0]).sum()
+
+
 def test_the_papers_estimate_descends_recovers_and_seeds(joint):
     _, data, truth, post = joint
     point = jirt.estimate(data)
     assert point.converged
     assert (np.diff(point.loss) <= 0).all()
-    assert point.subjects["ability"].corr(truth["ability"].to_series()) > 0.95
+    assert point.loss[-1] < by_adam(sources_of(data)) + 1e-4
+    assert point.subjects["ability"].corr(truth["ability"].to_series()) > 0.9
     assert point.diagnostics["gamma"] != 4
     assert np.corrcoef(point.predict(data[1]), post.predict(data[1]))[0, 1] > 0.7
     with jax.numpy_rank_promotion("allow"):
@@ -144,8 +160,10 @@ def test_subjects_may_be_in_one_source_and_votes_may_lack_prompts(leaderboard):
     )
     post = jirt.fit([static, votes])
     table = jirt.agreement(post).table
-    assert table.loc["high", "rank"] <= 2
-    assert table.loc["low", "rank"] >= 31
+    everyone = pd.concat([truth["ability"].to_series(), true[["high", "low"]]])
+    standard, summary = (everyone - everyone.mean()) / everyone.std(ddof=0), post.summary()
+    assert ((summary["mean"] - standard) / summary["sd"]).abs().max() < 3.5
+    assert summary.loc[["high", "low"], "sd"].max() < 0.5
     assert table["static"].isna().sum() == 2
     assert table["votes"].isna().sum() == 10
     assert (

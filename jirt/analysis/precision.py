@@ -22,7 +22,8 @@ def reliability(post: Posterior) -> "Reliability":
     Reliability
         Its ``table`` is by subject: the mean ``ability``, its ``sd``, ``reliability``, which is
         1 less the subject's variance over that among all subjects (at least 0), and the number of
-        ``items`` taken and of votes. Subjects without a score do not count towards the overall figures.
+        ``items`` taken and of votes. Subjects without a score do not count towards the overall
+        figures.
     """
     check_posterior(post)
     draws = post._pooled("ability")

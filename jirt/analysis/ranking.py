@@ -135,8 +135,8 @@ class Ranking:
         ``rank_upper``. A new ``tier`` starts at the first subject that is distinguishable from the
         current tier's leader. ``score`` is the plain mean over the items that the subject took,
         and ``score_rank`` the rank by it. Across different scales, each score counts as its share
-        of the way from the worst possible to the best. For comparisons it is the share of wins, with
-        a tie as half; and for several sources, the mean over those that have the subject.
+        of the way from the worst possible to the best. For comparisons it is the share of wins,
+        with a tie as half; and for several sources, the mean over those that have the subject.
         """
         return self._table.copy()
 

@@ -76,7 +76,7 @@ def outcomes(post: Posterior) -> dict[str, surprise.Outcomes]:
         if "rewards" in data._members:
             found["rewards"] = surprise.of_rewards(
                 model, data, post._all_pooled(), data._members["rewards"]
-            )  # type: ignore[arg-type]
+            )
         if "votes" in data._members:
             found["votes"] = surprise.of_votes(model, data, post._all_pooled())
     return found
@@ -89,7 +89,7 @@ class Residuals(Result):
 
     @property
     def by_subject(self) -> pd.DataFrame:
-        """By source and subject: the number of ``cells``, and the residuals' ``mean`` and ``rms``."""
+        """By source and subject: the number of ``cells``, and their ``mean`` and ``rms``."""
         return self._by("subject")
 
     @property

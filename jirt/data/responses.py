@@ -308,7 +308,7 @@ def _starts_with_ids(frame: pd.DataFrame) -> bool:
     return numbered and bool(np.isinf(roughly_numbers(frame.iloc[:, 0])).mean() > 0.5)
 
 
-def parts_of(data: Responses) -> Parts:
+def parts_of(data: object) -> Parts:
     """The storage behind `data`, for jirt's other layers."""
     if not isinstance(data, Responses):
         raise DataError(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -30,7 +30,7 @@ class Places(NamedTuple):
 class Sources(Sequence):
     """The data of a joint fit, as a sequence. An id means the same in every member."""
 
-    _members: dict[str, Responses | Comparisons]  # "static", "rewards" and "votes", as given
+    _members: dict[str, Any]  # "static", "rewards" and "votes", as given
 
     @cached_property
     def _frames(self) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -78,7 +78,7 @@ class Sources(Sequence):
     def _rewards(self) -> Rewards | None:
         """By that source's own prompts and subjects."""
         member = self._members.get("rewards")
-        return None if member is None else member._contents.evidence  # type: ignore[union-attr, return-value]
+        return None if member is None else member._contents.evidence  
 
     @cached_property
     def _votes(self) -> Votes | None:
@@ -99,7 +99,7 @@ class Sources(Sequence):
 
     @cached_property
     def _repeated(self) -> np.ndarray:
-        """The answers that were voted on more than once, as sorted ``item * subjects + subject``."""
+        """The answers with more than one vote, as sorted ``item * subjects + subject``."""
         votes = self._votes
         if votes is None or votes.item is None:
             return np.zeros(0, np.int64)
@@ -116,7 +116,8 @@ class Sources(Sequence):
     @cached_property
     def _counts(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         """For each source, how often each subject and each item has an answer or a vote."""
-        (subjects, items), counts = self.shape, {}
+        subjects, items = self.shape
+        counts: dict[str, Any] = {}
         for name, seen in self._seen().items():
             places = self._places[name]
             counts[name] = (
@@ -141,7 +142,7 @@ class Sources(Sequence):
     def _only(self, name: str) -> "Sources":
         return Sources({name: self._members[name]})
 
-    def __getitem__(self, position):  # type: ignore[no-untyped-def]
+    def __getitem__(self, position: Any) -> Any:
         return list(self._members.values())[position]
 
     def __iter__(self) -> Iterator[Responses | Comparisons]:

@@ -10,11 +10,13 @@ from jirt.data.responses import Responses, parts_of
 from jirt.data.sources import Data, Sources
 from jirt.inference import backtracking, dimensions, mm, network, repeats, seeding
 from jirt.inference.arena import engines as arena
+from jirt.inference.arena import paper
 from jirt.inference.axis import hold_to_scores
 from jirt.inference.grouped import engines
 from jirt.inference.tiles import make_tiles
 from jirt.models.arena.hyperpriors import SITES
 from jirt.models.base import REPEAT_SITE, Model
+from jirt.models.dualeval import DualEval
 from jirt.models.grouped.base import Grouped
 from jirt.models.hierarchical import ITEMS, SUBJECTS, Hierarchical
 from jirt.models.psn import PSN
@@ -42,7 +44,7 @@ def estimate(
     model: Model | str | None = None,
     *,
     tol: float = mm.TOLERANCE,
-    max_sweeps: int = mm.MAX_SWEEPS,
+    max_sweeps: int | None = None,
 ) -> Estimate:
     """Find the penalised joint mode by the tuned MM solver.
 
@@ -51,8 +53,9 @@ def estimate(
     is the better one where subjects or items are few. A prior on each subject or item takes the
     place of its penalty; hyperpriors play no part. PSN is trained by Adam, under its own options.
     The LEGO and graded models first learn their priors and their noise, as `fit` does, and take
-    those as the penalties; so does Bradley-Terry. DualEval minimises its paper's loss, whose weights
-    are the model's options. With comparisons, ``diagnostics`` has the scalars, such as ``gamma``.
+    those as the penalties; so does Bradley-Terry. DualEval minimises its paper's loss, whose
+    weights are the model's options. With comparisons, ``diagnostics`` holds the scalar parameters,
+    such as ``gamma``.
 
     Parameters
     ----------
@@ -61,7 +64,7 @@ def estimate(
     tol
         Stop when a sweep lowers the loss by less than this share of it.
     max_sweeps
-        Stop here in any case, and warn.
+        Stop here in any case, and warn. By default 500; for DualEval, the paper's 2,000.
 
     Examples
     --------
@@ -73,10 +76,14 @@ def estimate(
     data = data_for(data, model)
     chosen = model_for(data, model)
     check_positive("tol", tol)
+    if max_sweeps is None:
+        max_sweeps = paper.MAX_SWEEPS if isinstance(chosen, DualEval) else mm.MAX_SWEEPS
     check_count("max_sweeps", max_sweeps)
     if isinstance(data, Sources):
-        sites, *solved = arena.by_mode(chosen, data, float(tol), int(max_sweeps))  # type: ignore[arg-type]
-        return package(data, chosen, "quasi-newton", Mode(*solved, sites), [], asked=model)  # type: ignore[arg-type]
+        sites, values, loss, converged = arena.by_mode(chosen, data, float(tol), int(max_sweeps))  # type: ignore[arg-type]
+        return package(
+            data, chosen, "quasi-newton", Mode(values, loss, converged, sites), [], asked=model
+        )
     cells = parts_of(data).cells
     if isinstance(chosen, Grouped):
         found = engines.by_mode(chosen, parts_of(data), float(tol), int(max_sweeps))

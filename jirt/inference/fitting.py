@@ -232,7 +232,7 @@ def _fit_comparisons(
         values["source_ability"] = alone
         doubts += notes + disagreement_doubts(data, alone)
     values = {name: x.reshape(*lead, *x.shape[1:]) for name, x in values.items()}
-    options = settings._asdict() if exact else {"draws": settings.draws}
+    options: dict[str, Any] = settings._asdict() if exact else {"draws": settings.draws}
     options["init"] = "paper" if model._has_items else "scores"
     return _Outcome(model, values, stats, checks, doubts, options)
 

@@ -41,7 +41,9 @@ def choose(parts: Parts | Sources) -> Choice:
 def _of_comparisons(sources: Sources) -> Choice:
     votes = sources._votes
     if len(sources) > 1 or votes is None:
-        return Choice(DualEval(), f"the data are {' and '.join(sources._members)}")
+        return Choice(
+            DualEval(), "there are several sources" if len(sources) > 1 else "the data are rewards"
+        )
     if votes.item is None:
         return Choice(BradleyTerry(), "the votes have no prompt ids")
     if len(votes.item) < 2 * sources.shape[1]:

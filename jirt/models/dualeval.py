@@ -96,8 +96,8 @@ class DualEval(Arena):
     def _settled(self, parts: Any) -> Self:
         if not parts.shape[1]:
             raise DataError(
-                "model 'dualeval' needs prompt ids or right and wrong answers, and these votes have "
-                "neither; name the prompts' column with `item=`, or use 'bradley-terry'."
+                "model 'dualeval' needs prompt ids or right and wrong answers, and these votes "
+                "have neither; name the prompts' column with `item=`, or use 'bradley-terry'."
             )
         settled = super()._settled(parts)
         if self.interaction is None and self._prompted(parts):

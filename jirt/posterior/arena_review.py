@@ -32,7 +32,7 @@ def review_sources(model: Arena, sources: Sources) -> dict[str, Any]:
         doubts += _clashes(sources)
     alike = []
     if sources._static is not None:
-        only = sum(x[1] > 0 for x in counts) <= 1
+        only = np.sum([x[1] > 0 for x in counts], 0) <= 1
         alike = [
             x for x in sources._places["static"].items[~sources._static.varied_items] if only[x]
         ]
@@ -110,8 +110,9 @@ def disagreement_doubts(sources: Sources, alone: np.ndarray) -> list[str]:
     squares, freedom = disagreement(alone)
     if freedom.sum() < _FEWEST_LINKS or chdtrc(freedom.sum(), squares.sum()) > _FALSE_ALARMS:
         return []
+    excess = np.sqrt(squares.sum() / freedom.sum())
     return [
-        f"The sources disagree {np.sqrt(squares.sum() / freedom.sum()):.1f} times as much as chance "
+        f"The sources disagree {excess:.1f} times as much as chance "
         f"explains, most on {quoted(sources.subjects[squares.argmax()])}. The joint ability is a "
         "compromise, and its intervals leave that out; see jirt.agreement."
     ]

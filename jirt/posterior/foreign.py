@@ -48,7 +48,7 @@ def from_sampler(mcmc: "MCMC", given: Data, model: Model | str | None) -> Record
         if isinstance(chosen, Arena):
             pooled = arena.report(chosen, pooled)
         else:
-            pooled = report(chosen, make_design(chosen, parts_of(data)), pooled)  # type: ignore[arg-type]
+            pooled = report(chosen, make_design(chosen, parts_of(data)), pooled)
         lead = sampled["ability"].shape[:2]
         values = {name: x.reshape(*lead, *x.shape[1:]) for name, x in pooled.items()}
     else:

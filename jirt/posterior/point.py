@@ -98,7 +98,7 @@ class Estimate:
         return deepcopy(self._diagnostics)
 
     def predict(self, comparisons: Comparisons | None = None, *, metric: str | None = None) -> Any:
-        """Return the expected scores, or the chance of each comparison, as `Posterior.predict` does."""
+        """Return the expected scores, or each comparison's chance, as `Posterior.predict` does."""
         draw = {name: x[None] for name, x in self._predictor.items()}
         if comparisons is not None:
             return predict_pairs(self._model, self._data, draw, comparisons)

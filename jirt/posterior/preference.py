@@ -1,6 +1,6 @@
 """The chance that one subject's answer is preferred to another's."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 
 import jax
@@ -72,7 +72,7 @@ def _chance(hyper: dict, units: dict, rows: dict, by_rewards: bool, seated: bool
     return jax.nn.sigmoid(gap).mean(1)
 
 
-def in_chunks(function, rows: dict, draws: int) -> np.ndarray:  # type: ignore[no-untyped-def]
+def in_chunks(function: Callable, rows: dict, draws: int) -> np.ndarray:
     """Apply `function` to a few rows at a time. The last chunk is padded to the same shape."""
     count, width = len(next(iter(rows.values()))), max(1, tile_cells() // draws)
     starts, found = range(0, count, width), []

@@ -248,4 +248,4 @@ def of_answers(post: Posterior) -> Posterior:
     model = TwoPL(slopes="positive", repeats=record.model.repeats)
     return Posterior(
         record._replace(data=record.data._members["static"], model=model, values=values)
-    )  # type: ignore[arg-type]
+    )

@@ -30,7 +30,8 @@ def pack(
     header: dict[str, Any] = {"sources": {}} if isinstance(data, Sources) else {}
     documents, groups = {}, {}
     for name, member in (data._members if isinstance(data, Sources) else {"static": data}).items():
-        prefix, entry = "", {}
+        prefix = ""
+        entry: dict[str, Any] = {}
         if isinstance(member, Responses):
             parts = parts_of(member)
             header |= {"metric": parts.metric, "metrics": parts.metrics, "notes": parts.notes}

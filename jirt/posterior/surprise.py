@@ -73,7 +73,7 @@ def _moments(hyper: dict, units: dict, rows: dict) -> Array:
     first, second = (worth_of(hyper, units, x, item) for x in seats)
     fail = None
     if "both_bad_weight" in hyper:
-        fail = sum(jax.nn.log_sigmoid(-logit_of(units, x, item)) for x in seats)  # type: ignore[operator]
+        fail = likelihood.log_both_fail(*(logit_of(units, x, item) for x in seats))
     gap = likelihood.vote_gap(hyper, first - second)
     win, loss = (jnp.exp(likelihood.vote_log_density(hyper, x, gap, fail)) for x in np.eye(2, 4))  # type: ignore[arg-type]
     tie = 1 - win - loss

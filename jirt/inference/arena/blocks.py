@@ -5,6 +5,7 @@ its own, among the subjects that it seats. Padding holds no data, and adds nothi
 """
 
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -74,9 +75,9 @@ def make_blocks(model: Arena, sources: Sources) -> list[Block]:
                 design.static if static else None, design.rewards if rewards else None, None
             )
             seats = np.unique(np.concatenate([x.places.subjects for x in own[:2] if x]))
-            prefix = None if not model._has_items else "" if static else "prompt_"
+            prior = None if not model._has_items else "" if static else "prompt_"
             blocks += _tiles(
-                learnt, prefix, own, items, np.broadcast_to(seats, (len(items), len(seats)))
+                learnt, prior, own, items, np.broadcast_to(seats, (len(items), len(seats)))
             )
     return blocks
 
@@ -110,12 +111,7 @@ def _ballots(
         row = np.full(count, -1)
         row[items] = np.arange(len(items))
 
-        def laid_out(at: np.ndarray, place: np.ndarray, values: np.ndarray, size: int) -> Any:
-            table = np.full((row.max() + 1, size, *values.shape[1:]), -1, values.dtype)  # noqa: B023
-            mine = row[at] >= 0  # noqa: B023
-            table[row[at[mine]], place[mine]] = values[mine]  # noqa: B023
-            return table
-
+        laid_out = partial(_laid_out, row)
         ballots = (
             laid_out(votes.item, slot, pairs, length),
             laid_out(votes.item, slot, votes.outcomes.T, length).clip(0).swapaxes(1, 2),
@@ -123,6 +119,16 @@ def _ballots(
         )
         blocks += _tiles(learnt, prefix, own, items, laid_out(item, seat, subject, width), ballots)
     return blocks
+
+
+def _laid_out(
+    row: np.ndarray, item: np.ndarray, place: np.ndarray, values: np.ndarray, size: int
+) -> np.ndarray:
+    """Put each value in its item's `row`, if that has one, at its `place`. The rest is -1."""
+    table = np.full((row.max() + 1, size, *values.shape[1:]), -1, values.dtype)
+    mine = row[item] >= 0
+    table[row[item[mine]], place[mine]] = values[mine]
+    return table
 
 
 def _places_within(order: np.ndarray, group: np.ndarray) -> np.ndarray:
@@ -135,7 +141,8 @@ def _places_within(order: np.ndarray, group: np.ndarray) -> np.ndarray:
 def _similar(items: np.ndarray, sizes: np.ndarray) -> list[np.ndarray]:
     """Sort items into classes that can be padded to one shape at little cost."""
     cost = sizes[:, 0] + sizes[:, 1]
-    level, classes = np.ceil(np.log(cost[items]) / np.log(3.01)), []
+    level = np.ceil(np.log(cost[items]) / np.log(3.01))
+    classes: list[np.ndarray] = []
     for members in (items[level == x] for x in np.unique(level)[::-1]):
         if classes and len(members) * cost[classes[-1]].max() < _PADDING_FOR_A_SHAPE:
             members = np.concatenate([classes.pop(), members])
@@ -190,6 +197,6 @@ def _tiles(
         static = own.static and cells(own.static, 0)
         rewards = own.rewards and cells(own.rewards, np.nan)[0]
         votes = rows(pairs, -1), rows(outcomes, 0, float), rows(answers, -1)
-        return jax.device_put(Block(seated.clip(0), static, rewards, *votes, at, kind))  # type: ignore[call-arg]
+        return jax.device_put(Block(seated.clip(0), static, rewards, *votes, at, kind))
 
     return [tile(start) for start in range(0, len(items), height)]

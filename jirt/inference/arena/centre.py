@@ -13,9 +13,11 @@ from jirt.inference.backtracking import quasi_newton
 from jirt.models.arena.hyperpriors import SITES
 from jirt.support.errors import DataError
 
-TOLERANCE = 0.1  # posterior SDs that any coordinate may still move in the last round
+History = deque[tuple[np.ndarray, np.ndarray]]
 
-_FIRST_UPDATES, _UPDATES, _STEPS, _HALVINGS = 3, 2, 10, 6
+TOLERANCE = 0.1  # posterior SDs; the last round moves no coordinate twice as far
+
+_FIRST_UPDATES, _UPDATES, _STEPS, _HALVINGS, _MEMORY = 3, 2, 10, 6, 20
 _REACH = 1.5  # of one round, in prior SDs or in units of ability: the nodes serve no further
 _FAR = 3.0  # posterior SDs
 _GAMMA, _MEDIAN = SITES.index("gamma"), SITES.index("prompt_discrimination_median")
@@ -84,11 +86,10 @@ def _set_unit(
 
 
 def _climb(
-    marginal: Marginal, start: np.ndarray, guesses: list[Guess], cov: np.ndarray
+    marginal: Marginal, start: np.ndarray, guesses: list[Guess], cov: np.ndarray, history: History
 ) -> np.ndarray:
     """A few quasi-Newton steps, with the guesses held."""
     position, (value, gradient), sd = start, marginal.survey(start, guesses), np.sqrt(np.diag(cov))
-    history: deque[tuple[np.ndarray, np.ndarray]] = deque()
     for _ in range(_STEPS):
         step = quasi_newton(-gradient, history, lambda x: cov @ x)
         if np.abs(step / sd).max() < TOLERANCE / 4:
@@ -112,23 +113,26 @@ def _climb(
 
 
 def solve(marginal: Marginal, ability: np.ndarray, max_sweeps: int) -> Centre:
-    """Alternate between moving the nodes and climbing, from the given abilities."""
+    """Alternate between improving the guesses and climbing, from the given abilities."""
     position = np.append(np.zeros(SCALARS), ability)
     guesses = [passes.blank_guess(block) for block in marginal.blocks]
     guesses, distance = _update(marginal, position, guesses, _FIRST_UPDATES), np.inf
-    share, last = 1.0, np.zeros(marginal.size)
+    share, last, due = 1.0, np.zeros(marginal.size), 0
+    # The curvature takes a pass for each seat of an item with votes, and is then kept for longer.
+    price = max(x.seats.shape[1] * (x.pairs is not None) for x in marginal.blocks)
     while True:
         if distance > _FAR and share == 1:
             position, guesses = _set_unit(marginal, position, guesses)
-        guesses = _update(marginal, position, guesses, _UPDATES)
-        matrix, postures = marginal.curvature(position, guesses)
-        cov, concave = _inverse(matrix)
-        start, step = position, _climb(marginal, position, guesses, cov) - position
+        guesses = _update(marginal, position, guesses, _UPDATES + (distance > _FAR))
+        if fresh := marginal.passes >= min(due, max_sweeps) or share * distance < TOLERANCE:
+            matrix, postures = marginal.curvature(position, guesses)
+            (cov, concave), due = _inverse(matrix), marginal.passes + price
+            history: History = deque(maxlen=_MEMORY)
+        start, step = position, _climb(marginal, position, guesses, cov, history) - position
         stride = step / np.sqrt(np.diag(cov))
-        # The nodes lag behind, and on a curved ridge whole rounds can swing to and fro.
+        # The guesses lag behind, and on a curved ridge whole rounds can swing to and fro.
         if stride @ last < 0 and np.abs(stride).max() > distance / 2:
             share /= 2
         position, last, distance = start + share * step, stride, float(np.abs(stride).max())
-        if share * distance < TOLERANCE or marginal.passes >= max_sweeps:
+        if fresh and (share * distance < 2 * TOLERANCE or marginal.passes >= max_sweeps):
             return Centre(position, cov, guesses, postures, start, distance, concave)
-        guesses = _update(marginal, position, guesses, distance > _FAR)

@@ -1,7 +1,7 @@
 """One item's density, given the abilities that it seats and the scalar sites.
 
 Its log discrimination and intercept, and its interactions, are written as standard normal noise
-around a Gaussian guess that follows the priors. Quadrature, Laplace's draws and NUTS share that map.
+around a Gaussian guess that follows the priors. Quadrature, Laplace's draws and NUTS share this.
 """
 
 from functools import cache, partial

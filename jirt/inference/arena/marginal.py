@@ -6,7 +6,7 @@ kernels' *point* holds each site on the real line, and then the centred abilitie
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -50,7 +50,7 @@ def centred(line: Array) -> Array:
     return line.at[SCALARS:].add(-line[SCALARS:].mean())
 
 
-def log_prior(position: Array, line: Array) -> Array:
+def log_prior(position: Any, line: Any) -> Any:
     """Up to a constant. It serves NumPy too."""
     ability = position[SCALARS:]
     squares = (position[:SCALARS] ** 2).sum() + (ability**2).sum() * np.e ** (-2 * line[SCALE])
@@ -96,7 +96,7 @@ class Marginal:
     def survey(self, position: np.ndarray, guesses: list[Guess]) -> tuple[float, np.ndarray]:
         """The variational bound and its gradient.
 
-        The abilities' posterior widens with their scale, so its entropy cancels the prior's constant.
+        The abilities' posterior widens with their scale, so its entropy cancels the prior's norm.
         """
         line, slopes = self.line(position)
         values, gradients = self._each(passes.survey, line, guesses)

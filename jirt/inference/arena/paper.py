@@ -19,6 +19,8 @@ from jirt.models.dualeval import DualEval
 from jirt.models.families import Binomial, Counts
 from jirt.models.gaussians import inverse
 
+MAX_SWEEPS = 2000
+
 
 class Problem(NamedTuple):
     design: Design
@@ -61,7 +63,7 @@ def _terms(problem: Problem, point: Point) -> Float[Array, "2 3 item"]:
     slope, difficulty = jnp.exp(point.items[:, 0]), point.items[:, 1]
     terms = jnp.zeros((2, 3, len(slope)))
 
-    def logit(item: Array, subject: Array) -> Array:
+    def logit(item: Any, subject: Any) -> Array:
         return slope[item] * (ability[subject] - difficulty[item])
 
     if static is not None:
@@ -70,8 +72,8 @@ def _terms(problem: Problem, point: Point) -> Float[Array, "2 3 item"]:
         terms = terms.at[:, 0, rows].add(jnp.stack([losses.sum(1), cells.trials.sum(1)]))
     if rewards is not None:
         columns, rows = rewards.places
-        logits = logit(rows[None], columns[:, None])
-        own = rewards.arrays[0].T, likelihood.worth(hyper, ability, logits), -log_sigmoid(-logits)
+        table = logit(rows[None], columns[:, None])
+        own = rewards.arrays[0].T, likelihood.worth(hyper, ability, table), -log_sigmoid(-table)
         terms = terms.at[:, 1:, rows].add(_of_rewards(problem, *own))
     if votes is not None:
         first, second, _, bad = votes.outcomes

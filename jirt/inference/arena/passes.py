@@ -1,5 +1,6 @@
 """A tile's items integrated out by adaptive quadrature, with the derivatives of what is left."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import NamedTuple
 
@@ -103,7 +104,7 @@ def align(block: Block, guess: Guess) -> Guess:
 
     def axes(one: tuple[Block, Array]) -> tuple[Array, Array]:
         entry = item.repeated_seats(one[0])
-        return tuple(jnp.linalg.eigh(dot(entry.T * one[1][None], entry)))  # type: ignore[return-value]
+        return tuple(jnp.linalg.eigh(dot(entry.T * one[1][None], entry)))
 
     stiffness, vectors = lax.map(axes, (block, guess.weight))
     return guess._replace(axes=vectors, stiffness=jnp.maximum(stiffness, 0))
@@ -169,10 +170,10 @@ def _of_table(block: Block, guess: Guess, local: Array) -> tuple[Array, Posture]
     Among the subjects a node's Hessian is diagonal, apart from one outer product that a prompt's
     level adds. So a few directional derivatives give all of it.
     """
-    nodes, prior = item.rule(*block.kind.nodes)
-    nodes, scalars = jnp.asarray(nodes), len(block.kind.sites)
+    grid, prior = item.rule(*block.kind.nodes)
+    nodes, scalars = jnp.asarray(grid), len(block.kind.sites)
 
-    def each(function):  # type: ignore[no-untyped-def]
+    def each(function: Callable) -> Callable:
         return jax.vmap(jax.vmap(function, (None, None, None, 0)), (0, 0, None, None))
 
     terms, scores = each(jax.value_and_grad(item.bound, 2))(block, guess, local, nodes)

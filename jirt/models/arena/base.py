@@ -54,7 +54,7 @@ class Arena(Model):
     def _settled(self, parts: Any) -> Self:
         sources: Sources = parts
         if "static" in sources._members:
-            Model._settled(self, parts_of(sources._members["static"]))  # type: ignore[arg-type]
+            Model._settled(self, parts_of(sources._members["static"]))
         if (votes := sources._votes) is None or self.position is not None:
             return self
         # A table that lists the winner first, or a baseline last, says nothing about seats.

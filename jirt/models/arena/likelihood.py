@@ -38,22 +38,28 @@ def vote_gap(hyper: Hyper, lead: Array) -> Array:
 
 
 def vote_log_density(
-    hyper: Hyper, outcomes: Float[Array, "4 *vote"], gap: Array, log_both_fail: Array | None
+    hyper: Hyper, outcomes: Float[Array, "4 *vote"], gap: Array, both_fail: Array | None
 ) -> Array:
     """Davidson's model, for counts of first wins, second wins, ties and both-bad ties.
 
     Their odds are ``exp(gap / 2)``, ``exp(-gap / 2)``, ``tie_weight``, and ``both_bad_weight``
-    times the chance that both answers fail. Without that chance, a both-bad tie is a tie.
+    times the chance that both answers fail, whose logarithm is `both_fail`. Without it, a both-bad
+    tie is a tie.
     """
     first, second, ties, bad = outcomes
     half, tie = jnp.clip(gap, -_WIDEST_GAP, _WIDEST_GAP) / 2, held(hyper, "tie_weight")
     total = jnp.exp(half) + jnp.exp(-half) + tie
     log_bad = jnp.log(tie)
-    if log_both_fail is not None:
-        log_bad = jnp.log(hyper["both_bad_weight"]) + log_both_fail
+    if both_fail is not None:
+        log_bad = jnp.log(hyper["both_bad_weight"]) + both_fail
         total += jnp.exp(log_bad)
     chosen = (first - second) * half + ties * jnp.log(tie) + bad * log_bad
     return chosen - (first + second + ties + bad) * jnp.log(total)
+
+
+def log_both_fail(first: Any, second: Any) -> Array:
+    """From the two answers' logits."""
+    return jax.nn.log_sigmoid(-first) + jax.nn.log_sigmoid(-second)
 
 
 def vote_information(hyper: Hyper, gap: Array) -> Array:
@@ -77,7 +83,7 @@ def reward_residuals(hyper: Hyper, rewards: Array, worths: Array) -> Array:
 def reward_log_density(
     hyper: Hyper, rewards: Float[Array, "*prompt subject"], worths: Array
 ) -> Float[Array, "*prompt"]:
-    """Each reward is its worth, plus its prompt's level, plus noise. The level is integrated out."""
+    """Each reward is its worth, plus noise, plus its prompt's level, which is integrated out."""
     residuals, answers = reward_residuals(hyper, rewards, worths), jnp.isfinite(rewards).sum(-1)
     variance = hyper["reward_noise"] ** 2
     squares = (residuals**2).sum(-1) - reward_pooling(hyper, answers) * residuals.sum(-1) ** 2

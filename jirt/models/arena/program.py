@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
@@ -73,8 +72,8 @@ def arena_program(
                 own = jnp.append(own, 0)
                 gap += own[sources._answer_of(item, first)] - own[sources._answer_of(item, second)]
             if "both_bad_weight" in hyper:
-                fail = sum(jax.nn.log_sigmoid(-logit(item, x)) for x in (first, second))  # type: ignore[operator]
-            total += likelihood.vote_log_density(hyper, jnp.asarray(outcomes), gap, fail).sum()  # type: ignore[arg-type]
+                fail = likelihood.log_both_fail(logit(item, first), logit(item, second))
+            total += likelihood.vote_log_density(hyper, jnp.asarray(outcomes), gap, fail).sum()
         numpyro.factor("score", total)
 
     return program

@@ -4,7 +4,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import log_expit
 
 from jirt.data.comparisons import Comparisons, Contents
 from jirt.data.responses import Responses
@@ -85,7 +84,7 @@ def _compare(
     fail = None
     if logit is not None:
         truth["both_bad_weight"] = _TRUTH["both_bad_weight"]
-        fail = log_expit(-logit[first, item]) + log_expit(-logit[second, item])
+        fail = likelihood.log_both_fail(logit[first, item], logit[second, item])
         if getattr(model, "interaction", None) is not False:
             truth["interaction_scale"] = _INTERACTION_SCALE
             worth += rng.normal(0, _INTERACTION_SCALE, worth.shape)
@@ -93,7 +92,7 @@ def _compare(
     outcomes = np.eye(4)[: 3 if fail is None else 4]
     chances = np.exp([likelihood.vote_log_density(truth, x, gap, fail) for x in outcomes])
     outcome = (rng.random(votes) > chances.cumsum(0)[:-1]).sum(0)
-    table = Votes(
+    cast = Votes(
         first.astype(np.int32),
         second.astype(np.int32),
         None if logit is None else item.astype(np.int32),
@@ -104,4 +103,4 @@ def _compare(
         pd.DataFrame(index=ability.index),
         pd.DataFrame(index=prompts[: None if model._has_items else 0]),
     )
-    return Comparisons(Contents(table, *frames)), truth
+    return Comparisons(Contents(cast, *frames)), truth
