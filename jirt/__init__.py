@@ -1,6 +1,6 @@
 """Bayesian item response theory for language model evaluation."""
 
-from jirt import models
+from jirt import datasets, models
 from jirt.analysis.calibration_curve import calibration
 from jirt.analysis.comparison import compare
 from jirt.analysis.correlations import correlation
@@ -39,6 +39,7 @@ __all__ = [
     "compare",
     "correlation",
     "cross_validate",
+    "datasets",
     "estimate",
     "fit",
     "item_fit",

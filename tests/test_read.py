@@ -215,7 +215,7 @@ def test_bad_files_are_named(tmp_path, content, message):
 def test_bad_paths_are_named(tmp_path):
     for source, message in [
         (tmp_path / "absent.csv", "absent.csv: No such file"),
-        (tmp_path / "fit.nc", "CSV, TSV or Parquet"),
+        (tmp_path / "log.jsonl", "log.jsonl: No such file"),
         (tmp_path, "holds no CSV"),
         ([], "list of paths is empty"),
         (EXPECTED.to_wide(), "from_wide"),

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import jirt
-from jirt.cli import fitting, questions
+from jirt.cli import converting, fitting, questions
 from jirt.cli.output import show_warning, tell
 from jirt.support.errors import DataError
 from jirt.support.text import printable
@@ -23,6 +23,7 @@ app = typer.Typer(
 )
 app.command()(fitting.demo)
 app.command()(fitting.fit)
+app.command()(converting.convert)
 app.command()(questions.rank)
 app.command()(questions.correlation)
 app.command()(questions.agreement)

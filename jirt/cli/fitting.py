@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 import jirt
-from jirt.cli.inputs import Inputs, Reading, check_output, with_reading_options
+from jirt.cli.inputs import Inputs, Reading, with_reading_options
 from jirt.cli.model_options import numbers, scales, with_options
 from jirt.cli.options import Adjust, Method, Output, Prob, Seed, Style, Top
 from jirt.cli.output import Format, describe_chains, show_ranking, tell
@@ -95,7 +95,7 @@ def fit(
     if lower_is_better and reverse:
         raise DataError("--lower-is-better is for all scores and --reverse for some; give one.")
     check_options(method.value, draws, seed, chains, warmup, target_accept, max_sweeps, thin)
-    check_output(output, [*(inputs or []), *(rewards or [])])
+    reading.check_output(output, [*(inputs or []), *(rewards or [])])
     sources = reading.sources(inputs, rewards)
     data: Any = sources[0] if len(sources) == 1 else sources
     chosen = with_options(

@@ -11,36 +11,58 @@ import typer
 
 from jirt.data.comparisons import Comparisons
 from jirt.data.responses import Responses
-from jirt.io.reading import list_files, read, read_sources
+from jirt.io.discovery import candidates
+from jirt.io.options import FORMATS
+from jirt.io.reading import read, read_sources
 from jirt.support.errors import DataError, located
 from jirt.support.files import check_writable
 
 Inputs = Annotated[
     list[Path] | None,
-    typer.Argument(help="Tables, votes or folders.", show_default=False),
+    typer.Argument(help="Tables, logs or folders; - is standard input.", show_default=False),
 ]
 Column = Annotated[str | None, typer.Option(metavar="COLUMN", help="The column with this role.")]
+Table = Annotated[Path | None, typer.Option(metavar="FILE", help="Metadata, with a row for each.")]
+
+
+def _option(help: str, *flags: str, metavar: str | None = None) -> Any:
+    return typer.Option(*flags, help=help, metavar=metavar)
 
 
 @dataclass(frozen=True)
 class Reading:
     """Each field is an option on the command line, and one of `jirt.read`."""
 
-    layout: Annotated[str | None, typer.Option(help="wide or long; by default detected.")] = None
+    input_format: Annotated[str | None, _option(f"One of {', '.join(FORMATS)}.")] = None
+    metric: Annotated[list[str] | None, _option("A metric to keep; give it once for each.")] = None
+    filter: Annotated[list[str] | None, _option("For lm-eval: the filter to keep.")] = None
+    errors: Annotated[str | None, _option("Count errored samples as missing or wrong.")] = None
+    text: Annotated[bool, _option("Keep each question and its key.", "--text")] = False
+    overlap: Annotated[str | None, _option("For reruns: trials, first or last.")] = None
+    subjects: Table = None
+    items: Table = None
+    layout: Annotated[str | None, _option("wide or long; by default detected.")] = None
+    transpose: Annotated[bool, _option("Rows are items, and columns subjects.", "--transpose")] = (
+        False
+    )
+    sheet: Annotated[str | None, _option("The sheet of a workbook.")] = None
+    decimal: Annotated[str | None, _option("The decimal mark, where it is unclear.")] = None
+    metadata: Annotated[
+        list[str] | None,
+        _option("A wide table's column without scores; '' for none.", metavar="COLUMN"),
+    ] = None
     subject: Column = None
     item: Column = None
     score: Column = None
     trials: Column = None
     benchmark: Column = None
-    metric: Annotated[
-        list[str] | None, typer.Option(help="A metric to keep; give it once for each.")
-    ] = None
-    overlap: Annotated[
-        str | None, typer.Option(help="For a cell in several files: trials, first or last.")
-    ] = None
     a: Column = None
     b: Column = None
     winner: Column = None
+
+    def check_output(self, output: Path | None, inputs: list[Path]) -> None:
+        """Refuse an output that cannot be written, or that would replace an input."""
+        check_output(output, [*inputs, *filter(None, (self.subjects, self.items))])
 
     def responses(self, inputs: list[Path]) -> Responses:
         """Read inputs that must be scores."""
@@ -64,7 +86,8 @@ class Reading:
         return sources
 
     def _given(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if value not in (None, [])}
+        given = {name: value for name, value in asdict(self).items() if value not in (None, [])}
+        return {name.removeprefix("input_"): value for name, value in given.items()}
 
 
 def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
@@ -87,5 +110,5 @@ def check_output(output: Path | None, inputs: list[Path]) -> None:
     if output is None:
         return
     target = check_writable(output)
-    if inputs and target in [x.resolve() for x in list_files(inputs)]:
+    if target.exists() and any(x.resolve() == target for y in inputs for x in candidates(y)):
         raise DataError(f"{output} is also an input; save under another name.")

@@ -58,7 +58,10 @@ def show_frame(frame: pd.DataFrame, format: Format) -> None:
         )
     elif format is Format.csv:
         guard = (lambda x: inert(printable(x))) if sys.stdout.isatty() else inert
-        guarded = frame.assign(**{name: frame[name].map(guard) for name in text})
+        guarded = frame.assign(
+            **{name: frame[name].map(guard, na_action="ignore") for name in text}
+        )
+        guarded = guarded.rename(columns=lambda name: guard(str(name)))
         guarded.to_csv(sys.stdout, index=False, lineterminator="\n")
     else:
         rows = [

@@ -304,8 +304,10 @@ class Responses:
 
 
 def _starts_with_ids(frame: pd.DataFrame) -> bool:
-    numbered = len(frame) > 0 and isinstance(frame.index, pd.RangeIndex)
-    return numbered and bool(np.isinf(roughly_numbers(frame.iloc[:, 0])).mean() > 0.5)
+    if not isinstance(frame.index, pd.RangeIndex):
+        return False
+    numbers = roughly_numbers(frame.iloc[:, 0])
+    return bool(np.isinf(numbers).sum() > np.isfinite(numbers).sum())
 
 
 def parts_of(data: object) -> Parts:

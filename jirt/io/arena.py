@@ -1,7 +1,5 @@
 """Tables of votes: LMArena's battles in each of their releases, and left/right tables."""
 
-from collections.abc import Mapping
-
 import numpy as np
 import pandas as pd
 
@@ -9,7 +7,8 @@ from jirt.data.comparisons import Comparisons, contents_from
 from jirt.data.metric_columns import INDEX_NAMES, plain_name
 from jirt.data.scores import to_numbers
 from jirt.data.votes import VoteColumns
-from jirt.io.grid import Grid
+from jirt.io.grid import PAIR, Grid
+from jirt.io.options import Options
 from jirt.support.errors import DataError
 from jirt.support.text import counted, listed, quoted
 
@@ -25,37 +24,34 @@ _SEATS = (
 _WINNERS = ("winner", "vote", "preference", "outcome", "type")
 _PROMPTS = ("item", "item_id", "question_id", "prompt_id", "qid", "prompt", "question")
 _INDICATORS = {"winner_model_a": "model_a", "winner_model_b": "model_b", "winner_tie": "tie"}
-_PAIR = "models"  # Raw votes list both seats in one field.
-
-Named = Mapping[str, str | None]
 
 
-def holds_votes(header: list[str], named: Named) -> bool:
-    """`named` holds the columns that the user chose, by role."""
-    if any(named[role] for role in ("a", "b", "winner")):
+def holds_votes(header: list[str], options: Options) -> bool:
+    if options.given("a", "b", "winner"):
         return True
     names = set(map(plain_name, header))
-    seated = _PAIR in names or any(names.issuperset(pair) for pair in _SEATS)
+    seated = PAIR in names or any(names.issuperset(pair) for pair in _SEATS)
     return seated and not names.isdisjoint([*_WINNERS, *_INDICATORS])
 
 
-def interpret_votes(grid: Grid, named: Named) -> Comparisons:
+def interpret_votes(grid: Grid, options: Options) -> Comparisons:
+    named = {role: getattr(options, role) for role in ("a", "b", "winner", "item")}
     names = {plain_name(name): name for name in reversed(grid.header)}
     seats = next((pair for pair in _SEATS if all(x in names for x in pair)), _SEATS[0])
     usual = {"a": seats[:1], "b": seats[1:], "winner": _WINNERS, "item": _PROMPTS}
     found = {
-        role: named[role] or next((names[x] for x in options if x in names), None)
-        for role, options in usual.items()
+        role: named[role] or next((names[x] for x in known if x in names), None)
+        for role, known in usual.items()
     }
     # As `Comparisons.to_frame` writes it; in other tables the name could mean a reference answer.
     found["target"] = "target" if grid.header[2:4] == ["winner", "target"] else None
     used = [name for name in found.values() if name in grid.header]
     frame = pd.DataFrame({name: grid.series(name) for name in used})
 
-    if found["a"] is None and found["b"] is None and _PAIR in names:
+    if found["a"] is None and found["b"] is None and PAIR in names:
         found |= {"a": "model_a", "b": "model_b"}
-        frame["model_a"], frame["model_b"] = _split_pairs(grid, names[_PAIR])
-        used.append(names[_PAIR])
+        frame["model_a"], frame["model_b"] = _split_pairs(grid, names[PAIR])
+        used.append(names[PAIR])
     indicators = {names[x]: label for x, label in _INDICATORS.items() if x in names}
     if indicators and not named["winner"] and "winner" not in names:
         found["winner"] = "winner"
@@ -64,8 +60,8 @@ def interpret_votes(grid: Grid, named: Named) -> Comparisons:
     for role, name in found.items():
         if name not in frame and (name or role in ("a", "b", "winner")):
             raise DataError(
-                f"this table of votes has no column {quoted(name or usual[role][0])}; if it is "
-                f"one of {listed(grid.header, 12)}, name it with `{role}=` (--{role})."
+                f"the header of these votes has no column {quoted(name or usual[role][0])}; if it "
+                f"is one of {listed(grid.header, 12)}, name it with `{role}=` (--{role})."
             )
 
     contents = contents_from(frame, VoteColumns(**found), grid.row)

@@ -1,115 +1,87 @@
 """CSV and TSV, plain or gzipped."""
 
-import codecs
 import csv
-import gzip
 import io
 import re
-import zlib
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from jirt.io.grid import Grid
+from jirt.io.grid import Grid, arrow_text
+from jirt.io.rows import Head, Row, find_header, to_grid
+from jirt.io.streams import read_utf8
 from jirt.support.errors import DataError
-from jirt.support.text import counted
+from jirt.support.limits import MOST_CELLS, check_cells
+from jirt.support.text import FORMULA_START, unguarded
 
 _DELIMITERS = ",\t;|"
-_EXCEL_HINT = re.compile(r'"?sep=(.)"?\r?\n')
-_ROWS_AT_ONCE = 2000
+_EXCEL_HINT = re.compile(rb'"?sep=([ -~\t])"?\r?\n')
+_SNIFFED = 2**21
+# Arrow pays for each column, so it parses the files that are large and narrow.
+_LEAST_ARROW_BYTES, _MOST_ARROW_COLUMNS = 2**18, 100
+
+
+class _Dialect(NamedTuple):
+    delimiter: str
+    spaced: bool  # a space follows each delimiter
+    line_by_line: bool  # no field spans lines, whatever its quotes
 
 
 def read_delimited(path: Path, delimiter: str | None = None) -> Grid:
     """Read every field as text, so that ids such as ``007`` and ``NA`` stay as they are."""
-    text, notes = _decode(_unzip(path.read_bytes()))
-    if hint := _EXCEL_HINT.match(text):
-        text, delimiter = "\n" + text[hint.end() :], hint[1]
-    records = _records(text, delimiter or _sniff(text))
-    first = list(islice(records, _ROWS_AT_ONCE))
-    if not first:
-        raise DataError("the file is empty; give a header line and a row for each subject.")
-    if titles := _count_titles([fields for _, fields in first]):
-        notes.append(f"{counted(titles, 'line')} above the header skipped")
-    (_, header), *batch = first[titles:]
-    if batch and all(len(fields) == len(header) + 1 for _, fields in batch):
-        # R names no column for its row names; other tools end each row with a delimiter.
-        named_rows = any(fields[-1] for _, fields in batch) or len(header) < 2
-        header = ["", *header] if named_rows else [*header, ""]
-
-    # One string object for each distinct value keeps a large file to a pointer a field.
-    shared: dict[str, str] = {}
-    blocks, lines = [np.empty((0, len(header)), object)], []
-    while batch:
-        for line, fields in batch:
-            _check_width(line, fields, len(header))
-        flat = [field for _, fields in batch for field in fields[: len(header)]]
-        block = np.array(list(map(shared.setdefault, flat, flat)), object)
-        blocks.append(block.reshape(len(batch), -1))
-        lines += [line for line, _ in batch]
-        batch = list(islice(records, _ROWS_AT_ONCE))
-    columns = list(np.concatenate(blocks).T)
-    return Grid(header, columns, lambda position: f"line {lines[position]}", tuple(notes))
+    raw, notes = read_utf8(path)
+    if hint := _EXCEL_HINT.match(raw):
+        raw, delimiter = b"\n" + raw[hint.end() :], hint[1].decode()
+    dialect = _dialect(raw, delimiter)
+    if len(raw) > MOST_CELLS:
+        check_cells(raw.count(dialect.delimiter.encode()) + raw.count(b"\n"), 1, "fields")
+    head = find_header(_records(raw, dialect))
+    head = head._replace(notes=notes + head.notes)
+    return _with_arrow(raw, dialect, head) or to_grid(head, clean=unguarded)
 
 
-def _unzip(raw: bytes) -> bytes:
-    if not raw.startswith(b"\x1f\x8b"):
-        return raw
-    try:
-        return gzip.decompress(raw)
-    except (EOFError, OSError, zlib.error) as error:
-        raise DataError(
-            f"the gzip file is truncated or damaged ({error}); copy it again."
-        ) from None
+def _lines(raw: bytes) -> Iterator[str]:
+    return io.TextIOWrapper(io.BytesIO(raw), "utf-8", newline="")
 
 
-def _decode(raw: bytes) -> tuple[str, list[str]]:
-    try:
-        if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-            return raw.decode("utf-16"), []
-        if b"\0" not in raw and not raw.startswith(b"PK\x03\x04"):
-            try:
-                return raw.decode("utf-8-sig"), []
-            except UnicodeDecodeError:
-                return raw.decode("cp1252"), ["not UTF-8, so read as Windows-1252"]
-    except UnicodeDecodeError:
-        pass
-    raise DataError("this is neither text nor Parquet; save the table as CSV in UTF-8.")
-
-
-def _sniff(text: str) -> str:
-    """The delimiter that splits most of the first lines into the same, largest number of fields."""
-    unquoted = re.sub(r'"[^"]*(?:"|$)', "q", text[: 2**21])
+def _dialect(raw: bytes, delimiter: str | None) -> _Dialect:
+    start = raw[:_SNIFFED].decode(errors="ignore")
+    unquoted = re.sub(r'"[^"]*(?:"|$)', "q", start)
     lines = [line for line in islice(io.StringIO(unquoted, newline=None), 30) if line.strip()]
 
     def fit(delimiter: str) -> tuple[int, int, bool]:
+        """Prefer what splits most lines into the same, largest number of fields."""
         counts = [line.count(delimiter) for line in lines]
         # Decimal commas split every row alike, but not the header.
         return max(
             ((counts.count(n), n, delimiter != ",") for n in counts if n), default=(0, 0, False)
         )
 
-    return max(_DELIMITERS, key=fit)
+    mark = delimiter or max(_DELIMITERS, key=fit)
+    # Spaces belong to the ids, unless every delimiter has one after it.
+    split = [line.rstrip() for line in lines if mark in line]
+    spaced = all(x.removesuffix(mark).count(mark) == x.count(f"{mark} ") for x in split)
+    # TSV often has no quoting, so a quote in an answer must not swallow the following rows.
+    line_by_line = mark == "\t" and b'"' in raw and _equal_tabs(raw)
+    return _Dialect(mark, spaced, line_by_line)
 
 
-def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+def _equal_tabs(raw: bytes) -> bool:
+    return len({line.count("\t") for line in _lines(raw) if line.strip()}) == 1
+
+
+def _records(raw: bytes, dialect: _Dialect) -> Iterator[Row]:
     """Each row that is not blank, with the line on which it ends."""
     # The limit is the process's, and a long model answer in some other column would pass it.
-    csv.field_size_limit(max(csv.field_size_limit(), min(len(text), 2**31 - 1)))
-    if delimiter == "\t" and '"' in text:
-        # TSV often has no quoting, so a quote in an answer must not swallow the following rows.
-        lines = list(io.StringIO(text, newline=""))
-        if len({line.count("\t") for line in lines if line.strip()}) == 1:
-            rows = enumerate(map(_split_tabs, lines), start=1)
-            yield from (row for row in rows if any(map(str.strip, row[1])))
-            return
-    # Spaces belong to the ids, unless the header has one after every delimiter.
-    source = io.StringIO(text, newline="")
-    header = next((line for line in source if delimiter in line), "")
-    spaced = header.count(delimiter) == header.count(f"{delimiter} ")
-    source.seek(0)
-    reader = csv.reader(source, delimiter=delimiter, strict=True, skipinitialspace=spaced)
+    csv.field_size_limit(max(csv.field_size_limit(), min(len(raw), 2**31 - 1)))
+    if dialect.line_by_line:
+        rows = enumerate(map(_split_tabs, _lines(raw)), start=1)
+        yield from (row for row in rows if any(map(str.strip, row[1])))
+        return
+    reader = csv.reader(
+        _lines(raw), delimiter=dialect.delimiter, strict=True, skipinitialspace=dialect.spaced
+    )
     line = 0
     try:
         for fields in reader:
@@ -129,18 +101,67 @@ def _split_tabs(line: str) -> list[str]:
         return line.rstrip("\r\n").split("\t")
 
 
-def _count_titles(rows: list[list[str]]) -> int:
-    """How many rows stand above the header, each filling one field of a wider table."""
-    filled = [sum(bool(field.strip()) for field in row) for row in rows[:20]]
-    header = next((number for number, count in enumerate(filled) if count > 1), 0)
-    # A pandas table of one item has a header with one name, after the blank one of its index.
-    return header if all(row[0].strip() for row in rows[:header]) else 0
+def _with_arrow(raw: bytes, dialect: _Dialect, head: Head) -> Grid | None:
+    """Parse a regular file quickly. None leaves anything doubtful to the careful reader."""
+    if len(raw) < _LEAST_ARROW_BYTES or len(head.header) > _MOST_ARROW_COLUMNS or dialect.spaced:
+        return None
+    import pyarrow as pa
+    from pyarrow import compute
+    from pyarrow import csv as arrow_csv
+
+    names, has_quotes = list(map(str, range(len(head.header)))), b'"' in raw
+    start = sum(len(line.encode()) for line in islice(_lines(raw), head.line))
+    try:
+        columns = arrow_csv.read_csv(
+            pa.BufferReader(pa.py_buffer(raw)[start:]),
+            arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=2**24),
+            arrow_csv.ParseOptions(delimiter=dialect.delimiter, newlines_in_values=has_quotes),
+            arrow_csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False
+            ),
+        ).columns
+    except pa.ArrowInvalid:
+        return None
+    # Arrow lets an unclosed quote swallow the rows after it.
+    if (has_quotes and any(map(_spans_lines, columns))) or _has_odd_rows(columns, head.header):
+        return None
+    if b"'" in raw:
+        guard = f"^'({FORMULA_START})"
+        columns = [
+            compute.replace_substring_regex(x, guard, r"\1")
+            if _any(compute.starts_with(x, "'"))
+            else x
+            for x in columns
+        ]
+
+    def place(position: int) -> str:
+        body = (line for line, _ in _records(raw, dialect) if line > head.line)
+        return f"line {next(islice(body, position, None))}"
+
+    header = list(map(unguarded, head.header))
+    return Grid(header, list(map(arrow_text, columns)), place, tuple(head.notes))
 
 
-def _check_width(line: int, fields: list[str], width: int) -> None:
-    if len(fields) < width or any(map(str.strip, fields[width:])):
-        raise DataError(
-            f"line {line} has {counted(len(fields), 'field')} and the header has {width:,}; the "
-            "file may be cut short. Give every row a field a column, and quote any id that holds "
-            "the delimiter."
-        )
+def _any(mask: Any) -> bool:
+    from pyarrow import compute
+
+    return bool(compute.any(mask).as_py())
+
+
+def _spans_lines(column: Any) -> bool:
+    texts = (bytes(chunk.buffers()[2] or b"") for chunk in column.chunks)
+    return any(b"\n" in text or b"\r" in text for text in texts)
+
+
+def _has_odd_rows(columns: list[Any], header: list[str]) -> bool:
+    """Whether some row is blank, has only its first field, or starts like the header."""
+    from pyarrow import compute
+
+    if header[0] and _any(compute.equal(columns[0], header[0])):
+        return True
+    blank = True
+    for column in columns[1:] or columns:
+        empty = compute.or_(compute.equal(column, ""), compute.utf8_is_space(column))
+        if not _any(blank := compute.and_(blank, empty)):
+            return False
+    return True

@@ -1,66 +1,116 @@
-"""`read`: from paths to responses."""
+"""`read`: from paths to responses or comparisons."""
 
 import os
+import re
 from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from jirt.data.comparisons import Comparisons
-from jirt.data.merging import OVERLAP_RULES
+from jirt.data.frames import as_frame
+from jirt.data.metadata import indexed_by_id
+from jirt.data.parts import Parts
 from jirt.data.responses import Responses
 from jirt.data.tables import with_unique_items
 from jirt.io.arena import holds_votes, interpret_votes
 from jirt.io.delimited import read_delimited
+from jirt.io.discovery import Input, discovered
+from jirt.io.excel import read_excel
 from jirt.io.grid import Grid
-from jirt.io.json_table import read_json_table
-from jirt.io.layout import LAYOUTS, interpret
+from jirt.io.json_table import NoTableError, read_json_table
+from jirt.io.layout import interpret, without_padding
+from jirt.io.logs.assembly import assemble
+from jirt.io.logs.helm import read_helm
+from jirt.io.logs.inspect_ai import read_inspect
+from jirt.io.logs.lighteval import read_lighteval
+from jirt.io.logs.lm_eval import read_lm_eval
+from jirt.io.logs.runs import Logs
+from jirt.io.logs.swebench import read_swebench
+from jirt.io.metadata_files import Data, annotated, interpret_metadata, noting
+from jirt.io.options import TABLE_FORMATS, Options
 from jirt.io.parquet import read_parquet
-from jirt.support.errors import DataError, check_choice, located
+from jirt.io.py_irt import read_py_irt
+from jirt.io.streams import reading
+from jirt.support.errors import DataError, located
 from jirt.support.files import PathLike
 from jirt.support.progress import stage
+from jirt.support.text import counted, encodable, listed
 
-FORMATS = ("csv", "tsv", "parquet", "json")
+Names = str | Iterable[str] | None
 
-_SUFFIXES = (".csv", ".tsv", ".csv.gz", ".tsv.gz", ".parquet")
-_JSON_SUFFIXES = (".json", ".jsonl", ".json.gz", ".jsonl.gz")
-_UNREAD_SUFFIXES = (".xls", ".xlsx", ".eval", ".nc")
+_LOG_READERS = {
+    "lm-eval": read_lm_eval,
+    "inspect": read_inspect,
+    "helm": read_helm,
+    "lighteval": read_lighteval,
+    "swebench": read_swebench,
+}
+_TABLE_OPTIONS = ("layout", "transpose", "sheet", "subject", "item", "score", "trials", "benchmark")
+_PLAIN_FILE_NAMES = ("results", "scores", "predictions", "output", "outputs", "samples", "eval")
 
 
 def read(
     path: PathLike | Iterable[PathLike],
     *,
     format: str | None = None,
+    metric: Names = None,
+    filter: Names = None,
+    errors: str | None = None,
+    text: bool = False,
+    overlap: str | None = None,
+    subjects: PathLike | pd.DataFrame | None = None,
+    items: PathLike | pd.DataFrame | None = None,
     layout: str | None = None,
+    transpose: bool = False,
+    sheet: str | None = None,
+    decimal: str | None = None,
+    metadata: Names = None,
     subject: str | None = None,
     item: str | None = None,
     score: str | None = None,
     trials: str | None = None,
     benchmark: str | None = None,
-    metric: str | Iterable[str] | None = None,
-    overlap: str | None = None,
     a: str | None = None,
     b: str | None = None,
     winner: str | None = None,
 ) -> Responses | Comparisons:
-    """Read a table of results, the tables in a folder, or a list of either.
+    """Read a harness's logs or a table: a file, a folder, ``"-"`` for standard input, or a list.
 
-    The result's repr says what was read, and every guess that was made.
+    Scores give `Responses` and votes give `Comparisons`. The result's repr says what was read,
+    what was skipped, and every guess that was made.
 
     Parameters
     ----------
     format
-        ``"csv"``, ``"tsv"`` (either may be gzipped) or ``"parquet"``; by default the content tells.
+        ``"csv"``, ``"tsv"``, ``"excel"``, ``"json"``, ``"parquet"``, ``"py-irt"``, ``"lm-eval"``,
+        ``"inspect"``, ``"helm"``, ``"lighteval"`` or ``"swebench"``; by default the content tells.
+    metric
+        The metric to keep, or a list. By default a table keeps all, and each task in a log its
+        usual one, as it also does if it has none of these.
+    filter
+        For lm-evaluation-harness: the filter to keep where a task has several, or a list.
+    errors
+        Count an errored sample as ``"missing"`` or as ``"wrong"``; by default as its harness does.
+    text
+        Keep each question and its key, as the item metadata ``text`` and ``key``.
+    overlap
+        For a rerun, or a cell in several files: ``"trials"``, ``"first"`` or ``"last"``.
+    subjects, items
+        A file or a frame of metadata to attach, with a row for each id.
     layout
         ``"wide"``, a row a subject, or ``"long"``, a row a response; by default the header tells.
-    subject, item, score, trials, benchmark
-        Column names, where they are not the usual ones.
-    metric
-        The metric to keep, or a list: values of a long table's ``metric`` column, or the names of
-        columns that each hold one. By default all are kept.
-    overlap
-        What to do with a cell that several files hold, as in `Responses.concat`.
-    a, b, winner
-        Column names in a table of votes, where they are not the usual ones.
+    transpose
+        The table is wide, with a row an item and a column a subject.
+    sheet
+        The name of the sheet to read, in a workbook with several.
+    decimal
+        ``"."`` or ``","``, where the numbers do not tell.
+    metadata
+        The columns of a wide table that hold no scores. If given, even empty, none is guessed.
+    subject, item, score, trials, benchmark, a, b, winner
+        Column names, where they are not the usual ones. The last three are for votes.
     """
     options = dict(locals())
     sources = read_sources(options.pop("path"), **options)
@@ -72,81 +122,112 @@ def read(
     return sources[0]
 
 
-def read_sources(
-    path: PathLike | Iterable[PathLike], **options: Any
-) -> list[Responses | Comparisons]:
+def read_sources(path: PathLike | Iterable[PathLike], **given: Any) -> list[Data]:
     """The scores, then the votes, that the files hold."""
-    format, layout, overlap, metric = map(options.get, ("format", "layout", "overlap", "metric"))
-    for name, choices in {"format": FORMATS, "layout": LAYOUTS, "overlap": OVERLAP_RULES}.items():
-        if options.get(name) is not None:
-            check_choice(name, options[name], choices)
-    named = {x: options.get(x) for x in ("subject", "item", "score", "trials", "benchmark")}
-    seats = {x: options.get(x) for x in ("a", "b", "winner", "item")}
-    metrics = None
-    if metric is not None:
-        metrics = [metric] if isinstance(metric, str) else list(dict.fromkeys(map(str, metric)))
-    files, parts, tables, votes = [], [], [], []
-    for file in list_files(path):
-        with located(file), stage(f"Reading {file.name}"):
-            grid = _read_grid(file, format)
-            if holds_votes(grid.header, seats):
-                votes.append(interpret_votes(grid, seats))
-            else:
-                files.append(file)
-                parts.append(interpret(grid, layout, named, metrics))
-    for file, part in zip(files, with_unique_items(parts), strict=True):
-        with located(file):
-            tables.append(Responses(part))
-    if len(tables) > 1:
-        with located(f"joining {', '.join(map(str, files[:5]))}{', ...' * (len(files) > 5)}"):
-            tables = [Responses.concat(tables, overlap=overlap)]
-    return [*tables, *([Comparisons.concat(votes)] if votes else [])]
-
-
-def list_files(path: PathLike | Iterable[PathLike]) -> list[Path]:
-    """The files that `read` takes from `path`."""
-    entries = list(path) if isinstance(path, Iterable) and not isinstance(path, str) else [path]
-    if hasattr(path, "columns") or not all(isinstance(x, str | os.PathLike) for x in entries):
-        raise DataError(
-            f"got a {type(path).__name__} where a path or a list of paths belongs; "
-            "use Responses.from_wide or from_long for a table in memory."
+    options = Options(**given)
+    described = {role: x for role in ("subjects", "items") if (x := given.get(role)) is not None}
+    frames = {role: _read_metadata(x, role.removesuffix("s")) for role, x in described.items()}
+    ignored = [Path(x) for x in described.values() if isinstance(x, str | os.PathLike)]
+    logs = Logs(options, list(map(str, frames["items"].index)) if "items" in frames else None)
+    tables: list[tuple[str, Parts]] = []
+    votes: list[Comparisons] = []
+    with discovered(path, options.format, ignored) as (inputs, skipped):
+        _check_options_apply(inputs, options)
+        label = Path(inputs[0].name).name if len(inputs) == 1 else counted(len(inputs), "file")
+        with stage(f"Reading {label}", len(inputs) if len(inputs) > 1 else None) as advance:
+            for file in inputs:
+                with reading(file.name):
+                    found = _read_file(file, logs, skipped)
+                if isinstance(found, Comparisons):
+                    votes.append(found)
+                elif found is not None:
+                    tables.append((file.name, found))
+                advance()
+    if logs.runs:
+        tables.append((logs.runs[0].file, assemble(logs)))
+    sources: list[Data] = [_joined(tables, options.overlap)] if tables else []
+    sources += [Comparisons.concat(votes)] if votes else []
+    if not sources:
+        raise DataError(f"{inputs[0].name}: this is no table and no log; name a file of results.")
+    if skipped:
+        sources[0] = noting(
+            sources[0], f"{counted(len(skipped), 'file')} skipped: {listed(skipped)}"
         )
-    if not entries:
-        raise DataError("the list of paths is empty; name at least one file.")
-    files = []
-    for entry in (Path(os.fspath(entry)).expanduser() for entry in entries):
-        if not entry.is_dir():
-            files.append(entry)
-            continue
-        inside = [
-            x
-            for x in entry.iterdir()
-            if x.name.lower().endswith(_SUFFIXES + _JSON_SUFFIXES) and x.name[0] != "."
-        ]
-        if not inside:
-            raise DataError(
-                f"{entry}: the folder holds no CSV, TSV or Parquet file; name one that does."
-            )
-        files += sorted(inside)
-    return files
+    return annotated(list(map(_noting_lookalikes, sources)), frames)
 
 
-def _read_grid(file: Path, format: str | None) -> Grid:
-    name = file.name.lower()
+def _noting_lookalikes(data: Data) -> Data:
+    """Ids are kept exactly, so a stray space makes a second subject or item."""
+    for ids in (data.subjects, data.items):
+        if len(ids) and (alike := ids.str.strip().duplicated(keep=False)).any():
+            data = noting(data, f"{ids.name} ids that differ only by spaces: {listed(ids[alike])}")
+    return data
+
+
+def _check_options_apply(inputs: list[Input], options: Options) -> None:
+    formats = {x.format for x in inputs}
+    if formats.isdisjoint(TABLE_FORMATS) and (idle := options.given(*_TABLE_OPTIONS)):
+        raise DataError(f"{inputs[0].name}: `{idle[0]}` is for tables, and this is a log; drop it.")
+    if "lm-eval" not in formats and options.filter:
+        raise DataError(f"{inputs[0].name}: only logs of lm-eval have a `filter`; drop it.")
+
+
+def _read_file(file: Input, logs: Logs, skipped: list[str]) -> Parts | Comparisons | None:
+    """A log goes into `logs`, since it can be settled only together with the others."""
+    if file.format in _LOG_READERS:
+        _LOG_READERS[file.format](file.path, logs)
+        return None
+    if file.format == "py-irt":
+        return read_py_irt(file.path)
     try:
-        if format is None and name.endswith(_UNREAD_SUFFIXES):
-            raise DataError(
-                "jirt reads tables in CSV, TSV or Parquet; save the results as one of those."
-            )
-        if format == "json" or (format is None and name.endswith(_JSON_SUFFIXES)):
-            return read_json_table(file)
-        if format is None and file.is_file():
-            with file.open("rb") as stream:
-                format = (
-                    "parquet" if stream.read(4) == b"PAR1" or name.endswith(".parquet") else None
-                )
-        if format == "parquet":
-            return read_parquet(file)
-        return read_delimited(file, "\t" if format == "tsv" else None)
-    except OSError as error:
-        raise DataError(f"{error.strerror or error}; check the path.") from None
+        grid = _read_grid(file, logs.options)
+    except NoTableError:
+        if not file.found:
+            raise
+        skipped.append(file.path.name)
+        return None
+    if holds_votes(grid.header, logs.options):
+        return interpret_votes(grid, logs.options)
+    return interpret(grid, logs.options, _owner(file))
+
+
+def _read_grid(file: Input, options: Options) -> Grid:
+    if file.format == "parquet":
+        return read_parquet(file.path)
+    if file.format == "excel":
+        return read_excel(file.path, options.sheet)
+    if file.format in ("csv", "tsv"):
+        return read_delimited(file.path, "\t" if file.format == "tsv" else None)
+    return read_json_table(file.path, options.layout == "wide" or options.transpose)
+
+
+def _owner(file: Input) -> str | None:
+    """The subject that a file is named after."""
+    if file.name != str(file.path):
+        return None
+    stem = re.sub(r"\.[a-zA-Z]+(\.gz)?$", "", file.path.name)
+    return encodable(
+        file.path.absolute().parent.name if stem.lower() in _PLAIN_FILE_NAMES else stem
+    )
+
+
+def _read_metadata(source: Any, role: str) -> pd.DataFrame:
+    if isinstance(source, str | os.PathLike):
+        with discovered(source, None) as (inputs, _), reading(source):
+            if len(inputs) > 1 or inputs[0].format not in TABLE_FORMATS:
+                raise DataError(f"`{role}s` takes one table, with a row for each {role}; name one.")
+            grid = _read_grid(inputs[0], Options(layout="wide"))
+            return interpret_metadata(without_padding(grid), role)
+    with located(f"{role} metadata"):
+        return indexed_by_id(as_frame(source), role)
+
+
+def _joined(tables: list[tuple[str, Parts]], overlap: str | None) -> Responses:
+    names, members = [name for name, _ in tables], []
+    for name, parts in zip(names, with_unique_items([x for _, x in tables]), strict=True):
+        with located(name):
+            members.append(Responses(parts))
+    if len(members) == 1:
+        return members[0]
+    with located(f"joining {', '.join(names[:5])}{', ...' * (len(names) > 5)}"):
+        return Responses.concat(members, overlap=overlap)

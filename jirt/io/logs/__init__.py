@@ -1,0 +1,1 @@
+"""Harness logs: a reader for each, which fills `Logs`, and the steps from there to responses."""

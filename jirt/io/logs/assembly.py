@@ -1,0 +1,215 @@
+"""From runs to one table of responses."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jirt.data.cells import Cells
+from jirt.data.choices import NO_CHOICE, Choices, code_type, commonest
+from jirt.data.ids import unique_ids
+from jirt.data.parts import Parts
+from jirt.io.logs.identity import differences, grouped, separate_checkpoints, without_replaced
+from jirt.io.logs.metrics import choose_metrics
+from jirt.io.logs.runs import Bank, Logs, Run, Scores
+from jirt.support.errors import DataError, warn
+from jirt.support.limits import check_cells
+from jirt.support.text import counted, encodable, listed, quoted
+
+
+def assemble(logs: Logs) -> Parts:
+    options = logs.options
+    if absent := [name for name in options.filter or [] if name not in logs.filters]:
+        remedy = f"use one of {listed(sorted(logs.filters), 12)}" if logs.filters else "drop it"
+        raise DataError(
+            f"{logs.runs[0].file}: no log has the filter {quoted(absent[0])}; {remedy}."
+        )
+    renamed = separate_checkpoints(logs.runs)
+    runs, replaced = without_replaced(logs.runs, keep_partial=options.overlap is not None)
+    metrics, guesses = choose_metrics(runs, options.metric) if runs else ({}, [])
+    table = _Table(logs, runs, metrics)
+    for run in sorted(runs, key=lambda run: run.stamp):
+        table.add(run)
+    if not any(trials.any() for _, trials in table.layers.values()):
+        raise DataError(
+            f"{logs.runs[0].file}: no sample has a score; score the run first, "
+            "as `inspect score` does, or run it again."
+        )
+    files = Counter(harness for harness, _ in {(x.bank.harness, x.file): 0 for x in runs})
+    notes = [
+        "from " + " and ".join(counted(n, f"{harness} log") for harness, n in files.items()),
+        *dict.fromkeys(logs.notes),
+        *renamed,
+        *guesses,
+        *_filter_notes(runs),
+        *_settings_notes(runs),
+        *table.notes(),
+        *replaced,
+    ]
+    return table.parts()._replace(notes=tuple(map(encodable, notes)))
+
+
+class _Table:
+    """Dense sums and trials, as subjects by items, into which the runs go in order of time."""
+
+    def __init__(self, logs: Logs, runs: list[Run], metrics: dict[int, list[str]]) -> None:
+        self.options, self.labels, self.metrics = logs.options, list(logs.labels), metrics
+        self.banks = [x[0].bank for x in grouped(runs, lambda run: id(run.bank)).values()]
+        sizes = [len(bank.positions) for bank in self.banks]
+        self.starts = dict(zip(map(id, self.banks), np.cumsum([0, *sizes]), strict=False))
+        self.subjects = {x: k for k, x in enumerate(dict.fromkeys(run.subject for run in runs))}
+        # Where each task has one metric, they share a layer, whatever their names.
+        self.layered = any(len(names) > 1 for names in metrics.values())
+        names = [x for y in metrics.values() for x in y] if self.layered else [None]
+        shape = len(self.subjects), sum(sizes)
+        check_cells(shape[0], shape[1] * len(set(names)), "subjects x items")
+        self.layers: dict[str | None, Any] = {
+            x: (np.zeros(shape), np.zeros(shape, np.uint32)) for x in dict.fromkeys(names)
+        }
+        self.choices = np.full(shape, NO_CHOICE, code_type(self.labels))
+        self.listed = np.zeros(shape[1], bool)
+        self.added: list[Run] = []
+        self.counts: Counter[str] = Counter()
+
+    def add(self, run: Run) -> None:
+        start, subject = self.starts[id(run.bank)], self.subjects[run.subject]
+        own = np.s_[subject, start : start + len(run.bank.positions)]
+        self.listed[own[1]][np.concatenate([run.answered, run.errored]).astype(int)] = True
+        rule, overlap = self.options.errors or run.errors, self.options.overlap
+        self.counts[rule] += len(run.errored)
+        for number, metric in enumerate(self.metrics[id(run.bank)]):
+            scores = run.scores.get(metric) or Scores()
+            totals, trials = (x[own] for x in self.layers[metric if self.layered else None])
+            new_totals, new_trials = (
+                np.bincount(np.asarray(scores.positions), np.asarray(x), len(totals))
+                for x in (scores.totals, scores.trials)
+            )
+            repeats = len(scores.positions) - int(np.count_nonzero(new_trials))
+            if rule == "wrong":
+                new_trials = new_trials + np.bincount(
+                    np.asarray(run.errored), minlength=len(totals)
+                )
+            shared = (trials > 0) & (new_trials > 0)
+            if overlap is None and shared.any():
+                raise self._rerun_error(run, shared)
+            if overlap == "last":
+                totals[shared] = trials[shared] = 0
+            taken = ~shared if overlap == "first" else np.ones_like(shared)
+            totals += new_totals * taken
+            trials += (new_trials * taken).astype(np.uint32)
+            if number == 0:
+                self._add_choices(self.choices[own], scores, shared)
+                unscored = len(run.answered) - len(scores.positions)
+                self.counts.update(repeats=repeats, unscored=unscored, shared=int(shared.sum()))
+        self.added.append(run)
+
+    def _add_choices(self, choices: np.ndarray, scores: Scores, shared: np.ndarray) -> None:
+        if self.options.overlap == "last":
+            choices[shared] = NO_CHOICE
+        cells, codes = commonest(np.asarray(scores.positions), np.asarray(scores.choices))
+        free = (choices[cells] == NO_CHOICE) & ~(shared[cells] & (self.options.overlap == "first"))
+        choices[cells[free]] = codes[free]
+
+    def _rerun_error(self, run: Run, shared: np.ndarray) -> DataError:
+        position = int(shared.argmax())
+        earlier = next(
+            x
+            for x in self.added
+            if x.bank is run.bank
+            and x.subject == run.subject
+            and position in [*x.answered, *x.errored]
+        )
+        differing = differences([earlier.settings, run.settings])
+        return DataError(
+            f"{run.file} runs {quoted(run.subject)} again on {counted(int(shared.sum()), 'item')} "
+            f"of {earlier.file}{f', with a different {listed(differing)}' * bool(differing)}; set "
+            "`overlap` (--overlap) to 'last' or 'first' to keep one run, or to 'trials' to count "
+            "both, or leave one out."
+        )
+
+    def notes(self) -> Iterator[str]:
+        counts, overlap = self.counts, self.options.overlap
+        if counts["repeats"]:
+            yield f"{counted(counts['repeats'], 'repeated sample')} merged as further trials"
+        if counts["shared"]:
+            fate = (
+                "merged as further trials" if overlap == "trials" else f"taken from the {overlap}"
+            )
+            yield f"{counted(counts['shared'], 'rerun cell')} {fate}"
+        for rule, other in (("missing", "wrong"), ("wrong", "missing")):
+            if counts[rule]:
+                hint = f"; errors='{other}' changes that" * (self.options.errors is None)
+                yield f"{counted(counts[rule], 'errored sample')} counted as {rule}{hint}"
+        if counts["unscored"]:
+            yield f"{counted(counts['unscored'], 'unscored sample')} counted as missing"
+        if conflicts := [(x, k, file) for x in self.banks for k, file in x.conflicts.items()]:
+            bank, position, file = conflicts[0]
+            doubt = (
+                f"{counted(len(conflicts), 'item')} with a different question in different logs, "
+                f"first {quoted(self._ids(bank)[position])} in {file}"
+            )
+            warn(
+                f"{doubt}. Shuffled options do no harm; a reordered or changed data set makes the "
+                "subjects' answers incomparable.",
+                UserWarning,
+            )
+            yield doubt
+
+    def _ids(self, bank: Bank) -> list[str]:
+        # Harnesses number the items of one benchmark differently.
+        is_shared = sum(other.task == bank.task for other in self.banks) > 1
+        prefix = f"{bank.harness}/" * is_shared + (f"{bank.task}/" if bank.task else "")
+        return [prefix + name for name in bank.positions]
+
+    def parts(self) -> Parts:
+        kept = slice(None) if self.listed.all() else self.listed
+        layers = {
+            name and encodable(name): Cells.from_totals(*(x[:, kept].T for x in layer))
+            for name, layer in self.layers.items()
+        }
+        items = pd.concat(map(self._describe, self.banks))[self.listed]
+        items.index = unique_ids(items.index, "item", lambda k: f"item {k + 1} of the logs")
+        subjects = pd.DataFrame(index=pd.Index(list(self.subjects), name="subject"))
+        choices = Choices.of(self.choices[:, kept].T, self.labels)
+        parts = Parts(next(iter(layers.values())), subjects, items, choices=choices)
+        if self.layered:
+            return parts._replace(items=items.drop(columns="metric")).with_layers(layers)
+        if len(names := items["metric"].dropna().unique()) == 1:
+            return parts._replace(items=items.drop(columns="metric"), metric=names[0])
+        return parts
+
+    def _describe(self, bank: Bank) -> pd.DataFrame:
+        size, metrics = len(bank.positions), self.metrics[id(bank)]
+        columns: dict[str, object] = {"benchmark": bank.benchmark} if bank.benchmark else {}
+        columns["metric"] = encodable(metrics[0]) if metrics else None
+        facts = dict(bank.facts)
+        if keys := self._keys_from_right_answers(bank, metrics) | facts.get("key", {}):
+            facts["key"] = keys
+        columns |= {name: list(map(x.get, range(size))) for name, x in facts.items() if x}
+        return pd.DataFrame(columns, index=self._ids(bank))
+
+    def _keys_from_right_answers(self, bank: Bank, metrics: list[str]) -> dict[int, str]:
+        """For the logs that give no key as an option."""
+        if not metrics:
+            return {}
+        own = np.s_[:, self.starts[id(bank)] : self.starts[id(bank)] + len(bank.positions)]
+        totals, trials = (x[own] for x in self.layers[metrics[0] if self.layered else None])
+        codes = np.where(totals == trials, self.choices[own], NO_CHOICE).max(0)
+        return {int(k): self.labels[codes[k]] for k in np.flatnonzero(codes != NO_CHOICE)}
+
+
+def _filter_notes(runs: list[Run]) -> Iterator[str]:
+    for name, group in grouped(runs, lambda run: run.filter).items():
+        if name not in (None, "none"):
+            tasks = listed(dict.fromkeys(run.bank.task for run in group), 3)
+            yield f"filter {quoted(name)} for {tasks}"
+
+
+def _settings_notes(runs: list[Run]) -> Iterator[str]:
+    """Say where the runs of one subject on one task were not made alike."""
+    for (subject, _), group in grouped(runs, lambda run: (run.subject, id(run.bank))).items():
+        if names := differences([run.settings for run in group]):
+            task = quoted(group[0].bank.task)
+            yield f"runs of {quoted(subject)} on {task} differ in {listed(names)}"

@@ -1,0 +1,163 @@
+"""What is kept of a log while it streams past: a few numbers for each answer."""
+
+import math
+from array import array
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from string import ascii_uppercase
+from typing import Any, NamedTuple
+
+from jirt.data.choices import NO_CHOICE
+from jirt.io.options import Options
+from jirt.support.errors import DataError
+from jirt.support.text import encodable, quoted
+
+Tally = tuple[float, int]  # a sum of scores, and how many; there are none in an unscored answer
+UNSCORED: Tally = (0.0, 0)
+_BOOLEANS = {"True": 1.0, "False": 0.0}
+
+
+def tally(value: object) -> Tally | None:
+    """The score that a logged value stands for, or None if it is no score."""
+    if isinstance(value, str):
+        value = _BOOLEANS.get(value, value)
+    if value is None or value != value:
+        return UNSCORED
+    if isinstance(value, int | float):
+        return (float(value), 1) if abs(value) < 1e300 and math.isfinite(value) else None
+    # A flag for each instruction, as in IFEval. A pair of numbers is a key and a prediction.
+    if isinstance(value, list) and all(x is True or x is False or x in [*_BOOLEANS] for x in value):
+        return float(sum(x is True or x == "True" for x in value)), len(value)
+    return None
+
+
+def option_label(position: int) -> str:
+    return ascii_uppercase[position] if position < len(ascii_uppercase) else str(position + 1)
+
+
+def with_options(question: str, options: Iterable[object]) -> str:
+    lines = (f"{option_label(k)}. {str(x).strip()}" for k, x in enumerate(options))
+    return "\n".join([question.strip(), *lines])
+
+
+def id_of(value: object, name: str, place: str) -> str:
+    if isinstance(value, bool) or not isinstance(value, str | int) or not str(value).strip():
+        raise DataError(f"{place}: its {name} is {quoted(value)}; give it one, or remove it.")
+    if "\0" in str(value):
+        raise DataError(f"{place}: its {name} {quoted(value)} holds a NUL character; remove it.")
+    return encodable(str(value))
+
+
+class Answer(NamedTuple):
+    place: str
+    item: str
+    scores: Mapping[str, Any]  # by metric, as logged
+    errored: bool = False
+    choices: Mapping[str, str] = {}  # by metric, since each may rank the options its own way
+    facts: Mapping[str, str | None] = {}  # metadata of the item
+    digest: int | None = None  # of the question, to notice an id that changes its meaning
+
+
+@dataclass
+class Bank:
+    """One task's items, which all of its runs share."""
+
+    harness: str
+    task: str | None  # the prefix of the ids, where they need one
+    benchmark: str | None
+    positions: dict[str, int] = field(default_factory=dict)
+    facts: dict[str, dict[int, str]] = field(default_factory=dict)
+    digests: dict[int, int] = field(default_factory=dict)
+    conflicts: dict[int, str] = field(default_factory=dict)  # the file that differs
+
+
+class Scores:
+    """One metric's answers in a run."""
+
+    def __init__(self) -> None:
+        self.positions, self.totals = array("i"), array("d")
+        self.trials, self.choices = array("I"), array("i")
+        self.fault: str | None = None  # about the first value that is no score
+
+
+@dataclass(eq=False)
+class Run:
+    """One subject on one task, once."""
+
+    file: str
+    subject: str
+    bank: Bank
+    labels: dict[str, int]
+    stamp: str = ""  # sorts by time
+    checkpoint: Mapping[str, str] = field(default_factory=dict)  # makes it a different subject
+    settings: Mapping[str, str] = field(default_factory=dict)  # makes it a different run
+    attempt_of: str | None = None  # shared by a run and its retries
+    partial: bool = False  # gives way to a complete run of the same items
+    filter: str | None = None
+    headline: tuple[str, ...] = ()  # the harness's usual metrics, the likeliest first
+    errors: str = "missing"  # how the harness counts an errored sample
+    grade: Callable[[Any], Tally | None] = tally
+    scores: dict[str, Scores] = field(default_factory=dict)
+    answered: array = field(default_factory=lambda: array("i"))
+    errored: array = field(default_factory=lambda: array("i"))
+
+    def add(self, answer: Answer) -> None:
+        bank = self.bank
+        position = bank.positions.setdefault(answer.item, len(bank.positions))
+        (self.errored if answer.errored else self.answered).append(position)
+        same = (
+            answer.digest is None
+            or bank.digests.setdefault(position, answer.digest) == answer.digest
+        )
+        if not same:
+            bank.conflicts.setdefault(position, self.file)
+        for name, fact in answer.facts.items():
+            if same and fact and position not in bank.facts.setdefault(name, {}):
+                bank.facts[name][position] = encodable(fact)
+        for metric, value in answer.scores.items():
+            if (scores := self.scores.get(metric)) is None:
+                scores = self.scores[metric] = Scores()
+            if (graded := self.grade(value)) is None:
+                scores.fault = scores.fault or (
+                    f"{answer.place}, item {quoted(answer.item)}: {quoted(value)} under the "
+                    f"metric {quoted(metric)} is no score"
+                )
+            elif graded[1] and not answer.errored:
+                # The options of a different question cannot be set beside the others'.
+                label = answer.choices.get(metric) if same else None
+                scores.positions.append(position)
+                scores.totals.append(graded[0])
+                scores.trials.append(graded[1])
+                scores.choices.append(
+                    self.labels.setdefault(label, len(self.labels)) if label else NO_CHOICE
+                )
+
+
+@dataclass
+class Logs:
+    """All the runs of one call to `read`."""
+
+    options: Options
+    known_items: list[str] | None = None  # the ids in the file of item metadata
+    runs: list[Run] = field(default_factory=list)
+    banks: dict[tuple[str, str | None], Bank] = field(default_factory=dict)
+    labels: dict[str, int] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    filters: set[str] = field(default_factory=set)
+    summaries: dict[Path, dict[str, Any]] = field(default_factory=dict)  # files that runs share
+
+    def start(
+        self,
+        file: object,
+        harness: str,
+        subject: str,
+        task: str | None,
+        benchmark: str | None = None,
+        **more: Any,
+    ) -> Run:
+        """A run, which counts once it is in `runs`."""
+        subject = id_of(subject, "model name", "line 1")
+        task = task and id_of(task, "task name", "line 1")
+        bank = self.banks.setdefault((harness, task), Bank(harness, task, benchmark or task))
+        return Run(str(file), subject, bank, self.labels, **more)

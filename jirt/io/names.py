@@ -1,0 +1,37 @@
+"""The names that each role of a column goes by, the likeliest first."""
+
+ROLE_NAMES = {
+    "subject": (
+        "subject",
+        "model",
+        "subject_id",
+        "model_id",
+        "model_name",
+        "agent",
+        "system",
+        "llm",
+    ),
+    "item": (
+        "item",
+        "item_id",
+        "question_id",
+        "instance_id",
+        "doc_id",
+        "task_id",
+        "prompt_id",
+        "problem_id",
+        "example_id",
+        "qid",
+        "question",
+    ),
+    "score": ("score", "correct", "is_correct", "resolved", "passed", "acc", "accuracy"),
+    "trials": ("trials",),
+    "metric": ("metric",),
+    "benchmark": ("benchmark", "dataset", "task"),
+    "choice": ("choice", "chosen"),
+    "key": ("key", "answer_key"),
+    "text": ("text", "question", "prompt"),
+}
+# These are ids of items, or scores, only in a table that has nothing likelier.
+LAST_ITEM_NAMES = ("id", "sample_id")
+LAST_SCORE_NAMES = ("result", "pass", "success")

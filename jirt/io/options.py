@@ -1,0 +1,66 @@
+"""The options of `read`, checked once."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from jirt.data.merging import OVERLAP_RULES
+from jirt.data.scores import DECIMAL_MARKS
+from jirt.support.errors import DataError, check_choice
+
+TABLE_FORMATS = ("csv", "tsv", "excel", "json", "parquet")
+LOG_FORMATS = ("lm-eval", "inspect", "helm", "lighteval", "swebench")
+FORMATS = (*TABLE_FORMATS, "py-irt", *LOG_FORMATS)
+LAYOUTS = ("wide", "long")
+ERROR_RULES = ("missing", "wrong")
+
+_CHOICES = {
+    "format": FORMATS,
+    "layout": LAYOUTS,
+    "overlap": OVERLAP_RULES,
+    "errors": ERROR_RULES,
+    "decimal": DECIMAL_MARKS,
+}
+_LISTS = ("metric", "filter", "metadata")
+
+
+@dataclass(frozen=True)
+class Options:
+    format: str | None = None
+    layout: str | None = None
+    transpose: bool = False
+    sheet: str | None = None
+    decimal: str | None = None
+    metadata: list[str] | None = None
+    subject: str | None = None
+    item: str | None = None
+    score: str | None = None
+    trials: str | None = None
+    benchmark: str | None = None
+    a: str | None = None
+    b: str | None = None
+    winner: str | None = None
+    metric: list[str] | None = None
+    filter: list[str] | None = None
+    errors: str | None = None
+    text: bool = False
+    overlap: str | None = None
+    subjects: Any = None
+    items: Any = None
+
+    def __post_init__(self) -> None:
+        for name, choices in _CHOICES.items():
+            if (value := getattr(self, name)) is not None:
+                check_choice(name, value, choices)
+        for name in _LISTS:
+            if (value := getattr(self, name)) is not None:
+                several = isinstance(value, Iterable) and not isinstance(value, str)
+                names = dict.fromkeys(map(str, value if several else [value]))
+                object.__setattr__(self, name, list(names))
+        if self.metric == []:
+            raise DataError("the list of metrics is empty; name at least one.")
+        if self.transpose and self.layout == "long":
+            raise DataError("only a wide table can be transposed; drop `transpose` or `layout`.")
+
+    def given(self, *names: str) -> list[str]:
+        return [name for name in names if getattr(self, name) not in (None, False)]

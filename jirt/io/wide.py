@@ -1,0 +1,130 @@
+"""Wide tables: a row a subject and a column an item, or the other way round."""
+
+import numpy as np
+import pandas as pd
+
+from jirt.data.cells import Cells
+from jirt.data.ids import unique_ids
+from jirt.data.metric_columns import INDEX_NAMES, plain_name
+from jirt.data.parts import Parts
+from jirt.data.scores import roughly_numbers, to_numbers
+from jirt.io.grid import Grid, find_name
+from jirt.io.margins import Margins, find_margins
+from jirt.io.metadata_files import typed
+from jirt.io.names import ROLE_NAMES
+from jirt.io.options import Options
+from jirt.support.errors import DataError
+from jirt.support.text import listed, quoted
+
+
+def interpret_wide(grid: Grid, options: Options) -> Parts:
+    down, across = ("item", "subject") if options.transpose else ("subject", "item")
+    grid = grid._replace(columns=[_plain(x) for x in grid.columns])
+    height = len(grid.columns[0]) if grid.columns else 0
+    if height == 0:
+        raise DataError(
+            f"the table is empty (0 rows); give a row for each {down} under the header."
+        )
+    at = _id_column(grid, getattr(options, down), down, across)
+    labels = np.arange(height) if at is None else grid.columns[at]
+    others = [k for k in range(len(grid.header)) if k != at]
+    if at and plain_name(grid.header[0]) in INDEX_NAMES and _is_row_numbers(grid.columns[0]):
+        others.remove(0)
+    kinds = {grid.columns[k].dtype.kind for k in others}
+    values = np.array([grid.columns[k] for k in others], None if kinds <= set("biuf") else object)
+    values = values.reshape(len(others), height).T
+
+    names = [grid.header[k] for k in others]
+    margins = find_margins(values, labels, names, options.metadata, (down, across))
+    rows, columns = (np.flatnonzero(~x) for x in (margins.rows, margins.columns))
+    if not len(columns):
+        raise DataError(
+            f"the table is empty: no column of the header ({listed(grid.header)}) holds scores; "
+            f"give a row for each {down} and a column for each {across}."
+        )
+    row_ids = unique_ids(labels[rows], down, lambda k: grid.row(int(rows[k])))
+    column_ids = unique_ids(
+        [names[k] for k in columns], across, lambda k: f"column {others[columns[k]] + 1}"
+    )
+
+    def cell(i: int, j: int) -> str:
+        where = f"{down} {quoted(row_ids[i])}, {across} {quoted(column_ids[j])}"
+        return f"{grid.row(int(rows[i]))}, {where}"
+
+    scores = to_numbers(values[np.ix_(rows, columns)], cell, decimal=options.decimal)
+    described = {
+        _metadata_name(names[k], down): typed(grid.columns[others[k]][rows])
+        for k in np.flatnonzero(margins.columns)
+    }
+    frames = pd.DataFrame(described, index=row_ids), pd.DataFrame(index=column_ids)
+    notes = [f"no column of ids, so {down}s are numbered from 0"] * (at is None)
+    notes += _describe(margins, labels, names, down, across)
+    if options.transpose:
+        return Parts(Cells.from_scores(scores), frames[1], frames[0], notes=tuple(notes))
+    return Parts(Cells.from_scores(scores.T), *frames, notes=tuple(notes))
+
+
+def _plain(column: np.ndarray) -> np.ndarray:
+    return column if isinstance(column, np.ndarray) else column.to_numpy(object, na_value=None)
+
+
+def _metadata_name(name: str, role: str) -> str:
+    is_benchmark = role == "item" and plain_name(name) in ROLE_NAMES["benchmark"][:2]
+    return "benchmark" if is_benchmark else name
+
+
+def _describe(
+    margins: Margins, labels: np.ndarray, names: list[str], down: str, across: str
+) -> list[str]:
+    notes = []
+    if margins.columns.any():
+        moved = listed(np.array(names, object)[margins.columns], 12)
+        notes.append(f"columns kept as {down} metadata, not as {across}s: {moved}")
+    if margins.rows.any():
+        notes.append(f"rows of totals left out: {listed(labels[margins.rows], 12)}")
+    return notes + margins.doubts
+
+
+def _is_row_numbers(column: np.ndarray) -> bool:
+    return all(str(value).strip().isdigit() for value in column)
+
+
+def _id_column(grid: Grid, named: str | None, down: str, across: str) -> int | None:
+    """Where the rows' ids are; None if every column holds scores."""
+    if named is not None and named not in grid.header:
+        raise DataError(
+            f"there is no {down} column {quoted(named)}; use one of {listed(grid.header)}."
+        )
+    if (name := named or _usual_name(grid, down)) is not None:
+        return grid.header.index(name)
+    name, first = plain_name(grid.header[0]), grid.columns[0]
+    if name in ROLE_NAMES["item"] and across == "item":
+        raise DataError(
+            f"the first column of the header, {quoted(grid.header[0])}, names items, but a wide "
+            "table has a row a subject; transpose it with `transpose=True` (--transpose), or name "
+            "the columns of a long one (`subject=`, `score=`)."
+        )
+    if name in ("", "unnamed:_0", "index", "id", "name", "#", "rank"):
+        following = grid.columns[1:2]
+        if following and _is_row_numbers(first) and np.isinf(roughly_numbers(following[0])).all():
+            return 1
+        return 0
+    numbers = roughly_numbers(first)
+    is_score = np.isin(numbers, (-1, 0, 1)) | np.isnan(numbers)
+    others = roughly_numbers(x for column in grid.columns[1:21] for x in column[:1000])
+    others = others[np.isfinite(others)]
+    # Beside ratings or continuous scores, ids would be whole numbers that never repeat.
+    if not np.isin(others, (-1, 0, 1)).all() and not (
+        _is_row_numbers(first) and pd.Index(first).is_unique
+    ):
+        reach = np.ptp(others) / 2
+        is_score |= (numbers >= others.min() - reach) & (numbers <= others.max() + reach)
+    # A few stray values in a column of scores are faults to report, not ids.
+    return None if is_score.mean() > (0.5 if len(first) > 4 else 0.99) else 0
+
+
+def _usual_name(grid: Grid, role: str) -> str | None:
+    """The leftmost column with one of the role's names, and no id twice if that can be had."""
+    named = [x for x in grid.header if plain_name(x) in ROLE_NAMES[role]]
+    unique = [x for x in named if grid.series(x).astype(str).is_unique]
+    return unique[0] if unique else find_name(named, ROLE_NAMES[role])
