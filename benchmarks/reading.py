@@ -42,7 +42,9 @@ def measure(path, reader="jirt", repeats=1, refusal=None):
 
 def show(label, figures):
     wall, cpu, peak, imported = figures
-    print(f"{label:38} {wall:6.2f} s, CPU {cpu:6.2f} s, peak {peak:5.0f} MB ({imported:.0f} imported)")
+    print(
+        f"{label:38} {wall:6.2f} s, CPU {cpu:6.2f} s, peak {peak:5.0f} MB ({imported:.0f} imported)"
+    )
 
 
 def compare(label, above, below):
@@ -67,7 +69,7 @@ def long_table(path, subjects, kind, items=10_000):
 def tables(folder):
     for kind in ("binary", "benchmarks", "continuous"):
         path = long_table(folder / "long.csv", 1000, kind)
-        ours, theirs = (measure(path, reader, 2) for reader in ("jirt", "pandas"))
+        ours, theirs = (measure(path, reader, 3) for reader in ("jirt", "pandas"))
         show(f"10 million rows, {kind}", ours)
         show("pandas.read_csv", theirs)
         compare("against pandas", ours, theirs)

@@ -227,23 +227,25 @@ def test_json_reads_alike_wherever_its_blocks_end(values, block, indent):
     st.lists(
         st.lists(
             st.sampled_from(["a", "'=1", "", " ", "1", '"x,y"', '"p\nq"', '"open', "model"]),
-            min_size=3,
-            max_size=3,
-        ),
+            min_size=2,
+            max_size=4,
+        )
+        | st.lists(st.sampled_from(["b", "", "'-1", '"x,""y"']), min_size=3, max_size=3),
         min_size=1,
-        max_size=6,
+        max_size=3,
     )
 )
-@settings(max_examples=150)
+@settings(max_examples=100)
 def test_the_quick_csv_reader_agrees_with_the_careful_one(tmp_path_factory, rows):
-    text = "Title\n\nmodel,item,score\n" + "".join(",".join(row) + "\r\n" for row in rows)
+    ordinary = "".join(f"m,q,0.{k}\n" for k in range(200))
+    text = f"Title\n\nmodel,item,score\n{ordinary}" + "".join(",".join(x) + "\r\n" for x in rows)
     path, outcomes = write(tmp_path_factory.getbasetemp() / "both.csv", text + "b,c,1\n"), []
     for least in (0, 10**9):
         with pytest.MonkeyPatch.context() as patch:
-            patch.setattr(delimited, "_LEAST_ARROW_BYTES", least)
+            patch.setattr(delimited, "_LEAST_QUICK_BYTES", least)
             try:
                 grid = delimited.read_delimited(path)
-                places = [grid.row(k) for k in range(len(grid.columns[0]))]
+                places = [grid.row(k) for k in range(199, len(grid.columns[0]))]
                 outcomes.append((grid.header, list(map(list, grid.columns)), places, grid.notes))
             except DataError as error:
                 outcomes.append(str(error))

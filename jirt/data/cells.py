@@ -71,9 +71,12 @@ class Cells:
             right = totals == 1
             signs = np.zeros(shape[0] * shape[1], np.int8)
             signs[cells] = 2 * right.view(np.int8) - trials.view(np.int8)
-            binary = np.count_nonzero(right) == np.count_nonzero(totals)
-            if binary and np.count_nonzero(signs) == np.count_nonzero(trials):  # No cell repeats.
-                return cls(signs.reshape(shape))
+            if np.count_nonzero(signs) == np.count_nonzero(trials):  # No cell repeats.
+                if np.count_nonzero(right) == np.count_nonzero(totals != 0):
+                    return cls(signs.reshape(shape))
+                values = np.zeros(signs.size)
+                values[cells] = totals
+                return cls(values.reshape(shape), (signs != 0).view(np.uint8).reshape(shape))
         sums = (np.bincount(cells, x, shape[0] * shape[1]).reshape(shape) for x in (totals, trials))
         return cls.from_totals(*sums)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from jirt.data.ids import Place, is_blank, unique_ids
+from jirt.data.ids import Place, codes_of, is_blank, unique_ids
 from jirt.support.errors import DataError, warn
 from jirt.support.text import quoted
 
@@ -16,9 +16,13 @@ def group_items(
     item_codes: np.ndarray, items: pd.DataFrame, labels: pd.Series, role: str, row: Place
 ) -> tuple[np.ndarray, pd.DataFrame]:
     """Split the items by each row's group, and note the group. Ids may repeat until `qualify`."""
-    codes, distinct = pd.factorize(labels, use_na_sentinel=False)
+    codes, distinct = codes_of(labels)
     names = np.array([None if is_blank(x) else str(x) for x in distinct], object)
-    blank = pd.isna(names)[codes]
+    own = np.zeros(len(items), codes.dtype)
+    own[item_codes] = codes
+    if (own[item_codes] == codes).all():
+        return item_codes, items.assign(**{role: names[own].tolist()})
+    item_codes, blank = item_codes.astype(np.intp), pd.isna(names)[codes]
     # A row without a group is in the one that the item's other rows name.
     named = np.full(len(items), codes[blank.argmax()])
     named[item_codes[~blank]] = codes[~blank]

@@ -1,6 +1,7 @@
 """Ids are strings, kept exactly, in order of first appearance."""
 
 from collections.abc import Callable, Iterable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -22,13 +23,32 @@ def _check_label(label: object, role: str, place: str) -> None:
     raise DataError(f"{place}: the {role} id {quoted(label)} holds a NUL character; remove it.")
 
 
+def codes_of(column: Any) -> tuple[np.ndarray, Any]:
+    """Number the distinct values by first appearance, in the smallest type that is at hand."""
+    coded = getattr(column, "array", column)
+    if isinstance(coded, pd.Categorical) and len(coded):
+        # Categories that already stand in that order need no hashing.
+        highest = np.maximum.accumulate(coded.codes)
+        steps = 1 + np.count_nonzero(highest[1:] != highest[:-1])
+        if steps == len(coded.categories) and coded.codes.min() >= 0:
+            return coded.codes, coded.categories
+    return pd.factorize(column, use_na_sentinel=False)
+
+
 def factorize(labels: Iterable[object], role: str, place: Place) -> tuple[np.ndarray, pd.Index]:
     """Return each label's position among the distinct ids, and those ids."""
+    codes, ids = compact_codes(labels, role, place)
+    return codes.astype(np.intp, copy=False), ids
+
+
+def compact_codes(labels: Iterable[object], role: str, place: Place) -> tuple[np.ndarray, pd.Index]:
+    """As `factorize`, but the positions may come in a narrow type."""
     column = labels if isinstance(labels, pd.Series) else pd.Series(list(labels), dtype=object)
     if column.dtype == object:
         # pandas would cut a string at a NUL, and take 1, 1.0 and True for one label.
         column = column.map(str, na_action="ignore").astype("string[pyarrow]")
-    codes, distinct = pd.factorize(column, use_na_sentinel=False)
+    codes, distinct = codes_of(column)
+    distinct = list(distinct.astype(object))
     for code, label in enumerate(distinct):
         if is_blank(label) or "\0" in str(label):
             _check_label(label, role, place(int(np.argmax(codes == code))))

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jirt.data.ids import codes_of
 from jirt.support.errors import DataError
 from jirt.support.text import quoted
 
@@ -23,6 +24,7 @@ _WORDS = {
     **dict.fromkeys(_WRONG.split(), 0.0),
     **dict.fromkeys(["", *_MISSING.split()], math.nan),
 }
+_CODED_OR_TEXT = pd.CategoricalDtype | pd.StringDtype
 DECIMAL_MARKS = (".", ",")
 # By the decimal mark: a number whose thousands are set off by the other one.
 _GROUPED = {
@@ -67,7 +69,7 @@ def to_numbers(
     values: Any, place: Callable[..., str], what: str = "score", decimal: str | None = None
 ) -> np.ndarray:
     """Convert an array of any type; `place` words the index of the first value that fails."""
-    if not isinstance(values, np.ndarray) and not isinstance(values.dtype, pd.StringDtype):
+    if not isinstance(values, np.ndarray) and not isinstance(values.dtype, _CODED_OR_TEXT):
         values = values.to_numpy()
     numbers = values if values.dtype.kind in "biuf" else _cast(values, decimal)
     if numbers is None:
@@ -85,7 +87,7 @@ def to_numbers(
 
 def _cast(values: Any, decimal: str | None) -> np.ndarray | None:
     """Arrow's quick conversion, for a column of its text that holds only plain numbers."""
-    if isinstance(values, np.ndarray) or decimal == ",":
+    if not isinstance(values.dtype, pd.StringDtype) or decimal == ",":
         return None
     import pyarrow as pa
     from pyarrow import compute
@@ -109,10 +111,10 @@ def _from_text(
     if isinstance(values, np.ndarray):
         flat = values.ravel() if values.dtype == object else values.astype(str).ravel()
     try:
-        codes, distinct = pd.factorize(flat, use_na_sentinel=False)
+        codes, distinct = codes_of(flat)
     except TypeError:  # Lists and dicts cannot be hashed.
         codes, distinct = np.arange(len(flat)), flat
-    codes, distinct = codes.reshape(values.shape), list(distinct)
+    codes, distinct = codes.reshape(values.shape), distinct.tolist()
     numbers = np.array([as_number(x, decimal or ".") for x in distinct])
     if decimal is None and any(isinstance(x, str) and "," in x for x in distinct):
         with_comma = np.array([as_number(x, ",") for x in distinct])
@@ -130,6 +132,8 @@ def _from_text(
     if (percent & known).any() and (bare := ~percent & known & (np.abs(numbers) > 1)).any():
         remedy = "stands among percentages; add its % sign, or remove theirs"
         raise _fault(values, bare[codes], place, what, remedy)
+    if np.isin(numbers[known], (-1, 0, 1)).all() and what == "score":
+        numbers = numbers.astype(np.float32)  # Exact, and half the memory.
     return numbers[codes]
 
 

@@ -78,7 +78,7 @@ class Sources(Sequence):
     def _rewards(self) -> Rewards | None:
         """By that source's own prompts and subjects."""
         member = self._members.get("rewards")
-        return None if member is None else member._contents.evidence  
+        return None if member is None else member._contents.evidence
 
     @cached_property
     def _votes(self) -> Votes | None:

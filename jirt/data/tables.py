@@ -9,7 +9,7 @@ import pandas as pd
 from jirt.data.cells import Cells, not_counts
 from jirt.data.choices import NO_CHOICE, Choices, code_type, commonest
 from jirt.data.groups import ROLES, group_items, qualify
-from jirt.data.ids import Place, factorize, is_blank, unique_ids
+from jirt.data.ids import Place, codes_of, compact_codes, factorize, is_blank, unique_ids
 from jirt.data.parts import Parts
 from jirt.data.scores import is_signed, to_numbers, totals_from_means
 from jirt.support.errors import DataError
@@ -81,8 +81,8 @@ def parse_long(
     An item id may still repeat across groups, so the result must pass through `with_unique_items`.
     """
     _check_columns(frame, columns)
-    subject_codes, subject_ids = factorize(frame[columns.subject], "subject", row)
-    item_codes, item_ids = factorize(frame[columns.item], "item", row)
+    subject_codes, subject_ids = compact_codes(frame[columns.subject], "subject", row)
+    item_codes, item_ids = compact_codes(frame[columns.item], "item", row)
     items, notes = pd.DataFrame(index=item_ids), []
     for role in ROLES:
         if (name := getattr(columns, role)) is not None:
@@ -98,10 +98,11 @@ def parse_long(
         return f"{row(position)}, subject {quoted(subject)}, item {quoted(item)}"
 
     benchmarks = pd.factorize(items.get("benchmark", pd.Series(0, items.index)))[0]
-    benchmarks = benchmarks.astype(np.min_scalar_type(-len(items)))[item_codes]
+    benchmarks = benchmarks.astype(np.min_scalar_type(-int(benchmarks.max()) - 2))[item_codes]
     shape, metrics = (len(items), len(subject_ids)), _metric_rows(frame, columns, row)
     check_cells(shape[1], shape[0] * len(metrics), "subjects x items")
-    flat = item_codes * shape[1] + subject_codes
+    flat = np.multiply(item_codes, shape[1], dtype=np.int32)  # The limit on cells fits.
+    flat += subject_codes
     layers, repeats, several = {}, 0, isinstance(columns.score, list)
     for metric, score, rows in metrics:
 
@@ -114,7 +115,7 @@ def parse_long(
             frame[score].array[rows], counts, benchmarks[rows], place, decimal
         )
         layers[metric] = cells = Cells.from_rows(flat[rows], totals, trials, shape)
-        if cells.kind != "continuous" and (partial := not_counts(totals, trials)).any():
+        if cells.kind == "counts" and (partial := not_counts(totals, trials)).any():
             first = int(partial.argmax())
             raise DataError(
                 f"{place(first)}: the score {totals[first] / trials[first]:g} is neither right (1) "
@@ -207,16 +208,14 @@ def subject_is_topic(subject: pd.Series, item: pd.Series, model: pd.Series) -> b
     """
     if not len(item):
         return True
-    subjects, models = pd.factorize(subject)[0], pd.factorize(model)[0]
+    subjects, models = codes_of(subject)[0], codes_of(model)[0]
     one_model_each = models.max() > 0 and _determines(subjects, models)
-    return not one_model_each or _determines(pd.factorize(item)[0], subjects)
+    return not one_model_each or _determines(codes_of(item)[0], subjects)
 
 
 def _determines(keys: np.ndarray, values: np.ndarray) -> bool:
-    """Whether all the rows with one key have one value. Both are codes, with -1 for missing."""
-    known = (keys >= 0) & (values >= 0)
-    keys, values = keys[known], values[known]
-    last = np.zeros(keys.max(initial=0) + 1, values.dtype)
+    """Whether all the rows with one key have one value. Both are codes."""
+    last = np.zeros(int(keys.max()) + 1, values.dtype)
     last[keys] = values
     return bool((last[keys] == values).all())
 
@@ -225,7 +224,8 @@ def _row_totals(
     values: Any, counts: Any, benchmarks: np.ndarray, cell: Place, decimal: str | None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each row's sum of scores and number of trials; both are 0 where the score is missing."""
-    scores = to_numbers(values, cell, decimal=decimal).astype(np.float64)
+    scores = to_numbers(values, cell, decimal=decimal)
+    scores = scores if scores.dtype.kind == "f" else scores.astype(np.float64)
     trials = seen = ~np.isnan(scores)
     if counts is not None:
         trials = np.where(seen, to_numbers(counts, cell, "number of trials", decimal), 0)
@@ -239,8 +239,8 @@ def _row_totals(
         if trials.max() == 1:
             trials, counts = seen, None
     if counts is None and not (scores == -1).any():
-        scores[~seen] = 0
-        return scores, trials
+        return scores if seen.all() else np.where(seen, scores, 0), trials
+    scores = scores.astype(np.float64)
     for rows in pd.Series(benchmarks).groupby(benchmarks).indices.values():  # Codings may differ.
         own = np.where(
             seen[rows], scores[rows] > 0 if is_signed(scores[rows]) else scores[rows], 0.0

@@ -6,20 +6,21 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from jirt.io.grid import Grid, arrow_text
+from jirt.io.grid import Grid
+from jirt.io.regular_csv import regular_columns
 from jirt.io.rows import Head, Row, find_header, to_grid
 from jirt.io.streams import read_utf8
 from jirt.support.errors import DataError
 from jirt.support.limits import MOST_CELLS, check_cells
-from jirt.support.text import FORMULA_START, unguarded
+from jirt.support.text import unguarded
 
 _DELIMITERS = ",\t;|"
 _EXCEL_HINT = re.compile(rb'"?sep=([ -~\t])"?\r?\n')
 _SNIFFED = 2**21
-# Arrow pays for each column, so it parses the files that are large and narrow.
-_LEAST_ARROW_BYTES, _MOST_ARROW_COLUMNS = 2**18, 100
+# The quick reader pays for each column, so it takes the files that are large and narrow.
+_LEAST_QUICK_BYTES, _MOST_QUICK_COLUMNS = 2**18, 100
 
 
 class _Dialect(NamedTuple):
@@ -38,7 +39,7 @@ def read_delimited(path: Path, delimiter: str | None = None) -> Grid:
         check_cells(raw.count(dialect.delimiter.encode()) + raw.count(b"\n"), 1, "fields")
     head = find_header(_records(raw, dialect))
     head = head._replace(notes=notes + head.notes)
-    return _with_arrow(raw, dialect, head) or to_grid(head, clean=unguarded)
+    return _read_quickly(raw, dialect, head) or to_grid(head, clean=unguarded)
 
 
 def _lines(raw: bytes) -> Iterator[str]:
@@ -101,67 +102,21 @@ def _split_tabs(line: str) -> list[str]:
         return line.rstrip("\r\n").split("\t")
 
 
-def _with_arrow(raw: bytes, dialect: _Dialect, head: Head) -> Grid | None:
+def _read_quickly(raw: bytes, dialect: _Dialect, head: Head) -> Grid | None:
     """Parse a regular file quickly. None leaves anything doubtful to the careful reader."""
-    if len(raw) < _LEAST_ARROW_BYTES or len(head.header) > _MOST_ARROW_COLUMNS or dialect.spaced:
+    if len(raw) < _LEAST_QUICK_BYTES or len(head.header) > _MOST_QUICK_COLUMNS or dialect.spaced:
         return None
-    import pyarrow as pa
-    from pyarrow import compute
-    from pyarrow import csv as arrow_csv
 
-    names, has_quotes = list(map(str, range(len(head.header)))), b'"' in raw
+    def body() -> Iterator[Row]:
+        return (row for row in _records(raw, dialect) if row[0] > head.line)
+
     start = sum(len(line.encode()) for line in islice(_lines(raw), head.line))
-    try:
-        columns = arrow_csv.read_csv(
-            pa.BufferReader(pa.py_buffer(raw)[start:]),
-            arrow_csv.ReadOptions(column_names=names, use_threads=False, block_size=2**24),
-            arrow_csv.ParseOptions(delimiter=dialect.delimiter, newlines_in_values=has_quotes),
-            arrow_csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.large_string()), check_utf8=False
-            ),
-        ).columns
-    except pa.ArrowInvalid:
+    sample = [fields for _, fields in islice(body(), 200)]
+    if (columns := regular_columns(raw, start, dialect.delimiter, head.header, sample)) is None:
         return None
-    # Arrow lets an unclosed quote swallow the rows after it.
-    if (has_quotes and any(map(_spans_lines, columns))) or _has_odd_rows(columns, head.header):
-        return None
-    if b"'" in raw:
-        guard = f"^'({FORMULA_START})"
-        columns = [
-            compute.replace_substring_regex(x, guard, r"\1")
-            if _any(compute.starts_with(x, "'"))
-            else x
-            for x in columns
-        ]
-
-    def place(position: int) -> str:
-        body = (line for line, _ in _records(raw, dialect) if line > head.line)
-        return f"line {next(islice(body, position, None))}"
-
-    header = list(map(unguarded, head.header))
-    return Grid(header, list(map(arrow_text, columns)), place, tuple(head.notes))
-
-
-def _any(mask: Any) -> bool:
-    from pyarrow import compute
-
-    return bool(compute.any(mask).as_py())
-
-
-def _spans_lines(column: Any) -> bool:
-    texts = (bytes(chunk.buffers()[2] or b"") for chunk in column.chunks)
-    return any(b"\n" in text or b"\r" in text for text in texts)
-
-
-def _has_odd_rows(columns: list[Any], header: list[str]) -> bool:
-    """Whether some row is blank, has only its first field, or starts like the header."""
-    from pyarrow import compute
-
-    if header[0] and _any(compute.equal(columns[0], header[0])):
-        return True
-    blank = True
-    for column in columns[1:] or columns:
-        empty = compute.or_(compute.equal(column, ""), compute.utf8_is_space(column))
-        if not _any(blank := compute.and_(blank, empty)):
-            return False
-    return True
+    return Grid(
+        list(map(unguarded, head.header)),
+        columns,
+        lambda position: f"line {next(islice(body(), position, None))[0]}",
+        tuple(head.notes),
+    )

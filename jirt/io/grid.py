@@ -16,7 +16,7 @@ PAIR = "models"  # the exception: raw arena votes list both seats in this field
 
 class Grid(NamedTuple):
     header: list[str]  # names may be blank, or repeat
-    columns: list[Any]  # NumPy arrays, or pandas' arrays of Arrow text
+    columns: list[Any]  # NumPy arrays, or pandas' arrays of text or categories
     row: Place
     notes: tuple[str, ...] = ()
 

@@ -138,7 +138,7 @@ def _long(grid: Grid, found: Roles, options: Options, owner: str | None) -> Part
     used = [*chosen.values(), *scores]
     frame, place = pd.DataFrame({name: grid.series(name) for name in used}, copy=False), grid.row
     if metrics is not None and not scores:
-        labels = frame[chosen["metric"]].astype(str)
+        labels = frame[chosen["metric"]].astype("category").map(str)
         for name in set(metrics) - set(labels.unique()):
             present = listed(labels.unique(), 12)
             raise DataError(f"there is no metric {quoted(name)}; use one of {present}.")

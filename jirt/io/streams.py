@@ -47,6 +47,9 @@ def check_table_file(path: Path) -> None:
         if isinstance(stream, gzip.GzipFile) and size * _BEST_DEFLATE_RATIO > MOST_BYTES:
             while stream.read(BLOCK):
                 check_bytes(stream.tell())
+                # A bomb shows long before the limit, by how little of the file it has used up.
+                if stream.tell() > MOST_BYTES / 16:
+                    check_bytes(stream.tell() * size // stream.fileobj.tell())
 
 
 def encoding_of(head: bytes) -> str:

@@ -65,7 +65,11 @@ def interpret_wide(grid: Grid, options: Options) -> Parts:
 
 
 def _plain(column: np.ndarray) -> np.ndarray:
-    return column if isinstance(column, np.ndarray) else column.to_numpy(object, na_value=None)
+    return (
+        column
+        if isinstance(column, np.ndarray)
+        else pd.Series(column).to_numpy(object, na_value=None)
+    )
 
 
 def _metadata_name(name: str, role: str) -> str:
