@@ -43,6 +43,8 @@ def group_items(
 def qualify(tables: Sequence[pd.DataFrame]) -> tuple[list[pd.DataFrame], tuple[str, ...]]:
     """Where an id is in several groups, in any of the tables, prefix every id with its group."""
     tables, notes = list(tables), []
+    if len(tables) == 1 and tables[0].index.is_unique:
+        return tables, ()
     for role in ROLES:
         grouped = [table[role].dropna() for table in tables if role in table.columns]
         if not grouped:

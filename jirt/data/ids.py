@@ -28,7 +28,7 @@ def codes_of(column: Any) -> tuple[np.ndarray, Any]:
     coded = getattr(column, "array", column)
     if isinstance(coded, pd.Categorical) and len(coded):
         # Categories that already stand in that order need no hashing.
-        highest = np.maximum.accumulate(coded.codes)
+        highest = np.maximum.accumulate(coded.codes[: coded.codes.argmax() + 1])
         steps = 1 + np.count_nonzero(highest[1:] != highest[:-1])
         if steps == len(coded.categories) and coded.codes.min() >= 0:
             return coded.codes, coded.categories
@@ -48,11 +48,15 @@ def compact_codes(labels: Iterable[object], role: str, place: Place) -> tuple[np
         # pandas would cut a string at a NUL, and take 1, 1.0 and True for one label.
         column = column.map(str, na_action="ignore").astype("string[pyarrow]")
     codes, distinct = codes_of(column)
-    distinct = list(distinct.astype(object))
+    distinct = list(np.asarray(distinct, object) if _is_text(distinct) else distinct)
     for code, label in enumerate(distinct):
         if is_blank(label) or "\0" in str(label):
             _check_label(label, role, place(int(np.argmax(codes == code))))
     return codes, pd.Index([str(label) for label in distinct], name=role)
+
+
+def _is_text(values: Any) -> bool:
+    return isinstance(values.dtype, pd.StringDtype)
 
 
 def unique_ids(labels: Iterable[object], role: str, place: Place) -> pd.Index:

@@ -10,7 +10,8 @@ from jirt.io.grid import arrow_text
 from jirt.io.streams import BLOCK
 from jirt.support.text import FORMULA_START
 
-_FIELDS_AT_ONCE = 2**21
+_FIELDS_AT_ONCE = 2**22
+_PROBED = 20
 _LONGEST_ID = 100
 
 
@@ -53,15 +54,28 @@ def _parse(raw: bytes, start: int, delimiter: str, coded: list[bool]) -> list[An
         source,
         sep=delimiter,
         header=None,
-        dtype=pd.ArrowDtype(pa.string()),
+        dtype=pd.ArrowDtype(pa.large_string()),
         na_filter=False,
         chunksize=_FIELDS_AT_ONCE // len(coded),
     ) as blocks:
         for block in blocks:
             for own, (_, texts), is_coded in zip(pieces, block.items(), coded, strict=True):
                 column = pa.chunked_array(pa.array(texts.array))
-                own += (column.dictionary_encode() if is_coded else column).chunks
+                own += map(_coded, column.chunks) if is_coded else column.chunks
     return list(map(pa.chunked_array, pieces))
+
+
+def _coded(texts: Any) -> Any:
+    """A table is usually sorted by some column, and there only each run's text is hashed."""
+    import pyarrow as pa
+    from pyarrow import compute
+
+    if len(texts[:_PROBED].unique()) > 1:
+        return texts.dictionary_encode()
+    runs = compute.run_end_encode(texts)
+    coded = runs.values.dictionary_encode()
+    codes = np.repeat(coded.indices, np.diff(runs.run_ends, prepend=0))
+    return pa.DictionaryArray.from_arrays(codes, coded.dictionary, safe=False)
 
 
 def _count_bytes(raw: bytes, start: int, character: str) -> int:
