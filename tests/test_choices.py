@@ -3,6 +3,8 @@ import pandas as pd
 import pytest
 
 import jirt
+from jirt.data.choices import Choices
+from jirt.data.responses import parts_of
 from jirt.data.tables import Columns, parse_long
 
 
@@ -35,3 +37,8 @@ def test_choices_are_joined_with_their_scores(overlap, x, y):
     plain = jirt.Responses.from_array([[1]], subjects=["c"], items=["x"])
     joined = jirt.Responses.concat([MARCH, april, plain], overlap=overlap)
     assert joined.choices.values.tolist() == [[x, y], [None, "C"], [None, None]]
+
+
+def test_choices_survive_as_bytes():
+    choices = parts_of(answers(("a", "x", 1, "two\nlines"), ("a", "y", 0, None))).choices
+    assert Choices.unpacked(choices.packed(), 1).spelled().tolist() == [["two\nlines"], [None]]

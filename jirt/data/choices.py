@@ -1,5 +1,7 @@
 """The option that each subject chose on each item."""
 
+import json
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -26,6 +28,18 @@ class Choices:
 
     def take(self, items: np.ndarray, subjects: np.ndarray) -> Self | None:
         return self.of(self.codes[np.ix_(items, subjects)], self.labels)
+
+    def packed(self) -> bytes:
+        """A line of JSON with the labels, then the codes as little-endian int32, all deflated."""
+        labels = json.dumps(self.labels).encode()
+        return zlib.compress(labels + b"\n" + self.codes.astype("<i4").tobytes(), 1)
+
+    @classmethod
+    def unpacked(cls, raw: bytes | None, subjects: int) -> Self | None:
+        if raw is None:
+            return None
+        labels, _, codes = zlib.decompress(raw).partition(b"\n")
+        return cls.of(np.frombuffer(codes, "<i4").reshape(-1, subjects), json.loads(labels))
 
     def spelled(self) -> np.ndarray:
         """Items by subjects: a label, or None."""

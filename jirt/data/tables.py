@@ -97,8 +97,10 @@ def parse_long(
         subject, item = subject_ids[subject_codes[position]], items.index[item_codes[position]]
         return f"{row(position)}, subject {quoted(subject)}, item {quoted(item)}"
 
-    benchmarks = pd.factorize(items.get("benchmark", pd.Series(0, items.index)))[0]
-    benchmarks = benchmarks.astype(np.min_scalar_type(-int(benchmarks.max()) - 2))[item_codes]
+    benchmarks = np.zeros(len(frame), np.int8)
+    if "benchmark" in items.columns:
+        own = pd.factorize(items["benchmark"])[0]
+        benchmarks = own.astype(np.min_scalar_type(-int(own.max()) - 2))[item_codes]
     shape, metrics = (len(items), len(subject_ids)), _metric_rows(frame, columns, row)
     check_cells(shape[1], shape[0] * len(metrics), "subjects x items")
     flat = np.multiply(item_codes, shape[1], dtype=np.int32)  # The limit on cells fits.

@@ -45,6 +45,8 @@ def interpret(grid: Grid, options: Options, owner: str | None) -> Parts:
         found["item"] = found["item"] or find_name(free, LAST_ITEM_NAMES)
         if options.metric is None or found["metric"]:
             found["score"] = found["score"] or find_name(free, LAST_SCORE_NAMES)
+        if found["score"] is None:  # Among columns of metrics, Inspect has one named "choice".
+            found["choice"] = None
         if not options.text or found["text"] == found["item"]:
             found["text"] = None
         if not options.text and not found["choice"]:

@@ -26,15 +26,14 @@ def regular_columns(
         pieces = _parse(raw, start, delimiter, coded)
     except ValueError:
         return None
-    may_be_guarded, quoted_delimiters = b"'" in raw, 0
-    columns = [_as_column(x, may_be_guarded) for x in pieces]
+    columns, quoted_delimiters = list(map(_as_column, pieces)), 0
     if raw.find(b'"', start) >= 0:
         # pandas lets an unclosed quote swallow the rows after it.
-        if any(_holds(x, "\r\n") for x in columns):
+        texts = list(map(_entries, pieces))
+        if any(_holds(x, "\r\n") for x in texts):
             return None
-        quoted_delimiters = sum(
-            _count_inside(x, delimiter) for x in columns if _holds(x, delimiter)
-        )
+        holders = (x for x, y in zip(columns, texts, strict=True) if _holds(y, delimiter))
+        quoted_delimiters = sum(_count_inside(x, delimiter) for x in holders)
     # It also fills up a row that is short.
     expected = len(columns[0]) * (len(header) - 1) + quoted_delimiters
     if _count_bytes(raw, start, delimiter) != expected:
@@ -84,12 +83,9 @@ def _count_bytes(raw: bytes, start: int, character: str) -> int:
     return sum(int(np.count_nonzero(block == ord(character))) for block in blocks)
 
 
-def _holds(column: Any, characters: str) -> bool:
-    """Searching all of a column's bytes at once is far quicker than searching each text."""
-    import pyarrow as pa
-
-    chunks = pa.chunked_array(pa.array(_texts(column).array)).chunks
-    blocks = (bytes(chunk.buffers()[2] or b"") for chunk in chunks)
+def _holds(texts: Any, characters: str) -> bool:
+    """Searching all the bytes of Arrow's texts at once is far quicker than searching each."""
+    blocks = (bytes(chunk.buffers()[2] or b"") for chunk in texts.chunks)
     return any(x.encode() in block for block in blocks for x in characters)
 
 
@@ -106,19 +102,25 @@ def _seldom_repeats(values: tuple[str, ...]) -> bool:
     return 2 * len(fractions) > len(values) or sum(map(len, values)) > _LONGEST_ID * len(values)
 
 
-def _as_column(column: Any, may_be_guarded: bool) -> Any:
-    from pyarrow import chunked_array, compute, types
+def _entries(column: Any) -> Any:
+    """The texts of an Arrow column, or of its blocks' dictionaries."""
+    import pyarrow as pa
+
+    return pa.chunked_array([getattr(chunk, "dictionary", chunk) for chunk in column.chunks])
+
+
+def _as_column(column: Any) -> Any:
+    from pyarrow import compute, types
 
     def unguarded(texts: Any) -> Any:
-        if may_be_guarded and compute.any(compute.starts_with(texts, "'")).as_py():
+        if _holds(texts, "'"):
             return compute.replace_substring_regex(texts, f"^'({FORMULA_START})", r"\1")
         return texts
 
     if not types.is_dictionary(column.type):
         return arrow_text(unguarded(column))
     # Each block has a dictionary of its own; one pass over those joins them.
-    entries = chunked_array([chunk.dictionary for chunk in column.chunks])
-    places, texts = pd.factorize(arrow_text(unguarded(entries)))
+    places, texts = pd.factorize(arrow_text(unguarded(_entries(column))))
     places = places.astype(np.min_scalar_type(-len(texts) - 1))
     starts = np.cumsum([0, *(len(chunk.dictionary) for chunk in column.chunks)])
     codes = [places[k:].take(x.indices) for k, x in zip(starts, column.chunks, strict=False)]
