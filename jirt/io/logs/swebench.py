@@ -33,7 +33,9 @@ def read_swebench(path: Path, logs: Logs) -> None:
     # The harness also leaves a report in each instance's folder, but none for an empty patch.
     is_single = folder.name in members
     if is_single:
-        logs.notes.append("reports of single instances omit empty patches; a run's report is fuller")
+        logs.notes.append(
+            "reports of single instances omit empty patches; a run's report is fuller"
+        )
         above = folder.parent
         subject = above.parent.name if above.name == "logs" else above.name
     # SWE-bench divides by every instance, so an error is a failure.
