@@ -111,6 +111,13 @@ def test_lists_of_flags_are_trials_and_pairs_are_no_scores(tmp_path):
         jirt.read(tmp_path, metric="f1")
 
 
+def test_numbers_as_text_and_sorted_keys(tmp_path):
+    logs.lm_eval(tmp_path, [written_row(0, acc="0.25")])
+    log = logs.inspect_header() | {"samples": [sample(1, "C")]}
+    write(tmp_path / "a.json", json.dumps(log, sort_keys=True))
+    assert cells(jirt.read(tmp_path)) == {("a", "quiz/1"): 1, ("org/a", "odd_one/0"): 0.25}
+
+
 def test_repeats_of_a_document_are_trials(tmp_path):
     logs.lm_eval(tmp_path, [written_row(0, acc=0.25, scores_per_repeat={"acc": [1, 0, 0, 0]})])
     assert list(cells(jirt.read(tmp_path), "score", "trials").values()) == [(0.25, 4)]

@@ -6,7 +6,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from jirt.io.json_stream import open_json
+from jirt.io.json_stream import open_json, part
 from jirt.io.logs.helm import SPEC_NAME, STATS_NAME
 from jirt.io.logs.inspect_ai import HEADERS
 from jirt.io.logs.lighteval import DETAILS_NAME
@@ -73,7 +73,9 @@ def _json_format(path: Path) -> str:
         return TOTALS
     first = _first_members(path)
     values = list(first.values())
-    if "eval" in first and ("version" in first or "status" in first):
+    if "eval" in first and (
+        {"version", "status"} & set(first) or part(first, "eval", "task", kind=str)
+    ):
         return "inspect"
     if "doc_id" in first and ("resps" in first or "filtered_resps" in first):
         return "lm-eval"
@@ -99,12 +101,12 @@ def _first_members(path: Path) -> dict[str, Any]:
                 next(stream.elements(), None)
             for key in islice(stream.members(), _MOST_KEYS):
                 found[key] = None
-                if key == "eval":  # What follows is the whole log.
-                    break
                 if stream.peek() == "[" and key != "resolved":
                     stream.skip()
                 else:
                     found[key] = stream.value()
+                if key == "eval":  # What follows is the whole log.
+                    break
     except DataError:
         pass  # The format's reader will name the fault.
     return found

@@ -1,6 +1,7 @@
 """What is kept of a log while it streams past: a few numbers for each answer."""
 
 import math
+import re
 from array import array
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
@@ -15,13 +16,15 @@ from jirt.support.text import encodable, quoted
 
 Tally = tuple[float, int]  # a sum of scores, and how many; there are none in an unscored answer
 UNSCORED: Tally = (0.0, 0)
+_NUMBER = re.compile(r"-?\d+(\.\d+)?(e[+-]?\d+)?")
 _BOOLEANS = {"True": 1.0, "False": 0.0}
 
 
 def tally(value: object) -> Tally | None:
     """The score that a logged value stands for, or None if it is no score."""
     if isinstance(value, str):
-        value = _BOOLEANS.get(value, value)
+        # A harness writes NumPy's scalars as text.
+        value = float(value) if _NUMBER.fullmatch(value) else _BOOLEANS.get(value, value)
     if value is None or value != value:
         return UNSCORED
     if isinstance(value, int | float):
