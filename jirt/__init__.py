@@ -4,11 +4,18 @@ from jirt import datasets, models
 from jirt.analysis.calibration_curve import calibration
 from jirt.analysis.comparison import compare
 from jirt.analysis.correlations import correlation
+from jirt.analysis.loading import load
 from jirt.analysis.misfit import item_fit
 from jirt.analysis.precision import reliability
 from jirt.analysis.predictive import posterior_predictive_check, prior_predictive_check
 from jirt.analysis.ranking import rank
 from jirt.analysis.residual_table import residuals
+from jirt.analysis.scoring.adaptive import AdaptiveTest
+from jirt.analysis.scoring.fingerprints import fingerprint
+from jirt.analysis.scoring.item_information import information
+from jirt.analysis.scoring.planning import items_needed
+from jirt.analysis.scoring.scores import score
+from jirt.analysis.scoring.selection import select
 from jirt.analysis.source_agreement import agreement
 from jirt.data.comparisons import Comparisons
 from jirt.data.responses import Responses
@@ -20,13 +27,14 @@ from jirt.io.reading import read
 from jirt.models.program import numpyro_model
 from jirt.models.simulation import simulate
 from jirt.posterior.point import Estimate
-from jirt.posterior.result import Posterior, load
+from jirt.posterior.result import Posterior
 from jirt.support.errors import DataError, FitWarning
 from jirt.support.version import VERSION as _VERSION
 
 __version__ = _VERSION
 
 __all__ = [
+    "AdaptiveTest",
     "Comparisons",
     "DataError",
     "Estimate",
@@ -41,8 +49,11 @@ __all__ = [
     "cross_validate",
     "datasets",
     "estimate",
+    "fingerprint",
     "fit",
+    "information",
     "item_fit",
+    "items_needed",
     "load",
     "models",
     "numpyro_model",
@@ -52,5 +63,7 @@ __all__ = [
     "read",
     "reliability",
     "residuals",
+    "score",
+    "select",
     "simulate",
 ]

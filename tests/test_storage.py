@@ -10,6 +10,7 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import jirt
+from jirt.data.choices import Choices
 from jirt.posterior import storage
 from jirt.posterior.arviz_adapter import import_arviz
 
@@ -132,3 +133,11 @@ def test_saving_follows_a_link_and_keeps_permissions(post, path):
     post.save(link)
     assert link.is_symlink()
     assert path.stat().st_mode & 0o777 == 0o600
+
+
+def test_chosen_options_are_kept(post, tmp_path):
+    parts = post.data._parts
+    codes = np.arange(parts.cells.values.size).reshape(parts.cells.values.shape) % 3 - 1
+    data = jirt.Responses(parts._replace(choices=Choices.of(codes, ["A", "B"])))
+    jirt.Posterior(post._record._replace(data=data)).save(tmp_path / "fit.nc")
+    assert jirt.load(tmp_path / "fit.nc").data.choices.equals(data.choices)

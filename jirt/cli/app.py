@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import jirt
-from jirt.cli import converting, fitting, questions
+from jirt.cli import converting, fitting, questions, scoring
 from jirt.cli.output import show_warning, tell
 from jirt.support.errors import DataError
 from jirt.support.text import printable
@@ -27,6 +27,9 @@ app.command()(converting.convert)
 app.command()(questions.rank)
 app.command()(questions.correlation)
 app.command()(questions.agreement)
+app.command()(scoring.select)
+app.command()(scoring.score)
+app.command()(scoring.fingerprint)
 
 
 def _print_version(wanted: bool) -> None:

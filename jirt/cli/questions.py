@@ -80,7 +80,9 @@ def agreement(path: Saved, prob: Prob = 0.95, format: Style = Format.table) -> N
 
 def opened(path: Path) -> jirt.Posterior:
     """Load a fit, and repeat its warnings."""
-    post = jirt.load(path)
+    if not isinstance(post := jirt.load(path), jirt.Posterior):
+        kind = type(post).__name__.lower()
+        raise DataError(f"{path} is a saved {kind}; name a file that `jirt fit -o` wrote.")
     for doubt in post.diagnostics["warnings"]:
         show_warning(doubt)
     return post
@@ -91,4 +93,4 @@ def show_result(result: Result, format: Format, top: int | None = None) -> None:
     table = result._shown() if format is Format.table else result._table
     show_frame(table.iloc[:top].reset_index(), format)
     sys.stdout.flush()
-    tell("\n".join(map(printable, result._findings)))
+    tell("\n".join(map(printable, result._conclusions())))

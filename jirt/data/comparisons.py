@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 import pandas as pd
 
+from jirt.data.frames import as_frame
 from jirt.data.ids import Place, locate
 from jirt.data.metadata import attach
 from jirt.data.responses import Responses, parts_of
@@ -72,12 +73,8 @@ class Comparisons:
         target
             A column of such probabilities, for the rows whose `winner` is no tie.
         """
-        if not isinstance(frame, pd.DataFrame):
-            raise DataError(
-                f"got a {type(frame).__name__} where a pandas DataFrame belongs; "
-                "use jirt.read for a file."
-            )
-        return cls(contents_from(frame, VoteColumns(a, b, winner, item, target), row_number))
+        columns = VoteColumns(a, b, winner, item, target)
+        return cls(contents_from(as_frame(frame), columns, row_number))
 
     @classmethod
     def from_rewards(cls, rewards: Responses, *, tie: float = 0.15, both_bad: float = 0.15) -> Self:

@@ -39,13 +39,14 @@ class Posterior:
     It comes from `jirt.fit` or `jirt.load`. Each draw is on the standardised scale.
     """
 
-    __slots__ = ("_difficulty", "_record")
+    __slots__ = ("_cache", "_difficulty", "_record")
 
     def __init__(self, record: Record) -> None:
         for array in (*record.values.values(), *record.sample_stats.values()):
             array.setflags(write=False)
         self._record = record
         self._difficulty: np.ndarray | None = None
+        self._cache: dict[str, Any] = {}  # what analyses derive from it, and would again
 
     @classmethod
     def from_numpyro(cls, mcmc: "MCMC", data: Data, model: Model | str | None = None) -> Self:
@@ -215,11 +216,6 @@ class Posterior:
             f"{counted(chains, 'chain')} of {counted(draws, 'draw')}"
         )
         return summary_lines(head, self._record.diagnostics)
-
-
-def load(path: PathLike) -> Posterior:
-    """Open a fit that `Posterior.save` wrote, in this version of jirt or an earlier one."""
-    return Posterior(storage.load(path))
 
 
 def check_posterior(post: object) -> None:

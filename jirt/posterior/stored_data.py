@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jirt.data.cells import Cells
+from jirt.data.choices import Choices
 from jirt.data.comparisons import Comparisons, Contents
 from jirt.data.parts import Parts
 from jirt.data.responses import Responses, parts_of
@@ -37,6 +38,8 @@ def pack(
             header |= {"metric": parts.metric, "metrics": parts.metrics, "notes": parts.notes}
             cells = zip(_CELL_NAMES[len(parts.cells.arrays)], parts.cells.arrays, strict=True)
             groups["responses"] = label_cells(member, dict(cells))
+            if parts.choices is not None:
+                documents["choices"] = parts.choices.packed()
         else:
             evidence, prefix = member._contents.evidence, f"{name}_"
             groups[name], entry = comparisons_group(member), {"notes": member._contents.notes}
@@ -70,7 +73,8 @@ def unpack(
             stored = arrays("responses")
             cells = Cells(*(stored[x].reshape(-1, len(subjects)) for x in _CELL_NAMES[len(stored)]))
             named = header["metric"], tuple(header["notes"]), tuple(header.get("metrics", ()))
-            members[name] = Responses(Parts(cells, subjects, items, *named))
+            choices = Choices.unpacked(documents.get("choices"), len(subjects))
+            members[name] = Responses(Parts(cells, subjects, items, *named, choices=choices))
             continue
         evidence: Votes | Rewards
         if name == "rewards":

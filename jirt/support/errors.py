@@ -57,6 +57,11 @@ def check_positive(name: str, value: object) -> None:
         raise DataError(f"{name}={value!r} must be a finite number above 0.")
 
 
+def check_finite(name: str, value: object) -> None:
+    if not isinstance(value, Real) or not math.isfinite(value):
+        raise DataError(f"{name}={value!r} must be a finite number.")
+
+
 def check_prob(value: object, name: str = "prob") -> None:
     if not isinstance(value, Real) or not 0 < float(value) < 1:
         raise DataError(f"{name}={value!r} must lie between 0 and 1; write 95% as 0.95.")

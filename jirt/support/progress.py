@@ -1,10 +1,13 @@
 """Progress on a terminal, and silence anywhere else."""
 
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 from jirt.support.text import printable
+
+T = TypeVar("T")
 
 
 def on_terminal() -> bool:
@@ -32,3 +35,10 @@ def stage(label: str, steps: int | None = None) -> Iterator[Callable[[], None]]:
     ) as display:
         task = display.add_task(printable(label), total=steps)
         yield lambda: display.advance(task)
+
+
+def tracked(label: str, steps: Iterable[T], count: int) -> Iterator[T]:
+    with stage(label, count) as advance:
+        for step in steps:
+            yield step
+            advance()

@@ -56,8 +56,11 @@ class Result(ABC):
         """The columns that a terminal has room for."""
         return self._table
 
+    def _conclusions(self) -> list[str]:
+        return self._findings
+
     def _sentences(self) -> list[str]:
-        return [*self._findings, *(f"Warning: {x}" for x in self._diagnostics["warnings"])]
+        return [*self._conclusions(), *(f"Warning: {x}" for x in self._diagnostics["warnings"])]
 
     def __repr__(self) -> str:
         shown = self._shown().head(_ROWS_IN_REPR)

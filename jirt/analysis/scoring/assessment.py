@@ -1,0 +1,133 @@
+"""Everything that one subject's answers say of it."""
+
+from copy import copy
+from functools import cached_property
+
+import numpy as np
+
+from jirt.analysis.scoring.bank import DRAWS, Bank, Outlook, pooled
+from jirt.analysis.scoring.locating import Answers, locate_subject
+from jirt.analysis.scoring.totals import Regression, regress, total
+from jirt.data.ids import locate
+from jirt.data.responses import Responses, parts_of
+from jirt.models.grouped.scales import Scale
+from jirt.support.errors import DataError, located
+from jirt.support.text import listed, quoted
+
+_GOLDEN = (np.sqrt(5) - 1) / 2
+
+
+class Assessment:
+    def __init__(self, bank: Bank, answers: Answers) -> None:
+        self.bank, self.answers, self.belief = bank, answers, locate_subject(bank, answers)
+        self.stands_for: np.ndarray | None = None
+
+    def under(self, chances: np.ndarray | None) -> "Assessment":
+        """Given, for each item that a design drew, the probability that it would; else NaN."""
+        found, items = copy(self), self.answers.items
+        if chances is not None and (drawn := np.isfinite(chances[items])).any():
+            # Drawn items without an answer are taken to be missing at random. Further answers
+            # leave fewer items to stand for.
+            chance = chances[items] * drawn.sum() / np.isfinite(chances).sum()
+            left = (len(chances) - len(items)) / max(len(chances) - drawn.sum(), 1)
+            found.stands_for = np.nan_to_num(1 / chance - 1) * left
+        return found
+
+    @cached_property
+    def _outlooks(self) -> list[Outlook]:
+        return self.bank.outlooks(self.belief.draws(DRAWS))
+
+    @cached_property
+    def _merits(self) -> np.ndarray:
+        """By metric and item. A metric that is missing beside others is taken as expected."""
+        merits = self.bank.marking.merit(*self.answers[:2])
+        return np.where(
+            np.isnan(merits), [x.mean[self.answers.items] for x in self._outlooks], merits
+        )
+
+    @cached_property
+    def regression(self) -> Regression:
+        outlook, merits = pooled(self._outlooks), self._merits.mean(0)
+        return regress(self.bank, self.belief, outlook, self.answers.items, merits)
+
+    def merit(self, prob: float, members: np.ndarray | None = None) -> tuple[float, float, float]:
+        """The mean over the bank, or over some `members` of it, with its interval."""
+        members = np.ones(len(self.bank.items), bool) if members is None else members
+        own = self.answers.items, self._merits.mean(0), self.stands_for
+        return total(self.regression, *own, members, prob, self.bank.marking.bounded)
+
+    def by_benchmark(self, prob: float) -> list[dict[str, float]]:
+        (codes, names), marking, rows = self.bank.groups, self.bank.marking, []
+        for members in codes == np.arange(len(names))[:, None]:
+            traits = np.unique(marking.trait[:, members])
+            scale = marking.ranges[traits[0]] if len(traits) == 1 else marking.overall
+            answered = {"items": int(members[self.answers.items].sum())}
+            rows.append(_on_scale(scale, self.merit(prob, members)) | answered)
+        return rows
+
+    def by_metric(self, prob: float) -> list[dict[str, float]]:
+        bank, rows = self.bank, []
+        for outlook, merits, scores, scale in zip(
+            self._outlooks, self._merits, self.answers.scores, bank.marking.ranges, strict=True
+        ):
+            seen = ~np.isnan(scores)
+            own = self.answers.items[seen], merits[seen]
+            weights = None if self.stands_for is None or not seen.all() else self.stands_for
+            everything = np.ones(len(bank.items), bool)
+            fitted = regress(bank, self.belief, outlook, *own)
+            found = total(fitted, *own, weights, everything, prob, bank.marking.bounded)
+            rows.append(_on_scale(scale, found) | {"items": int(seen.sum())})
+        return rows
+
+    def row(self, prob: float) -> dict[str, float]:
+        bank, belief, tails = self.bank, self.belief, np.array([1 - prob, 1 + prob]) / 2
+        lower, upper = belief.quantiles(tails)
+        shares = (0.5 + _GOLDEN * np.arange(4 * DRAWS)) % 1
+        levels = belief.quantiles(shares).reshape(4, DRAWS, 1)
+        best, worst = np.quantile(1 + (bank.abilities[None] > levels).sum(2), tails)
+        place = 1 + int((bank.calibrated > belief.ability).sum())
+        return {
+            "ability": belief.ability,
+            "lower": lower,
+            "upper": upper,
+            **_on_scale(bank.marking.overall, self.merit(prob)),
+            "rank": place,
+            "rank_lower": min(int(best), place),
+            "rank_upper": max(int(np.ceil(worst)), place),
+            "items": len(self.answers.items),
+            "beyond": place in (1, len(bank.calibrated) + 1),
+        }
+
+
+def _on_scale(scale: Scale, merit: tuple[float, float, float]) -> dict[str, float]:
+    score, *ends = scale.restore(np.array(merit))
+    return {"score": score, "score_lower": min(ends), "score_upper": max(ends)}
+
+
+def answers_in(bank: Bank, new: Responses) -> dict[str, Answers]:
+    """Each new subject's answers."""
+    with located("new"):
+        parts = parts_of(new)
+        places, fitted = locate(new.items, bank.items), bank.parts.metrics if bank.parts else ()
+        own = parts.metrics or (parts.metric,)
+        if (fitted and not set(own) <= set(fitted)) or (parts.metrics and not fitted):
+            raise DataError(
+                f"the scores are of {listed(own) if any(own) else 'no named metric'}, "
+                f"and the fit has {listed(fitted) or 'one'}; keep the fit's metrics, under the same names."
+            )
+        layers, order = [fitted.index(x) for x in own] if fitted else [0], np.argsort(places)
+        scores, trials = np.full((2, max(len(fitted), 1), *new.shape[::-1]), np.nan)
+        scores[layers], trials[layers] = map(
+            parts.unstacked, (parts.cells.scores(), parts.cells.trials)
+        )
+        found = {}
+        for number, subject in enumerate(new.subjects):
+            everything = Answers(places, scores[..., number], np.nan_to_num(trials[..., number]))
+            found[subject] = everything.take(order[np.isfinite(everything.scores).any(0)[order]])
+            if not len(found[subject].items):
+                raise DataError(
+                    f"the subject {quoted(subject)} has no scores; give some, or remove it."
+                )
+            with located(f"subject {quoted(subject)}"):
+                bank.marking.encode(*found[subject])
+        return found

@@ -1,0 +1,181 @@
+"""A fit as a bank of calibrated items, and as the population that a new subject comes from."""
+
+import hashlib
+import json
+from functools import cached_property
+from typing import NamedTuple
+
+import jax
+import numpy as np
+import pandas as pd
+
+from jirt.data.responses import Responses, parts_of
+from jirt.data.sources import Sources
+from jirt.models.item_curves import Curves
+from jirt.posterior.marking import make_curves, make_marking, traits_of
+from jirt.posterior.replicates import thinned
+from jirt.posterior.result import Posterior, check_posterior, of_answers
+from jirt.support.errors import DataError
+
+DRAWS, ROUGH_DRAWS = 64, 8
+
+_MOST_PEERS, _MOST_PEER_CELLS, _MOST_FACTORS = 400, 10**7, 24
+LEAST_VARIANCE = 0.012  # of any answer, as a share of the greatest mean variance
+
+_moments = jax.jit(Curves.moments)
+
+
+class Outlook(NamedTuple):
+    """What is expected of one subject on each item, in merit."""
+
+    mean: np.ndarray
+    variance: np.ndarray
+    rise: np.ndarray  # of the mean, with the logit
+    gradient: np.ndarray  # with the traits
+
+
+class Bank:
+    def __init__(self, post: Posterior, draws: int = DRAWS) -> None:
+        data, available = post.data, len(post._pooled("ability"))
+        at = thinned(available, draws) if draws <= available else np.arange(draws) % available
+        self.draws = {name: x[at] for name, x in post._all_pooled().items()}
+        self.parts = parts_of(data) if isinstance(data, Responses) else None
+        self.items, self.metadata, self.subjects = data.items, data.item_metadata, data.subjects
+        self.marking = make_marking(post.model, self.items, self.parts, self.draws)
+        self.curves = make_curves(self.marking, self.draws)
+        self.scored = ~self.subjects.isin(post.diagnostics["empty_subjects"])
+        self.abilities = self.draws["ability"][:, self.scored].astype(float)
+        self.trait_draws = traits_of(self.draws)[:, self.scored]
+
+        traits = self.trait_draws.reshape(self.abilities.size, -1).astype(float)
+        joint = np.cov(np.column_stack([traits, self.abilities.ravel()]).T, bias=True)
+        joint += 1e-8 * np.eye(len(joint))
+        self.centre, self.level, self.spread = (
+            traits.mean(0),
+            self.abilities.mean(),
+            joint[-1, -1] ** 0.5,
+        )
+        # Few subjects leave some directions unexplored, and their spread uncertain.
+        own, count = joint[:-1, :-1], self.scored.sum()
+        self.cov = (own + np.diag(np.diag(own)) / count) if len(own) > 1 else own * (1 + 1 / count)
+        self.weights = np.linalg.solve(own, joint[:-1, -1])  # of the traits in general ability
+        self.leftover = max(joint[-1, -1] - self.weights @ joint[:-1, -1], 0)
+        self.direction = joint[:-1, -1] / joint[-1, -1]
+
+    def traits_at(self, ability: float) -> np.ndarray:
+        """Those of a typical subject of this ability."""
+        return self.centre + self.direction * (ability - self.level)
+
+    @cached_property
+    def calibrated(self) -> np.ndarray:
+        """The mean abilities of the subjects that have scores."""
+        return self.abilities.mean(0)
+
+    @cached_property
+    def groups(self) -> tuple[np.ndarray, pd.Index]:
+        """Each item's benchmark as a number, and their names."""
+        labels = self.metadata.get("benchmark", pd.Series("", self.items))
+        codes, names = pd.factorize(labels.astype(object).fillna("").astype(str))
+        return codes, pd.Index(names, name="benchmark")
+
+    @cached_property
+    def digest(self) -> str:
+        """Tells this set of items from another."""
+        return hashlib.sha256(json.dumps(sorted(self.items)).encode()).hexdigest()[:16]
+
+    @cached_property
+    def _on_device(self) -> dict[int, Curves]:
+        few = self.curves.take(slice(None), slice(None, None, DRAWS // ROUGH_DRAWS))
+        return jax.device_put({DRAWS: self.curves, ROUGH_DRAWS: few})
+
+    @cached_property
+    def _slopes(self) -> np.ndarray:
+        """By metric, item and trait."""
+        items = self.curves.items
+        slopes = np.eye(len(self.centre))[self.marking.trait] * items["slope"].mean(2)[..., None]
+        if "loading" in items:
+            slopes[0, :, 1:] = items["loading"].mean(2).T
+        return slopes
+
+    def outlooks(self, traits: np.ndarray) -> list[Outlook]:
+        """For each metric, given `DRAWS` or `ROUGH_DRAWS` draws of a subject's traits."""
+        mean, variance, rise = np.asarray(_moments(self._on_device[len(traits)], traits), float)
+        gradient = rise[..., None] * self._slopes
+        return list(map(Outlook, mean, variance, rise, gradient))
+
+    def outlook(self, traits: np.ndarray) -> Outlook:
+        """For the mean over the metrics. One set of traits stands for all its draws."""
+        return pooled(self.outlooks(np.tile(traits, (DRAWS, 1)) if traits.ndim == 1 else traits))
+
+    @cached_property
+    def floor(self) -> float:
+        """No answer is taken to be surer than this, whatever the model says."""
+        levels = np.quantile(self.calibrated, [0.1, 0.5, 0.9])
+        typical = max(self.outlook(self.traits_at(x)).variance.mean() for x in levels)
+        return LEAST_VARIANCE * max(2 * typical, 1e-6)
+
+    def answers_of(self, subjects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The fitted scores and trials of some subjects, by metric, item and subject."""
+        assert self.parts is not None
+        cells = self.parts.cells.take(np.arange(len(self.parts.cells.values)), subjects)
+        return self.parts.unstacked(cells.scores()), self.parts.unstacked(cells.trials)
+
+    @cached_property
+    def peers(self) -> tuple[np.ndarray, np.ndarray]:
+        """Some fitted subjects' merits, with gaps filled; and the loadings of their residuals.
+
+        Subjects are alike in more than ability. Each loading is the change in an item's logit for
+        one SD of such a likeness.
+        """
+        count = len(self.items)
+        if self.parts is None:
+            return np.zeros((0, count)), np.zeros((count, 0))
+        most = min(_MOST_PEERS, max(_MOST_PEER_CELLS // count, 16), len(self.calibrated))
+        chosen = np.argsort(self.calibrated)[
+            np.linspace(0, len(self.calibrated) - 1, most).astype(int)
+        ]
+        scores = self.answers_of(np.flatnonzero(self.scored)[chosen])[0]
+        merits = np.ma.masked_invalid(self.marking.merit(np.arange(count), scores)).mean(0).T
+        mean, variance, rise = np.transpose(
+            [self.outlook(self.trait_draws[:, k])[:3] for k in chosen], (1, 0, 2)
+        )
+        residuals, gain = (merits - mean).filled(0), rise / (variance + self.floor / 10)
+        factors = np.linalg.eigh(residuals @ residuals.T)[1][
+            :, : -1 - min(_MOST_FACTORS, most // 2) : -1
+        ]
+        factors = factors * np.sqrt(most)
+        pull = (gain * residuals).T @ factors
+        precision = (gain * rise * ~np.ma.getmaskarray(merits)).T @ factors**2
+        # The factors were fitted to these residuals, so noise alone would pull this much.
+        noise = (1 + np.sqrt(most / count)) * precision
+        prior = np.maximum((pull**2 - noise).sum(0) / ((precision**2).sum(0) + 1e-30), 0)
+        return mean + residuals, (pull * prior[None] / (precision * prior[None] + 1))[:, prior > 0]
+
+
+def pooled(outlooks: list[Outlook]) -> Outlook:
+    """The metrics of one output are taken to err together."""
+    if len(outlooks) == 1:
+        return outlooks[0]
+    mean = Outlook(*(np.mean(x, 0) for x in zip(*outlooks, strict=True)))
+    return mean._replace(variance=np.mean([np.sqrt(x.variance) for x in outlooks], 0) ** 2)
+
+
+def with_items(post: Posterior) -> Posterior:
+    check_posterior(post)
+    if "intercept" not in post._names:
+        raise DataError(
+            f"model {post.model.name!r} has no items; fit one that has, such as 'dualeval'."
+        )
+    return post
+
+
+def scorable(post: Posterior) -> Posterior:
+    """Of a joint fit, the part for the items that a new subject can answer."""
+    data = with_items(post)._record.data
+    return of_answers(post) if isinstance(data, Sources) and "static" in data._members else post
+
+
+def bank_of(post: Posterior) -> Bank:
+    if "bank" not in with_items(post)._cache:
+        post._cache["bank"] = Bank(scorable(post))
+    return post._cache["bank"]

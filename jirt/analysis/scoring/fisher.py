@@ -1,0 +1,39 @@
+"""Fisher information about ability, at the items' posterior means or averaged over their draws."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import jax
+import numpy as np
+
+from jirt.analysis.scoring.bank import Bank
+from jirt.models.item_curves import Curves
+
+KINDS = ("expected", "point")
+
+_MOST_SUBJECTS = 64
+
+_information = jax.jit(Curves.information)
+
+
+def information_at(bank: Bank, kind: str, subjects: Iterable[np.ndarray]) -> np.ndarray:
+    """Subjects by items. Each subject is its traits, or a draw of them for each of the bank's."""
+    curves = bank.curves
+    if kind == "point":
+        means = {
+            k: x if x.shape[2] == 1 else x.mean(2, keepdims=True) for k, x in curves.items.items()
+        }
+        curves = replace(curves, items=means)
+        subjects = (np.atleast_2d(x).mean(0) for x in subjects)
+    curves = jax.device_put(curves)
+    return np.array(
+        [_information(curves, np.atleast_2d(x), bank.direction) for x in subjects], float
+    )
+
+
+def mean_information(bank: Bank, kind: str) -> np.ndarray:
+    """Each item's, over the fitted subjects; or over many of them, at even steps of rank."""
+    count = min(len(bank.calibrated), _MOST_SUBJECTS)
+    ranks = ((np.arange(count) + 0.5) * len(bank.calibrated) / count).astype(int)
+    chosen = np.argsort(bank.calibrated)[ranks]
+    return information_at(bank, kind, bank.trait_draws[:, chosen].swapaxes(0, 1)).mean(0)

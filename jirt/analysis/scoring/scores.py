@@ -1,0 +1,142 @@
+"""`score`: new subjects against a saved fit."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from jirt.analysis.scoring.assessment import Assessment, answers_in
+from jirt.analysis.scoring.bank import Bank, bank_of
+from jirt.analysis.scoring.subsets import Subset, chances_in
+from jirt.data.responses import Responses
+from jirt.posterior.result import Posterior
+from jirt.support.errors import DataError, check_prob, warn
+from jirt.support.progress import tracked
+from jirt.support.results import BLUE, Result, label_rows
+from jirt.support.text import counted, listed, printable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_ROWS_IN_PLOT = 40
+
+
+def score(
+    post: Posterior, new: Responses, *, subset: Subset | None = None, prob: float = 0.95
+) -> "Scores":
+    """Place new subjects on a fit's scale, and estimate their scores on all its items.
+
+    Nothing is refitted, the items' uncertainty is carried, and each subject is scored alone.
+
+    Parameters
+    ----------
+    new
+        Answers to any of the fit's items, in any order.
+    subset
+        What `jirt.select` gave, if the answers are to its items. With it, the interval of the score
+        holds even where the model does not.
+
+    Returns
+    -------
+    Scores
+        Its ``table`` is by subject: ``ability`` with ``lower`` and ``upper``; ``score``, the mean
+        over the whole bank, with ``score_lower`` and ``score_upper``; ``rank``, the place that it
+        would take among the fitted subjects, with ``rank_lower`` and ``rank_upper``; the number of
+        ``items`` answered; and whether it lies ``beyond`` all the fitted subjects.
+
+    Warns
+    -----
+    FitWarning
+        Where a subject lies beyond them, or lacks answers to the subset's items.
+    """
+    bank = bank_of(post)
+    check_prob(prob)
+    answers, chances = answers_in(bank, new), None if subset is None else chances_in(bank, subset)
+    doubts = []
+    if subset is not None:
+        asked = bank.items.get_indexer(subset.items)
+        short = [name for name, x in answers.items() if np.isin(asked, x.items).mean() < 0.9]
+        doubts += [
+            f"Over a tenth of the subset's items have no score for {listed(short)}. They are taken "
+            "to be missing at random; if those runs failed, score them as wrong."
+        ] * bool(short)
+    assessed = ((name, Assessment(bank, x).under(chances)) for name, x in answers.items())
+    return tabulate(bank, tracked("Scoring", assessed, len(answers)), prob, doubts)
+
+
+def tabulate(
+    bank: Bank, assessed: Iterable[tuple[str, Assessment]], prob: float, doubts: list[str]
+) -> "Scores":
+    rows, designed = {}, True
+    groups = {"benchmark": bank.groups[1], "metric": bank.parts.metrics if bank.parts else ()}
+    parts: dict[str, list] = {role: [] for role, names in groups.items() if len(names) > 1}
+    for name, found in assessed:
+        rows[name], designed = found.row(prob), designed and found.stands_for is not None
+        for role, own in parts.items():
+            own += getattr(found, f"by_{role}")(prob)
+    table = pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="subject"))
+    tables = {
+        role: pd.DataFrame(
+            own, pd.MultiIndex.from_product([table.index, groups[role]], names=["subject", role])
+        )
+        for role, own in parts.items()
+    }
+    if len(beyond := table.index[table["beyond"]]):
+        exact = designed or (table.loc[beyond, "items"] == len(bank.items)).all()
+        doubts = [
+            *doubts,
+            f"Beyond the range of the {counted(len(bank.calibrated), 'fitted subject')}: "
+            f"{listed(beyond)}. Ability there is an extrapolation"
+            + (
+                "; the score is not."
+                if exact
+                else ", and so is the score; draw the items with jirt.select, and pass `subset=`."
+            ),
+        ]
+    for doubt in doubts:
+        warn(doubt)
+    best = table.loc[table["ability"].idxmax()]
+    finding = (
+        f"{printable(best.name)} scores {best['score']:.3f} [{best['score_lower']:.3f}, "
+        f"{best['score_upper']:.3f}] on the bank, judged from {best['items']:,} of its "
+        f"{counted(len(bank.items), 'item')}, and would rank {best['rank']:,} "
+        f"({best['rank_lower']:,} to {best['rank_upper']:,}) of {len(bank.calibrated) + 1:,}."
+    )
+    return Scores(table, [finding], parts=tables, calibrated=bank.calibrated, warnings=doubts)
+
+
+class Scores(Result):
+    """The result of `jirt.score` and of `AdaptiveTest.result`."""
+
+    __slots__ = ()
+
+    @property
+    def by_benchmark(self) -> pd.DataFrame:
+        """By subject and benchmark: ``score``, ``score_lower``, ``score_upper`` and ``items``."""
+        return self._by("benchmark")
+
+    @property
+    def by_metric(self) -> pd.DataFrame:
+        """The same, by subject and metric."""
+        return self._by("metric")
+
+    def _by(self, role: str) -> pd.DataFrame:
+        if role not in self._diagnostics["parts"]:
+            raise DataError(f"the fit's items have no more than one {role}; see `table`.")
+        return self._diagnostics["parts"][role].copy()
+
+    def _figure_size(self) -> tuple[float, float]:
+        return 8, 1.8 + 0.25 * min(len(self._table), _ROWS_IN_PLOT)
+
+    def _draw(self, ax: "Axes") -> None:
+        shown = self._table.sort_values("ability", ascending=False).head(_ROWS_IN_PLOT)
+        rows, fitted = np.arange(len(shown)), self._diagnostics["calibrated"]
+        ax.axvspan(fitted.min(), fitted.max(), color="0.5", alpha=0.12, lw=0)
+        ax.plot(
+            fitted, np.full(len(fitted), 0.02), "|", color="0.4", transform=ax.get_xaxis_transform()
+        )
+        ax.hlines(rows, shown["lower"], shown["upper"], color=BLUE)
+        ax.plot(shown["ability"], rows, "o", color=BLUE, markersize=4)
+        label_rows(ax, shown.index)
+        ax.set_xlabel("ability; the band and the ticks are the fitted subjects")

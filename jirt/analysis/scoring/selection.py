@@ -1,0 +1,134 @@
+"""`select`: a few items that stand for the whole bank."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from jirt.analysis.scoring.bank import Bank, bank_of
+from jirt.analysis.scoring.designs import STRATEGIES, Planner, Request
+from jirt.analysis.scoring.subsets import Subset
+from jirt.analysis.scoring.validation import Trial
+from jirt.posterior.result import Posterior
+from jirt.support.errors import (
+    DataError,
+    check_choice,
+    check_count,
+    check_positive,
+    check_prob,
+    check_seed,
+    warn,
+)
+from jirt.support.text import counted, listed, quoted
+
+
+def select(
+    post: Posterior,
+    *,
+    size: int | None = None,
+    budget: float | None = None,
+    target: float | None = None,
+    strategy: str = "balanced",
+    cost: str = "cost",
+    balance: bool = True,
+    validate: bool = True,
+    seed: int = 0,
+) -> Subset:
+    """Choose the items to run new subjects on. Pass the result to `jirt.score` as `subset`.
+
+    Parameters
+    ----------
+    size, budget, target
+        Give one: the number of items; the most that they may cost; or the rank correlation with
+        the full score that they should reach on subjects left out of the fit. By default 100 items.
+    strategy
+        ``"balanced"`` draws the uncertain items more often, with known probabilities, and so that
+        the draw matches the bank. ``"random"`` draws all alike. ``"discrimination"``, ``"point"``
+        and ``"expected"`` take the best by slope or by `jirt.information`; those can be several
+        times worse than random items for a subject stronger than the fitted ones.
+    cost
+        The item column that a `budget` is spent on.
+    balance
+        Give each benchmark its share of the items.
+    validate
+        Whether the result, when shown or saved, refits to measure its error.
+
+    Returns
+    -------
+    Subset
+        Its ``table`` is by item: the ``probability`` that it would be drawn, NaN if it was not by
+        chance; its ``easiness``, the median subject's expected share of full marks; and any
+        ``benchmark`` and ``cost``.
+    """
+    bank = bank_of(post)
+    check_choice("strategy", strategy, STRATEGIES)
+    check_seed(seed)
+    if sum(x is not None for x in (size, budget, target)) > 1:
+        raise DataError("`size`, `budget` and `target` each set the number of items; give one.")
+    trial: Trial = post._cache.setdefault("trial", Trial(post))
+    request, doubts = Request(strategy, min(100, len(bank.items)), None, bool(balance)), []
+    if size is not None:
+        check_size("size", size, bank)
+        request = request._replace(total=int(size))
+    elif budget is not None:
+        request = request._replace(total=budget, costs=costs_of(bank, cost, budget))
+    elif target is not None:
+        check_prob(target, "target")
+        request = request._replace(total=trial.size_for(target, request))
+        if request.total == len(bank.items):
+            doubts.append(
+                f"No subset reached a rank correlation of {target}, so this is the whole bank."
+            )
+            warn(doubts[0])
+    planner: Planner = post._cache.setdefault("planner", Planner(bank))
+    drawn, chances = planner.choose(request, np.random.default_rng(seed))
+
+    easiness = bank.outlook(bank.traits_at(np.median(bank.calibrated))).mean
+    table = pd.DataFrame(
+        {"probability": np.nan if chances is None else chances, "easiness": easiness}, bank.items
+    )
+    if "benchmark" in bank.metadata:
+        table["benchmark"] = bank.groups[1][bank.groups[0]]
+    if request.costs is not None:
+        table["cost"] = request.costs
+    return Subset(
+        table.iloc[drawn],
+        (trial.obstacle or partial(trial.table, request)) if validate else "`validate` was off",
+        strategy=strategy,
+        seed=int(seed),
+        bank=bank.digest,
+        bank_size=len(bank.items),
+        bank_histogram=np.histogram(easiness.clip(0, 1), 10, (0, 1))[0].tolist(),
+        warnings=doubts,
+    )
+
+
+def check_size(name: str, size: int, bank: Bank) -> None:
+    check_count(name, size)
+    if size > len(bank.items):
+        raise DataError(
+            f"{name}={size:,} is more than the bank's {counted(len(bank.items), 'item')}; "
+            "ask for fewer."
+        )
+
+
+def costs_of(bank: Bank, column: str, budget: float) -> np.ndarray:
+    check_positive("budget", budget)
+    if column not in bank.metadata:
+        raise DataError(
+            f"a budget needs the item column {quoted(column)}, and the fit has "
+            f"{listed(bank.metadata.columns) or 'none'}; attach it with `annotate` before fitting, "
+            "or name another with `cost=`."
+        )
+    costs = pd.to_numeric(bank.metadata[column], errors="coerce").to_numpy(float, na_value=np.nan)
+    if (unfit := ~(np.isfinite(costs) & (costs > 0))).any():
+        item = bank.items[unfit.argmax()]
+        raise DataError(
+            f"item {quoted(item)}: the cost {quoted(bank.metadata[column].iloc[unfit.argmax()])} "
+            "is not a number above 0; give every item one."
+        )
+    if budget < costs.min():
+        raise DataError(
+            f"budget={budget:g} buys no item, since the cheapest costs {costs.min():g}; raise it."
+        )
+    return costs

@@ -1,0 +1,175 @@
+"""A chosen set of items: what it reports, and how it is saved and exported."""
+
+import json
+import re
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from jirt.analysis.scoring import documents
+from jirt.analysis.scoring.bank import Bank
+from jirt.support.errors import DataError, check_choice
+from jirt.support.files import PathLike, write_atomically
+from jirt.support.results import BLUE, Result
+from jirt.support.text import counted, quoted
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+EXPORTS = ("ids", "lm-eval")
+
+_NUMBERED = re.compile(r"(?:(.*)[/.:_-])?([0-9]+)", re.DOTALL)
+
+
+class Subset(Result):
+    """The result of `jirt.select`. `jirt.load` opens a saved one."""
+
+    __slots__ = ("_check",)
+
+    def __init__(
+        self,
+        table: pd.DataFrame,
+        check: "Callable[[], pd.DataFrame] | pd.DataFrame | str",
+        **about: Any,
+    ) -> None:
+        """`check` is the validation, a function that makes it, or the reason why there is none."""
+        super().__init__(table, [], **about)
+        self._check = check
+
+    @property
+    def items(self) -> pd.Index:
+        """The ids."""
+        return self._table.index.copy()
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    def _validated(self) -> pd.DataFrame | str:
+        if callable(self._check):
+            try:
+                self._check = self._check()
+            except DataError as error:
+                self._check = str(error).rstrip(".")
+        return self._check
+
+    @property
+    def validation(self) -> pd.DataFrame:
+        """How this way of choosing did on subjects left out of the fit. It refits when first read.
+
+        The rows are ``typical`` subjects, left out a quarter at a time, and ``stronger`` ones: the
+        top 30%, with the weaker half fitted. ``error`` is the root mean square error of the score.
+        ``random_error`` is the same for random items, and ``plain_error`` for their plain mean.
+        ``coverage`` is that of the 95% intervals, and ``spearman`` is with the full score.
+        """
+        if isinstance(found := self._validated(), str):
+            raise DataError(f"this subset has no validation: {found}.")
+        return found.copy()
+
+    def _conclusions(self) -> list[str]:
+        about, found = self._diagnostics, self._validated()
+        cost = f", costing {self._table['cost'].sum():,.6g}" if "cost" in self._table else ""
+        lines = [
+            f"{len(self):,} of {counted(about['bank_size'], 'item')}{cost}, "
+            f"by the {about['strategy']} strategy."
+        ]
+        if isinstance(found, str):
+            return [*lines, f"Its error is not known: {found}."]
+        for name, row in found.iterrows():
+            verdict = " Random items do as well." * bool(row["error"] > 0.97 * row["random_error"])
+            verdict *= about["strategy"] != "random"
+            lines.append(
+                f"On {row['subjects']:,.0f} {name} subjects left out of the fit, the score errs by "
+                f"{row['error']:.3g}; with random items by {row['random_error']:.3g}, and their "
+                f"plain mean by {row['plain_error']:.3g}.{verdict}"
+            )
+        return lines
+
+    def save(self, path: PathLike) -> None:
+        """Write a JSON file, with the validation, which is made now if it has not been."""
+        found = self._validated()
+        about = {name: x for name, x in self._diagnostics.items() if name != "warnings"}
+        check = found if isinstance(found, str) else _to_json(found)
+        documents.write(
+            path, "subset", about | {"items": _to_json(self._table), "validation": check}
+        )
+
+    def to_samples(self, *, task: str | None = None) -> dict[str, list[int]]:
+        """Return ``{task: sorted document numbers}``, for lm-evaluation-harness's ``--samples``.
+
+        An id must end in its document's number. The task is what stands before that, or else the
+        item's benchmark, unless `task` names one for all.
+        """
+        samples: dict[str, list[int]] = {}
+        for item, benchmark in self._table.get("benchmark", pd.Series("", self.items)).items():
+            if not (match := _NUMBERED.fullmatch(item)):
+                raise DataError(
+                    f"the item id {quoted(item)} ends in no document number; export the ids."
+                )
+            if not (name := task or match[1] or benchmark):
+                raise DataError(
+                    f"the item {quoted(item)} has no task; name it with `task=` (--task)."
+                )
+            samples.setdefault(name, []).append(int(match[2]))
+        if sum(len(set(x)) for x in samples.values()) < len(self):
+            raise DataError(
+                "two items would be one document of one task; drop `task`, or export the ids."
+            )
+        return {name: sorted(samples[name]) for name in sorted(samples)}
+
+    def export(self, path: PathLike, *, format: str = "ids", task: str | None = None) -> None:
+        """Write the ``"ids"``, one a line; or for ``"lm-eval"``, the JSON of `to_samples`."""
+        check_choice("format", format, EXPORTS)
+        if format == "ids" and (broken := [x for x in self.items if "\n" in x or "\r" in x]):
+            raise DataError(f"the id {quoted(broken[0])} holds a line break; use `save`.")
+        text = "\n".join(self.items) if format == "ids" else json.dumps(self.to_samples(task=task))
+        write_atomically(path, f"{text}\n".encode())
+
+    def _draw(self, ax: "Axes") -> None:
+        edges, shares = np.linspace(0, 1, 11), np.array(self._diagnostics["bank_histogram"])
+        ax.stairs(shares / shares.sum(), edges, fill=True, color="0.8", label="the bank")
+        own = np.histogram(self._table["easiness"].clip(0, 1), edges)[0]
+        ax.stairs(own / len(self), edges, color=BLUE, lw=2, label="the subset")
+        ax.set(xlabel="share of full marks, for the median subject", ylabel="share of the items")
+        ax.legend()
+
+
+def _to_json(table: pd.DataFrame) -> dict[str, list]:
+    flat = table.reset_index()
+    return flat.astype(object).where(flat.notna(), None).to_dict("list")
+
+
+def _from_json(columns: dict[str, list], index: str) -> pd.DataFrame:
+    table = pd.DataFrame(columns).set_index(index)
+    return table.astype({name: float for name in table.columns if table[name].isna().all()})
+
+
+def load_subset(path: PathLike) -> Subset:
+    def build(document: dict[str, Any]) -> Subset:
+        check, table = document["validation"], _from_json(document["items"], "item")
+        if not table["probability"].dropna().between(0, 1, "right").all() or not len(table):
+            raise ValueError("a probability is outside 0 to 1")
+        about = {
+            x: document[x] for x in ("strategy", "seed", "bank", "bank_size", "bank_histogram")
+        }
+        return Subset(
+            table, check if isinstance(check, str) else _from_json(check, "new subjects"), **about
+        )
+
+    return documents.read(path, "subset", build)
+
+
+def chances_in(bank: Bank, subset: Subset) -> np.ndarray:
+    """By the bank's items: the probability of each one that was drawn, and NaN for the others."""
+    if not isinstance(subset, Subset):
+        raise DataError(
+            f"subset is a {type(subset).__name__}; pass the result of jirt.select or of jirt.load, "
+            "or leave it out."
+        )
+    if subset._diagnostics["bank"] != bank.digest:
+        raise DataError(
+            f"the subset was drawn from another set of {subset._diagnostics['bank_size']:,} items "
+            f"than this fit's {len(bank.items):,}; use the fit that it came from."
+        )
+    return subset._table["probability"].reindex(bank.items).to_numpy(float)

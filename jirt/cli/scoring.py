@@ -1,0 +1,153 @@
+"""The commands that evaluate a new subject on a few items."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import jirt
+from jirt.analysis.scoring.fingerprints import Fingerprint
+from jirt.cli.inputs import Reading, with_reading_options
+from jirt.cli.options import Prob, Saved, Seed, Style
+from jirt.cli.output import Format, show_frame, tell
+from jirt.cli.questions import opened, show_result
+from jirt.support.errors import DataError
+from jirt.support.files import check_writable
+
+_NEW = "The new subjects' results: tables, harness logs or folders."
+
+
+def _check_outputs(source: Path, *outputs: Path | None) -> None:
+    targets = [check_writable(x) for x in outputs if x is not None]
+    if len({source.resolve(), *targets}) <= len(targets):
+        raise DataError(
+            "an output would overwrite the fit or another output; give each its own name."
+        )
+
+
+def _read(inputs: list[Path], reading: Reading) -> jirt.Responses:
+    new = reading.responses(inputs)
+    tell(new)
+    return new
+
+
+def select(
+    path: Saved,
+    size: Annotated[int | None, typer.Option(help="The number of items; by default 100.")] = None,
+    budget: Annotated[float | None, typer.Option(help="The most that the items may cost.")] = None,
+    target: Annotated[float | None, typer.Option(help="The rank correlation to reach.")] = None,
+    strategy: Annotated[
+        str, typer.Option(help="balanced, random, discrimination, point or expected.")
+    ] = "balanced",
+    cost: Annotated[str, typer.Option(metavar="COLUMN", help="The items' costs.")] = "cost",
+    balance: Annotated[bool, typer.Option(help="Give each benchmark its share.")] = True,
+    validate: Annotated[bool, typer.Option(help="Refit, to measure the error.")] = True,
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", help="Save the subset, for `jirt score`.")
+    ] = None,
+    ids: Annotated[Path | None, typer.Option(help="Write the ids here, one a line.")] = None,
+    samples: Annotated[
+        Path | None, typer.Option(help="Write the JSON for lm-evaluation-harness's --samples.")
+    ] = None,
+    task: Annotated[str | None, typer.Option(help="The task's name, for --samples.")] = None,
+    seed: Seed = 0,
+    format: Style = Format.table,
+) -> None:
+    """Choose a few items that stand for all those of a saved fit.
+
+    For example: jirt select fit.nc --size 100 -o subset.json
+    """
+    _check_outputs(path, output, ids, samples)
+    subset = jirt.select(
+        opened(path),
+        size=size,
+        budget=budget,
+        target=target,
+        strategy=strategy,
+        cost=cost,
+        balance=balance,
+        validate=validate,
+        seed=seed,
+    )
+    for file, kind in ((samples, "lm-eval"), (ids, "ids")):
+        if file is not None:
+            subset.export(file, format=kind, task=task)
+    if output is not None:
+        subset.save(output)
+    show_result(subset, format)
+
+
+@with_reading_options
+def score(
+    reading: Reading,
+    path: Saved,
+    inputs: Annotated[list[Path], typer.Argument(metavar="INPUT...", help=_NEW)],
+    subset: Annotated[Path | None, typer.Option(help="What `jirt select -o` saved.")] = None,
+    by: Annotated[
+        str | None, typer.Option(help="Print the score on each benchmark or metric.")
+    ] = None,
+    prob: Prob = 0.95,
+    format: Style = Format.table,
+) -> None:
+    """Score new subjects against a saved fit, from their answers to some of its items.
+
+    For example: jirt score fit.nc new.csv --subset subset.json
+    """
+    if by not in (None, "benchmark", "metric"):
+        raise DataError(f"--by {by} is unknown; use benchmark or metric.")
+    chosen = None if subset is None else jirt.load(subset)
+    scores = jirt.score(opened(path), _read(inputs, reading), subset=chosen, prob=prob)
+    if by is None:
+        show_result(scores, format)
+    else:
+        show_frame(scores._by(by).reset_index(), format)
+
+
+@with_reading_options
+def fingerprint(
+    reading: Reading,
+    path: Annotated[
+        Path, typer.Argument(metavar="FILE", help="A saved fit; or with --check, a fingerprint.")
+    ],
+    holders: Annotated[
+        list[str] | None, typer.Argument(metavar="HOLDER...", help="Who gets a private set.")
+    ] = None,
+    anchor: Annotated[int, typer.Option(help="The size of the common set.")] = 100,
+    private: Annotated[int, typer.Option(help="The size of each private set.")] = 50,
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", help="Save the fingerprint here.")
+    ] = None,
+    check: Annotated[list[Path] | None, typer.Option(metavar="INPUT", help=_NEW)] = None,
+    seed: Annotated[
+        int | None, typer.Option(help="By default random, so no one can guess.")
+    ] = None,
+    prob: Prob = 0.95,
+    format: Style = Format.table,
+) -> None:
+    """Deal out private sets of items, or check a subject against one of them.
+
+    For example: jirt fingerprint fit.nc north south -o marks.nc
+
+    And later: jirt fingerprint marks.nc north --check new.csv
+    """
+    saved = jirt.load(path)
+    if check:
+        if not isinstance(saved, Fingerprint) or len(holders or ()) != 1:
+            raise DataError(
+                "--check needs a saved fingerprint, and the name of one of its holders."
+            )
+        show_result(saved.check(holders[0], _read(check, reading), prob=prob), format)  # type: ignore[index]
+        return
+    if not isinstance(saved, Fingerprint):
+        if output is None or not holders:
+            raise DataError(
+                "name the holders, and a file for the sets with -o; a later check needs it."
+            )
+        _check_outputs(path, output)
+        if output.exists():
+            raise DataError(
+                f"{output} exists, and may hold sets that were handed out; choose another name."
+            )
+        saved = jirt.fingerprint(saved, holders, anchor=anchor, private=private, seed=seed)
+        saved.save(output)
+    show_result(saved, format)
