@@ -73,12 +73,9 @@ def outcomes(post: Posterior) -> dict[str, surprise.Outcomes]:
             item=data.items.get_indexer(answers.data.items)[own.item],
         )
     if isinstance(data, Sources) and isinstance(model, Arena):
-        if "rewards" in data._members:
-            found["rewards"] = surprise.of_rewards(
-                model, data, post._all_pooled(), data._members["rewards"]
-            )
-        if "votes" in data._members:
-            found["votes"] = surprise.of_votes(model, data, post._all_pooled())
+        for name, of_kind in (("rewards", surprise.of_rewards), ("votes", surprise.of_votes)):
+            if name in data._members:
+                found[name] = of_kind(model, data, post._all_pooled(), data._members[name])
     return found
 
 

@@ -80,10 +80,9 @@ def _moments(hyper: dict, units: dict, rows: dict) -> Array:
     return jnp.stack([(win + tie / 2).mean(1), (win + tie / 4).mean(1)], 1)
 
 
-def of_votes(model: Arena, sources: Sources, draws: Draws) -> Outcomes:
+def of_votes(model: Arena, sources: Sources, draws: Draws, pairs: Comparisons) -> Outcomes:
     """Each vote counts for both its subjects, and a tie as half a win."""
-    votes, subjects = sources._votes, sources.shape[0]
-    assert votes is not None
+    votes, subjects = pairs._votes_among(sources.subjects, sources.items), sources.shape[0]
     which, seats = distinct(votes, subjects, model._prompted(sources))
     rows = {name: x for name, x in zip(votes._fields, seats, strict=False) if x is not None}
     hyper, units = by_unit(model, sources, draws)
