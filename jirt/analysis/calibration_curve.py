@@ -13,7 +13,8 @@ from jirt.posterior.pointwise import CellList
 from jirt.posterior.result import Posterior, of_answers
 from jirt.posterior.review import check_counts
 from jirt.support.errors import check_count, check_prob, located, warn
-from jirt.support.results import BLUE, Result
+from jirt.support.plots import BLUE
+from jirt.support.results import Result
 from jirt.support.text import counted
 
 if TYPE_CHECKING:

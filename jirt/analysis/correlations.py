@@ -10,7 +10,8 @@ from jirt.data.responses import parts_of
 from jirt.posterior.intervals import check_resolution, summarise
 from jirt.posterior.result import Posterior, check_posterior
 from jirt.support.errors import DataError, check_choice
-from jirt.support.results import Result, label_rows, short
+from jirt.support.plots import label_rows, short
+from jirt.support.results import Result
 from jirt.support.text import counted, quoted
 
 if TYPE_CHECKING:

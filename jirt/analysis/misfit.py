@@ -17,7 +17,8 @@ from jirt.models.curves import log_odds
 from jirt.models.families import Binomial
 from jirt.posterior.replicates import each_draw, replicate, stored, thinned
 from jirt.posterior.result import Posterior, of_answers
-from jirt.support.results import BLUE, ORANGE, Result, short
+from jirt.support.plots import BLUE, ORANGE, short
+from jirt.support.results import Result
 from jirt.support.text import counted
 
 if TYPE_CHECKING:

@@ -8,7 +8,8 @@ import pandas as pd
 from jirt.data.responses import parts_of
 from jirt.data.sources import Sources
 from jirt.posterior.result import Posterior, check_posterior
-from jirt.support.results import BLUE, Result
+from jirt.support.plots import BLUE
+from jirt.support.results import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

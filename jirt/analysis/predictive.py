@@ -22,7 +22,8 @@ from jirt.posterior.intervals import interval
 from jirt.posterior.replicates import each_draw, replicate, stored, thinned
 from jirt.posterior.result import Posterior, of_answers
 from jirt.support.errors import DataError, check_count, check_prob, check_seed
-from jirt.support.results import BLUE, ORANGE, Result, label_rows
+from jirt.support.plots import BLUE, ORANGE, label_rows
+from jirt.support.results import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -12,7 +12,8 @@ from jirt.models.base import REPEAT_SITE
 from jirt.posterior import surprise
 from jirt.posterior.result import Posterior, check_posterior, of_answers
 from jirt.support.errors import check_choice
-from jirt.support.results import BLUE, GREEN, ORANGE, Result
+from jirt.support.plots import BLUE, GREEN, ORANGE
+from jirt.support.results import Result
 from jirt.support.text import counted, quoted
 
 if TYPE_CHECKING:

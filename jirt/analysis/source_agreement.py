@@ -10,7 +10,8 @@ from jirt.posterior.arena_review import disagreement
 from jirt.posterior.intervals import check_resolution, interval
 from jirt.posterior.result import Posterior, check_posterior
 from jirt.support.errors import DataError
-from jirt.support.results import BLUE, GREEN, ORANGE, Result, label_rows
+from jirt.support.plots import BLUE, GREEN, ORANGE, label_rows
+from jirt.support.results import Result
 from jirt.support.text import counted, listed
 
 if TYPE_CHECKING:

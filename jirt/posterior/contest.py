@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from jirt.support.errors import DataError
-from jirt.support.results import BLUE, Result, label_rows
+from jirt.support.plots import BLUE, label_rows
+from jirt.support.results import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -1,7 +1,6 @@
 """What the results of questions share: a table, findings in words, and a plot."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
 from copy import deepcopy
 from html import escape
 from typing import TYPE_CHECKING, Any
@@ -12,8 +11,6 @@ from jirt.support.text import aligned, printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-
-BLUE, ORANGE, GREEN = "#0072B2", "#D55E00", "#009E73"
 
 _ROWS_IN_REPR = 20
 
@@ -79,19 +76,8 @@ class Result(ABC):
 
 
 def _figure(value: object) -> str:
+    if value is None or value is pd.NA or value != value:
+        return "-"
     if not isinstance(value, float):
         return printable(value)
     return f"{value:,.1f}" if abs(value) >= 100 else f"{value:.4f}"
-
-
-def short(name: object) -> str:
-    """An id as a label in a plot, where it also needs ``parse_math=False``."""
-    text = printable(name)
-    return text if len(text) <= 48 else f"{text[:22]}...{text[-22:]}"
-
-
-def label_rows(ax: "Axes", names: Iterable[object]) -> None:
-    """Name the rows 0, 1, ... of a plot from the top down."""
-    labels = [short(name) for name in names]
-    ax.set_yticks(range(len(labels)), labels, parse_math=False)
-    ax.set_ylim(len(labels) - 0.5, -0.5)

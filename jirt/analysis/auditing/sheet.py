@@ -29,6 +29,7 @@ from jirt.support.progress import stage, tracked
 
 _MOST_EVALUATIONS, _FEWEST_DRAWS, _MOST_DRAWS = 10**8, 16, 256
 _MOST_LEVERAGE, _EDGE = 0.5, 1e-5
+_DISPERSION_WORTH = 4  # cells, in the prior that the model's variance is right
 _BY_CELL = ("observed", "expected", "variance", "rise", "doubt")
 
 
@@ -98,6 +99,30 @@ class Sheet:
         """`link`, as it would be had the fit not seen that cell: one Newton step back."""
         leverage = np.minimum(self.doubt * self.information, _MOST_LEVERAGE)
         return self.link - self.doubt * self.pull / (1 - leverage) * self.rise / self.pace
+
+    @cached_property
+    def standard_ability(self) -> np.ndarray:
+        return (self.ability - self.ability.mean()) / max(self.ability.std(), 1e-9)
+
+    @cached_property
+    def trend(self) -> np.ndarray:
+        """Each item's rise in `link` for one SD of ability."""
+        return self.standard_ability.astype(np.float32) @ self.link / len(self.ability)
+
+    @cached_property
+    def residual(self) -> np.ndarray:
+        """In SDs; 0 where missing."""
+        return self.error / np.sqrt(self.variance)
+
+    @cached_property
+    def dispersion(self) -> np.ndarray:
+        """How many times its modelled variance each item has. Counts set their own."""
+        if self.counted:
+            return np.ones(len(self.items), np.float32)
+        found = ((self.residual**2).sum(0) + _DISPERSION_WORTH) / (
+            np.maximum(self.seen.sum(0) - 2, 0) + _DISPERSION_WORTH
+        )
+        return found.astype(np.float32)
 
     def check_size(self, what: str, subjects: int, items: int) -> None:
         for count, least, role in zip(

@@ -20,7 +20,8 @@ from jirt.posterior.replicates import thinned
 from jirt.posterior.result import Posterior
 from jirt.support.errors import DataError, check_choice, check_count, check_prob
 from jirt.support.files import PathLike, check_writable
-from jirt.support.results import BLUE, ORANGE, Result, label_rows, short
+from jirt.support.plots import BLUE, ORANGE, label_rows, short
+from jirt.support.results import Result
 from jirt.support.text import counted, listed, quoted
 
 if TYPE_CHECKING:

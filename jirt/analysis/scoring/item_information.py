@@ -10,7 +10,8 @@ from jirt.analysis.scoring.fisher import KINDS, information_at, mean_information
 from jirt.posterior.result import Posterior
 from jirt.support.errors import check_choice, check_finite
 from jirt.support.progress import stage
-from jirt.support.results import BLUE, Result
+from jirt.support.plots import BLUE
+from jirt.support.results import Result
 from jirt.support.text import counted
 
 if TYPE_CHECKING:
@@ -51,12 +52,11 @@ def information(
         levels = np.linspace(low - bank.spread, high + 2 * bank.spread, _LEVELS)
         asked = [*levels, high, high if ability is None else ability]
         *curves, at_top, found = information_at(bank, kind, map(bank.traits_at, asked))
-        merit = Bank(post).outlook(bank.traits_at(np.quantile(bank.calibrated, 0.75))).mean
     columns = {
         "information": mean_information(bank, kind) if ability is None else found,
         "at_top": at_top,
         "peak": levels[np.argmax(curves, 0)],
-        "saturated": (merit > _SATURATED) & bank.marking.bounded,
+        "saturated": saturated(Bank(post)),
     }
     table = pd.DataFrame(columns, bank.items)
     shares = np.sort(table["information"])[::-1].cumsum()
@@ -70,6 +70,11 @@ def information(
     return Information(
         table, findings, curves=frame, range=(low, high), warnings=post.diagnostics["warnings"]
     )
+
+
+def saturated(bank: Bank) -> np.ndarray:
+    merit = bank.outlook(bank.traits_at(np.quantile(bank.calibrated, 0.75))).mean
+    return (merit > _SATURATED) & bank.marking.bounded
 
 
 class Information(Result):

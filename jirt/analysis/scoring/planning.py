@@ -12,7 +12,8 @@ from jirt.analysis.scoring.bank import bank_of
 from jirt.analysis.scoring.fisher import information_at
 from jirt.posterior.result import Posterior
 from jirt.support.errors import DataError, check_choice, check_finite, check_positive, check_prob
-from jirt.support.results import BLUE, ORANGE, Result
+from jirt.support.plots import BLUE, ORANGE
+from jirt.support.results import Result
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

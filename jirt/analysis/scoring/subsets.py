@@ -12,7 +12,8 @@ from jirt.analysis.scoring import documents
 from jirt.analysis.scoring.bank import Bank
 from jirt.support.errors import DataError, check_choice
 from jirt.support.files import PathLike, write_atomically
-from jirt.support.results import BLUE, Result
+from jirt.support.plots import BLUE
+from jirt.support.results import Result
 from jirt.support.text import counted, quoted
 
 if TYPE_CHECKING:

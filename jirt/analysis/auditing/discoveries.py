@@ -1,0 +1,51 @@
+"""Which of many suspects to flag, so that few of the flags are false."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+
+_MAD_EFFICIENCY = 0.37  # against the SD, in normal samples
+
+
+def q_values(p: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
+    """Benjamini and Hochberg's. Weights must not depend on the tests' outcomes; 0 is no test."""
+    weights = np.ones(len(p)) if weights is None else weights
+    q, tested = np.ones(len(p)), (weights > 0) & np.isfinite(p)
+    if tested.any():
+        scaled = p[tested] * weights[tested].mean() / weights[tested]
+        q[tested] = stats.false_discovery_control(scaled.clip(0, 1))
+    return q
+
+
+def surest(chance: np.ndarray, fdr: float) -> np.ndarray:
+    """The longest list, of claims likelier than not, whose expected share of false ones is `fdr`."""
+    order, flagged = np.argsort(-chance, kind="stable"), np.zeros(len(chance), bool)
+    false = np.cumsum(1 - chance[order]) / np.arange(1, len(chance) + 1)
+    if (over := chance[order][false > fdr]).size:  # Equals stand or fall together.
+        flagged[order] = chance[order] > over[0]
+    else:
+        flagged[:] = True
+    return flagged & (chance > 0.5)
+
+
+class Null(NamedTuple):
+    """What a z-score is like among ordinary cases. It is never taken to be tamer than in theory."""
+
+    centre: np.ndarray
+    spread: np.ndarray
+    freedom: float
+
+    @classmethod
+    def of(cls, peers: np.ndarray) -> "Null":
+        """From the median and the MAD along the last axis."""
+        spread = stats.median_abs_deviation(peers, -1, scale="normal")
+        centre = np.maximum(np.median(peers, -1), 0)
+        return cls(centre, np.maximum(spread, 1), max(_MAD_EFFICIENCY * peers.shape[-1], 3))
+
+    def standardised(self, z: np.ndarray) -> np.ndarray:
+        return (z - self.centre) / self.spread
+
+    def p_values(self, z: np.ndarray) -> np.ndarray:
+        """One-sided. Student's tail allows for the error in the spread."""
+        return stats.t.sf(self.standardised(z), self.freedom)

@@ -1,0 +1,148 @@
+"""The probability that each item's key is wrong.
+
+A sound item's curve rises with ability. Its parameters lie on a grid, whose weights are learnt from
+all the items. A miskeyed item has a curve from that same population, for another answer.
+"""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import gammaln, log_expit
+
+from jirt.analysis.auditing.sheet import Sheet
+from jirt.analysis.auditing.slopes import own_slopes
+from jirt.data.choices import NO_CHOICE
+
+_USUAL_SHARE, _SHARE_WORTH = 0.02, 100  # the prior, and its weight in items
+_MOST_BINS, _MOST_VOICES = 24, 200  # More subjects than that are mostly each other's relatives.
+_LUCK = (1.0, 0.5, 0.2)  # how often a wrong answer meets a wrong key
+_RIVALS, _STEPS = 3, 60
+_CONCENTRATIONS = np.geomspace(0.02, 20, 25)
+
+
+class Doubts(NamedTuple):
+    chance: np.ndarray
+    rival: np.ndarray  # the code of the likeliest other option, or NO_CHOICE
+    rival_share: np.ndarray  # of those who chose
+
+
+class _Grid:
+    """Curves at the abilities of a few bins of subjects."""
+
+    def __init__(self, sheet: Sheet) -> None:
+        level = sheet.standard_ability
+        bins = min(len(level), _MOST_BINS)
+        self.member = np.eye(bins, dtype=np.float32)[level.argsort().argsort() * bins // len(level)]
+        centres = level @ self.member / self.member.sum(0)
+        top = max(np.quantile(np.abs(sheet.trend), 0.98) * 1.25, 0.1)
+        slope, intercept = np.meshgrid(
+            top * np.linspace(0, 1, 10) ** 1.5, 1.5 * np.sinh(np.linspace(-2.4, 2.4, 25))
+        )
+        logit = np.outer(centres, slope.ravel()) + intercept.ravel()[None]
+        self.right, self.wrong = (log_expit(x).astype(np.float32) for x in (logit, -logit))
+
+    def counts(self, cells: np.ndarray) -> np.ndarray:
+        return cells.T.astype(np.float32) @ self.member
+
+    def log_likelihood(self, hits: np.ndarray, total: np.ndarray) -> np.ndarray:
+        return hits @ self.right + (total - hits) @ self.wrong
+
+
+def key_doubts(sheet: Sheet, chosen: np.ndarray | None) -> Doubts:
+    """`chosen` is subjects by items: codes of options, or NO_CHOICE."""
+    count = len(sheet.items)
+    rivals, shares = np.full((1, count), NO_CHOICE), np.full((1, count), np.nan)
+    if not sheet.counted:
+        own, error = own_slopes(sheet)
+        grid = np.linspace(0, np.quantile(np.abs(own), 0.98), 20)[None]
+        spread = np.hypot(error, grid[0, 1])[:, None]
+        sound, *others = (-(((own[:, None] - x) / spread) ** 2) / 2 for x in (grid, -grid))
+    else:
+        sound, *others = _by_marks(sheet, curves := _Grid(sheet))
+        if chosen is not None:
+            rivals, shares, known, (first, *rest) = _by_choices(sheet, curves, chosen)
+            sound = np.where(known[:, None], first, sound)
+            others = [np.where(known[:, None], *x) for x in zip(rest, others, strict=True)]
+    chance, likeliest = _mixture(sound, others, sheet.items.get("benchmark"))
+    at = np.minimum(likeliest, len(rivals) - 1), np.arange(count)
+    return Doubts(chance, rivals[at], shares[at])
+
+
+def _discount(total: np.ndarray) -> np.ndarray:
+    return np.minimum(1, _MOST_VOICES / np.maximum(total.sum(1, keepdims=True), 1))
+
+
+def _by_marks(sheet: Sheet, grid: _Grid) -> Iterator[np.ndarray]:
+    """Log likelihoods as items by grid: if sound, then for each degree of luck."""
+    worth = sheet.worth
+    hits, total = grid.counts(worth * np.nan_to_num(sheet.observed)), grid.counts(worth)
+    hits, total = hits * _discount(total), total * _discount(total)
+    yield grid.log_likelihood(hits, total)
+    for luck in np.float32(_LUCK):
+        marked = np.log(luck) + grid.wrong
+        missed = np.log(np.exp(grid.right) + (1 - luck) * np.exp(grid.wrong))
+        yield hits @ marked + (total - hits) @ missed - np.float32(np.log(len(_LUCK)))
+
+
+def _by_choices(sheet: Sheet, grid: _Grid, chosen: np.ndarray) -> tuple:
+    """The commonest wrong options, their shares, the items with choices, and log likelihoods.
+
+    Those who miss the true answer spread over the rest by a Dirichlet-multinomial law.
+    """
+    right = sheet.observed > 0.5
+    wrong = sheet.seen & ~right & (chosen != NO_CHOICE)
+    known, count = wrong.any(0), len(sheet.items)
+    subject, item = np.nonzero(wrong)
+    tally = pd.DataFrame({"item": item, "code": chosen[subject, item]}).value_counts()
+    item, code = (tally.index.get_level_values(k).to_numpy() for k in range(2))
+    place = pd.Series(item).groupby(item).cumcount().to_numpy()
+    options = max(int(place.max(initial=0)) + 1, 1)  # the wrong ones
+    total = grid.counts(right | wrong)
+    discount = _discount(total)
+    size, keyed = tally.to_numpy() * discount[item, 0], right.sum(0) * discount[:, 0]
+    misses = np.bincount(item, size, count)
+
+    def spread(alpha: float) -> tuple[np.ndarray, np.ndarray]:
+        cells = np.bincount(item, gammaln(alpha + size) - gammaln(alpha), count)
+        return cells, cells - gammaln(options * alpha + misses) + gammaln(options * alpha)
+
+    alpha = max(_CONCENTRATIONS, key=lambda x: spread(x)[1].sum())
+    cells, if_sound = spread(alpha)
+    found = [grid.log_likelihood(grid.counts(right) * discount, total * discount)]
+    found[0] += if_sound[:, None]
+    rivals, sizes = np.full((_RIVALS, count), NO_CHOICE), np.zeros((_RIVALS, count))
+    near = place < _RIVALS
+    rivals[place[near], item[near]], sizes[place[near], item[near]] = code[near], size[near]
+    for rival, own in zip(rivals, sizes, strict=True):
+        hits = grid.counts(wrong & (chosen == rival[None]))
+        rest = cells - gammaln(alpha + own) + gammaln(alpha + keyed)
+        rest += gammaln(options * alpha) - gammaln(options * alpha + misses - own + keyed)
+        found.append(grid.log_likelihood(hits * discount, total * discount))
+        found[-1] += np.where(rival == NO_CHOICE, -np.inf, rest - np.log(options))[:, None]
+    return rivals, np.where(known[None], sizes / (misses + keyed + 1e-30)[None], np.nan), known, found
+
+
+def _mixture(
+    sound: np.ndarray, others: list[np.ndarray], benchmark: pd.Series | None
+) -> tuple[np.ndarray, np.ndarray]:
+    """By EM: each item's probability of the other hypotheses together, and the likeliest of them."""
+    peak = np.max([x.max(1) for x in (sound, *others)], 0)[:, None]
+    # The floor keeps the products clear of subnormal numbers, which are slow.
+    sound, *others = (np.exp(np.maximum(x - peak, -60), dtype=np.float32) for x in (sound, *others))
+    faulty, (count, nodes) = sum(others), sound.shape
+    group = np.zeros(count, int)
+    if benchmark is not None:
+        group = pd.factorize(benchmark, use_na_sentinel=False)[0]
+    weights, share = np.full(nodes, 1 / nodes, np.float32), np.full(count, _USUAL_SHARE)
+    for _ in range(_STEPS):
+        bad = share * (faulty @ weights)
+        either = bad + (1 - share) * (sound @ weights)
+        chance = bad / either
+        mass = np.float32((1 - share) / either) @ sound + np.float32(share / either) @ faulty
+        weights = (weights * mass + np.float32(5 / nodes)) / (count + 5)
+        overall = (chance.sum() + _SHARE_WORTH * _USUAL_SHARE) / (count + _SHARE_WORTH)
+        found = np.bincount(group, chance) + _SHARE_WORTH * overall
+        share = np.minimum(found / (np.bincount(group) + _SHARE_WORTH), 0.25)[group]
+    return chance, np.argmax([x @ weights for x in others], 0)

@@ -1,0 +1,45 @@
+"""Each item's slope with its sign left free, whatever the model allowed."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import ndtr
+
+from jirt.analysis.auditing.regression import Problems, solve
+from jirt.analysis.auditing.sheet import Sheet
+
+_VAGUE = 5.0  # times the typical scale
+
+
+class Slopes(NamedTuple):
+    mean: np.ndarray
+    sd: np.ndarray
+    negative: np.ndarray  # the probability
+
+
+def own_slopes(sheet: Sheet) -> tuple[np.ndarray, np.ndarray]:
+    """From each item's scores alone: the rise of `link` for one SD of ability, and its error."""
+    level = sheet.standard_ability
+    scale = max(float(np.abs(sheet.trend).mean()), 1e-6)
+    observed = np.nan_to_num(sheet.observed).T
+    offset = np.broadcast_to(sheet.link.mean(0)[:, None], observed.shape)
+    design = np.stack([np.ones_like(level), level], 1)
+    problems = Problems(observed, (sheet.worth / sheet.dispersion[None]).T, offset, sheet.bounded)
+    found = solve(problems, design, _VAGUE * np.array([max(scale, sheet.link.std()), scale]))
+    return found.coefficients[:, 1], np.linalg.inv(found.curvature)[:, 1, 1] ** 0.5
+
+
+def signed_slopes(sheet: Sheet, draws: np.ndarray | None) -> Slopes:
+    """`draws` are the fit's, if it left the sign free; else the items' own slopes are pooled."""
+    if draws is not None:
+        return Slopes(draws.mean(0, float), draws.std(0, float), (draws < 0).mean(0))
+    own, error = own_slopes(sheet)
+    centre, variance = own.mean(), own.var() + 1e-12
+    for _ in range(50):
+        weight = 1 / (variance + error**2)
+        centre = weight @ own / weight.sum()
+        excess = weight**2 @ ((own - centre) ** 2 - error**2) / (weight**2).sum()
+        variance = max(excess, (centre / 2) ** 2, 1e-12)  # A narrower prior would forbid the sign.
+    kept = variance / (variance + error**2)
+    mean, sd = centre + kept * (own - centre), error * kept**0.5
+    return Slopes(mean, sd, ndtr(-mean / sd))

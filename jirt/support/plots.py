@@ -1,0 +1,62 @@
+"""What the plots share: Okabe and Ito's colour-blind-safe colours, and labels that stay text."""
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from jirt.support.text import printable
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+BLUE, ORANGE, GREEN = "#0072B2", "#D55E00", "#009E73"
+SKY, YELLOW, PINK, GREY = "#56B4E9", "#E69F00", "#CC79A7", "#8C8C8C"
+
+
+def short(name: object, width: int = 48) -> str:
+    """An id as a label in a plot, where it also needs ``parse_math=False``."""
+    text, half = printable(name), width // 2 - 2
+    return text if len(text) <= width else f"{text[:half]}...{text[-half:]}"
+
+
+def label_rows(ax: "Axes", names: Iterable[object]) -> None:
+    """Name the rows 0, 1, ... of a plot from the top down."""
+    labels = [short(name) for name in names]
+    ax.set_yticks(range(len(labels)), labels, parse_math=False)
+    ax.set_ylim(len(labels) - 0.5, -0.5)
+
+
+def dot_size(count: int) -> float:
+    """In square points: smaller as a scatter grows crowded."""
+    return min(max(300 / max(count, 1) ** 0.5, 1.5), 28)
+
+
+def legend_above(ax: "Axes", columns: int) -> None:
+    """Where it hides no data."""
+    legend = ax.legend(
+        loc="lower left", bbox_to_anchor=(0, 1), ncols=columns, frameon=False, fontsize="small"
+    )
+    for text in legend.get_texts():
+        text.set_parse_math(False)
+    for handle in legend.legend_handles:
+        if hasattr(handle, "set_sizes"):
+            handle.set_sizes([28])  # type: ignore[union-attr]
+
+
+def name_points(ax: "Axes", names: Iterable[object], x: Iterable, y: Iterable) -> None:
+    """Label a few points, on the side that has room, and skip any that would overprint another."""
+    (left, right), (bottom, top), taken = ax.get_xlim(), ax.get_ylim(), list[tuple[bool, float]]()
+    for name, *point in zip(names, x, y, strict=True):
+        flip = (point[0] - left) / (right - left) > 0.5
+        height = (point[1] - bottom) / (top - bottom)
+        if all(abs(height - other) > 0.04 for _, other in taken):
+            taken.append((flip, height))
+            ax.annotate(
+                short(name, 32),
+                (point[0], point[1]),
+                (-5 if flip else 5, 0),
+                textcoords="offset points",
+                ha="right" if flip else "left",
+                va="center",
+                fontsize="x-small",
+                parse_math=False,
+            )
