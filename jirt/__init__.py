@@ -1,6 +1,9 @@
 """Bayesian item response theory for language model evaluation."""
 
 from jirt import datasets, models
+from jirt.analysis.auditing.item_audit import audit
+from jirt.analysis.auditing.group_audit import dif
+from jirt.analysis.auditing.subject_audit import anomalies
 from jirt.analysis.calibration_curve import calibration
 from jirt.analysis.comparison import compare
 from jirt.analysis.correlations import correlation
@@ -42,12 +45,15 @@ __all__ = [
     "Posterior",
     "Responses",
     "agreement",
+    "anomalies",
+    "audit",
     "calibration",
     "cbmm",
     "compare",
     "correlation",
     "cross_validate",
     "datasets",
+    "dif",
     "estimate",
     "fingerprint",
     "fit",

@@ -85,12 +85,15 @@ class _Density:
     def __init__(self, bank: Bank, answers: Answers) -> None:
         self.centre, self.root, self.chunks = bank.centre, np.linalg.cholesky(bank.cov), []
         encoded = bank.marking.encode(*answers)
+        # Continuous scores are dear to evaluate, and their likelihood is smooth.
+        self.thinning = 1 if bank.curves.correlation is None else 4
+        draws = slice(None, None, self.thinning)
         # Chunks of one size compile once. Their padding has no answers.
         for start in range(0, len(answers.items), _CHUNK):
             items = answers.items[start : start + _CHUNK]
             padding = [(0, 0), (0, _CHUNK - len(items))]
             own = {k: np.pad(x[:, start : start + _CHUNK], padding) for k, x in encoded.items()}
-            self.chunks.append((bank.curves.take(np.resize(items, _CHUNK)), own))
+            self.chunks.append((bank.curves.take(np.resize(items, _CHUNK), draws), own))
 
     def traits(self, white: np.ndarray) -> np.ndarray:
         return self.centre + white @ self.root.T
@@ -127,9 +130,9 @@ def _on_grid(density: _Density) -> tuple[np.ndarray, np.ndarray]:
 
 
 @cache
-def _noise(dims: int) -> np.ndarray:
+def _noise(dims: int, count: int) -> np.ndarray:
     """Mirrored normal points with the exact covariance."""
-    half = np.random.default_rng(0).normal(size=(_NODES // 2, dims))
+    half = np.random.default_rng(0).normal(size=(max(count // 2, 4 * dims), dims))
     half = half @ np.linalg.inv(np.linalg.cholesky(half.T @ half / len(half))).T
     return np.vstack([half, -half])
 
@@ -149,7 +152,8 @@ def _around_mode(density: _Density) -> tuple[np.ndarray, np.ndarray]:
             white, (value, gradient, curvature), share = white + step, trial, 1.0
         else:
             share /= 2
-    noise, widening = _noise(len(white)), 1 + 0.4 / np.sqrt(len(white))
+    noise = _noise(len(white), _NODES // density.thinning)
+    widening = 1 + 0.4 / np.sqrt(len(white))
     nodes = white + widening * noise @ np.linalg.inv(np.linalg.cholesky(curvature))
     return nodes, density(nodes) + (noise**2).sum(1) / 2
 
