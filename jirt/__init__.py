@@ -1,8 +1,10 @@
 """Bayesian item response theory for language model evaluation."""
 
 from jirt import datasets, models
-from jirt.analysis.auditing.item_audit import audit
+from jirt.analysis.auditing.explanation import explain
 from jirt.analysis.auditing.group_audit import dif
+from jirt.analysis.auditing.item_audit import audit
+from jirt.analysis.auditing.kinship import lineage
 from jirt.analysis.auditing.subject_audit import anomalies
 from jirt.analysis.calibration_curve import calibration
 from jirt.analysis.comparison import compare
@@ -55,11 +57,13 @@ __all__ = [
     "datasets",
     "dif",
     "estimate",
+    "explain",
     "fingerprint",
     "fit",
     "information",
     "item_fit",
     "items_needed",
+    "lineage",
     "load",
     "models",
     "numpyro_model",

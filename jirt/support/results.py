@@ -64,7 +64,7 @@ class Result(ABC):
         ids, shown = range(shown.index.nlevels), shown.reset_index()
         rows = [[*map(_figure, row)] for row in shown.itertuples(index=False)]
         lines = aligned([[*shown.columns], *rows], left=ids)
-        if hidden := len(self._table) - len(rows):
+        if hidden := len(self._shown()) - len(rows):
             lines.append(f"... and {hidden:,} more")
         return "\n".join([*lines, "", *map(printable, self._sentences())])
 

@@ -31,7 +31,10 @@ def line_up(choices: object, sheet: Sheet) -> Chosen:
         if not sheet.counted:
             raise DataError("they can only be set against right and wrong answers; leave them out.")
         frame = indexed_by_id(choices, "subject")
-        for own, fitted in ((frame.index, sheet.subjects.index), (frame.columns, sheet.items.index)):
+        for own, fitted in (
+            (frame.index, sheet.subjects.index),
+            (frame.columns, sheet.items.index),
+        ):
             if not own.isin(fitted).any():
                 raise DataError(
                     f"none of its {fitted.name} ids ({listed(own, 3)}) is in the fit "

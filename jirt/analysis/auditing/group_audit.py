@@ -229,7 +229,9 @@ class Dif(Result):
 
     __slots__ = ("_curves",)
 
-    def __init__(self, table: pd.DataFrame, findings: list[str], curves: tuple, **more: Any) -> None:
+    def __init__(
+        self, table: pd.DataFrame, findings: list[str], curves: tuple, **more: Any
+    ) -> None:
         super().__init__(table, findings, **more)
         self._curves = curves
 
@@ -260,5 +262,7 @@ class Dif(Result):
         ax.axvline(0, color=GREY, lw=0.8)
         label_rows(ax, shown.index)
         others = short(self._diagnostics["groups"][1], 24)
-        ax.set_xlabel(f"gap of the {len(shown)} clearest; right is harder for {others}", parse_math=False)
+        ax.set_xlabel(
+            f"gap of the {len(shown)} clearest; right is harder for {others}", parse_math=False
+        )
         legend_above(ax, 2)

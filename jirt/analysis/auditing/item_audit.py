@@ -1,6 +1,6 @@
 """`audit`: a verdict on every item."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -8,7 +8,7 @@ from scipy.special import ndtr
 
 from jirt.analysis.auditing.chosen import line_up
 from jirt.analysis.auditing.discoveries import surest
-from jirt.analysis.auditing.keys import key_doubts
+from jirt.analysis.auditing.keys import Doubts, key_doubts
 from jirt.analysis.auditing.sheet import Sheet, sheet_of
 from jirt.analysis.auditing.slopes import Slopes, signed_slopes
 from jirt.analysis.auditing.twins import twins
@@ -18,8 +18,8 @@ from jirt.analysis.scoring.item_information import saturated
 from jirt.data.responses import Responses
 from jirt.posterior.result import Posterior
 from jirt.support.errors import DataError, check_count, check_prob, warn
-from jirt.support.progress import stage
 from jirt.support.plots import BLUE, GREEN, GREY, ORANGE, PINK, SKY, YELLOW, dot_size, legend_above
+from jirt.support.progress import stage
 from jirt.support.results import Result
 from jirt.support.text import counted
 
@@ -38,7 +38,8 @@ VERDICTS = {
     "unclear": GREY,
 }
 
-_FLAT, _UNSOLVED = 1 / 3, 0.05  # of the median slope; of full marks
+_FLAT = 1 / 3  # of the median slope
+_UNSOLVED, _STARK = 0.05, 0.25  # of full marks
 _FEWEST_SUBJECTS, _FEWEST_ITEMS, _FEW_SUBJECTS = 5, 5, 30
 
 
@@ -94,8 +95,8 @@ def audit(
     columns = {
         "suspicion": doubts.chance,
         "p_negative": slopes.negative,
-        "verdict": _verdicts(sheet, doubts.chance, slopes, twin >= 0, full, fdr),
-        "score": np.ma.masked_invalid(sheet.observed).mean(0, float).filled(np.nan),
+        "verdict": _verdicts(sheet, doubts, slopes, twin >= 0, full, fdr),
+        "score": _mean(sheet),
         "slope": slopes.mean,
         "twin": np.append(sheet.items.index.to_numpy(object), [None])[twin],
     }
@@ -119,20 +120,30 @@ def audit(
     return Audit(table, findings, warnings=post.diagnostics["warnings"] + raised)
 
 
+def _mean(sheet: Sheet) -> np.ndarray:
+    return np.ma.masked_invalid(sheet.observed).mean(0, float).filled(np.nan)
+
+
 def _verdicts(
-    sheet: Sheet, suspicion: np.ndarray, slopes: Slopes, twin: np.ndarray, full: Any, fdr: float
+    sheet: Sheet, doubts: Doubts, slopes: Slopes, twin: np.ndarray, full: np.ndarray, fdr: float
 ) -> np.ndarray:
     flat = ndtr((_FLAT * np.median(slopes.mean) - slopes.mean) / np.maximum(slopes.sd, 1e-9))
-    strongest = sheet.expected[np.argsort(sheet.ability)[-max(len(sheet.ability) // 10, 1) :]]
+    order = np.argsort(sheet.ability)
+    weak, strong = (
+        sheet.take(x, slice(None))
+        for x in (order[: len(order) // 3], order[-max(len(order) // 10, 3) :])
+    )
+    # A hard item whose distractor tempts the strong falls with ability too, but mildly.
+    stark = (_mean(strong) <= _UNSOLVED) | (_mean(weak) - _mean(strong) >= _STARK)
     nobody = ~(sheet.observed > 0).any(0) & (sheet.seen.sum(0) >= _FEWEST_SUBJECTS)
-    hopeless = np.maximum(strongest.mean(0), sheet.expected.mean(0)) < _UNSOLVED
+    hopeless = np.maximum(strong.expected.mean(0), sheet.expected.mean(0)) < _UNSOLVED
     conditions = [
-        surest(suspicion, fdr),
+        surest(doubts.sceptical, fdr) & (stark | (not sheet.counted)),
         (nobody | hopeless) & sheet.bounded,
         full,
         surest(flat, fdr),
         twin,
-        (flat < 0.2) & (suspicion < 0.2) & (sheet.seen.sum(0) >= _FEWEST_SUBJECTS),
+        (flat < 0.2) & (doubts.chance < 0.2) & (sheet.seen.sum(0) >= _FEWEST_SUBJECTS),
     ]
     *names, otherwise = VERDICTS
     return np.select([x & sheet.seen.any(0) for x in conditions], names, otherwise).astype(object)
@@ -144,7 +155,7 @@ def _findings(table: pd.DataFrame, sheet: Sheet, with_choices: bool) -> list[str
     fault = "a wrong key" if sheet.counted else "a reversed score"
     findings = [
         f"Of {counted(len(table), 'item')}: {shares}.",
-        f"About {table['suspicion'].sum():,.0f} are expected to have {fault}; check from the top.",
+        f"{(table['suspicion'] > 0.5).sum():,} have a suspicion above one half; check from the top.",
         "Suspicion means that strong subjects do no better than weak ones, or worse. An ambiguous "
         f"item or a shared misconception looks the same: only reading the item proves {fault}.",
     ]

@@ -9,21 +9,22 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import gammaln, log_expit
+from scipy.special import expit, gammaln, log_expit
 
+from jirt.analysis.auditing.mixture import mixture, topics
 from jirt.analysis.auditing.sheet import Sheet
 from jirt.analysis.auditing.slopes import own_slopes
 from jirt.data.choices import NO_CHOICE
 
-_USUAL_SHARE, _SHARE_WORTH = 0.02, 100  # the prior, and its weight in items
 _MOST_BINS, _MOST_VOICES = 24, 200  # More subjects than that are mostly each other's relatives.
 _LUCK = (1.0, 0.5, 0.2)  # how often a wrong answer meets a wrong key
-_RIVALS, _STEPS = 3, 60
+_RIVALS = 3
 _CONCENTRATIONS = np.geomspace(0.02, 20, 25)
 
 
 class Doubts(NamedTuple):
     chance: np.ndarray
+    sceptical: np.ndarray  # the same, where a topic's bad record counts for little
     rival: np.ndarray  # the code of the likeliest other option, or NO_CHOICE
     rival_share: np.ndarray  # of those who chose
 
@@ -41,6 +42,7 @@ class _Grid:
             top * np.linspace(0, 1, 10) ** 1.5, 1.5 * np.sinh(np.linspace(-2.4, 2.4, 25))
         )
         logit = np.outer(centres, slope.ravel()) + intercept.ravel()[None]
+        self.ease = expit(logit).mean(0)
         self.right, self.wrong = (log_expit(x).astype(np.float32) for x in (logit, -logit))
 
     def counts(self, cells: np.ndarray) -> np.ndarray:
@@ -57,17 +59,19 @@ def key_doubts(sheet: Sheet, chosen: np.ndarray | None) -> Doubts:
     if not sheet.counted:
         own, error = own_slopes(sheet)
         grid = np.linspace(0, np.quantile(np.abs(own), 0.98), 20)[None]
+        ease = grid[0] / max(grid.max(), 1e-9)
         spread = np.hypot(error, grid[0, 1])[:, None]
         sound, *others = (-(((own[:, None] - x) / spread) ** 2) / 2 for x in (grid, -grid))
     else:
         sound, *others = _by_marks(sheet, curves := _Grid(sheet))
+        ease = curves.ease
         if chosen is not None:
             rivals, shares, known, (first, *rest) = _by_choices(sheet, curves, chosen)
             sound = np.where(known[:, None], first, sound)
             others = [np.where(known[:, None], *x) for x in zip(rest, others, strict=True)]
-    chance, likeliest = _mixture(sound, others, sheet.items.get("benchmark"))
+    chance, sceptical, likeliest = mixture(sound, others, ease, topics(sheet.items))
     at = np.minimum(likeliest, len(rivals) - 1), np.arange(count)
-    return Doubts(chance, rivals[at], shares[at])
+    return Doubts(chance, sceptical, rivals[at], shares[at])
 
 
 def _discount(total: np.ndarray) -> np.ndarray:
@@ -121,28 +125,9 @@ def _by_choices(sheet: Sheet, grid: _Grid, chosen: np.ndarray) -> tuple:
         rest += gammaln(options * alpha) - gammaln(options * alpha + misses - own + keyed)
         found.append(grid.log_likelihood(hits * discount, total * discount))
         found[-1] += np.where(rival == NO_CHOICE, -np.inf, rest - np.log(options))[:, None]
-    return rivals, np.where(known[None], sizes / (misses + keyed + 1e-30)[None], np.nan), known, found
-
-
-def _mixture(
-    sound: np.ndarray, others: list[np.ndarray], benchmark: pd.Series | None
-) -> tuple[np.ndarray, np.ndarray]:
-    """By EM: each item's probability of the other hypotheses together, and the likeliest of them."""
-    peak = np.max([x.max(1) for x in (sound, *others)], 0)[:, None]
-    # The floor keeps the products clear of subnormal numbers, which are slow.
-    sound, *others = (np.exp(np.maximum(x - peak, -60), dtype=np.float32) for x in (sound, *others))
-    faulty, (count, nodes) = sum(others), sound.shape
-    group = np.zeros(count, int)
-    if benchmark is not None:
-        group = pd.factorize(benchmark, use_na_sentinel=False)[0]
-    weights, share = np.full(nodes, 1 / nodes, np.float32), np.full(count, _USUAL_SHARE)
-    for _ in range(_STEPS):
-        bad = share * (faulty @ weights)
-        either = bad + (1 - share) * (sound @ weights)
-        chance = bad / either
-        mass = np.float32((1 - share) / either) @ sound + np.float32(share / either) @ faulty
-        weights = (weights * mass + np.float32(5 / nodes)) / (count + 5)
-        overall = (chance.sum() + _SHARE_WORTH * _USUAL_SHARE) / (count + _SHARE_WORTH)
-        found = np.bincount(group, chance) + _SHARE_WORTH * overall
-        share = np.minimum(found / (np.bincount(group) + _SHARE_WORTH), 0.25)[group]
-    return chance, np.argmax([x @ weights for x in others], 0)
+    return (
+        rivals,
+        np.where(known[None], sizes / (misses + keyed + 1e-30)[None], np.nan),
+        known,
+        found,
+    )

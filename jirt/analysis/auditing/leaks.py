@@ -60,7 +60,10 @@ def _unit(values: np.ndarray) -> np.ndarray:
 
 def leaks(sheet: Sheet, link: np.ndarray, habits: Habits) -> Leaks:
     """A likelihood ratio, with each subject's level, slope and habits estimated afresh."""
-    profiles, fold = np.zeros((len(sheet.subjects), len(_SHARES))), habits.folds(sheet.subjects.index)
+    profiles, fold = (
+        np.zeros((len(sheet.subjects), len(_SHARES))),
+        habits.folds(sheet.subjects.index),
+    )
     profile = _with_floor if sheet.counted or sheet.source == "votes" else _with_lift
     observed, worth = np.nan_to_num(sheet.observed), sheet.worth
     for number in tracked("Looking for leaks", folds := np.unique(fold), len(folds)):

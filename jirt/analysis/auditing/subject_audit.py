@@ -91,7 +91,9 @@ def anomalies(
         "surprising_successes": (sheet.residual > threshold).sum(1),
         "surprising_failures": (sheet.residual < -threshold).sum(1),
     }
-    table = pd.DataFrame(columns, sheet.subjects.index).sort_values("leak_evidence", ascending=False)
+    table = pd.DataFrame(columns, sheet.subjects.index).sort_values(
+        "leak_evidence", ascending=False
+    )
     findings = _findings(table, sheet) + sheet.notes(post)
     return Anomalies(table, findings, sheet, threshold, post.diagnostics["warnings"])
 
@@ -125,7 +127,9 @@ def _findings(table: pd.DataFrame, sheet: Sheet) -> list[str]:
         "prompts, length limit and parsing.",
     ]
     if short := int(table["leak_evidence"].isna().sum()):
-        findings.append(f"Not judged: {counted(short, 'subject')} with under {_FEWEST_ITEMS} items.")
+        findings.append(
+            f"Not judged: {counted(short, 'subject')} with under {_FEWEST_ITEMS} items."
+        )
     return findings
 
 

@@ -9,8 +9,8 @@ from jirt.analysis.scoring.bank import DRAWS, Bank, with_items
 from jirt.analysis.scoring.fisher import KINDS, information_at, mean_information
 from jirt.posterior.result import Posterior
 from jirt.support.errors import check_choice, check_finite
-from jirt.support.progress import stage
 from jirt.support.plots import BLUE
+from jirt.support.progress import stage
 from jirt.support.results import Result
 from jirt.support.text import counted
 

@@ -12,8 +12,8 @@ from jirt.analysis.scoring.subsets import Subset, chances_in
 from jirt.data.responses import Responses
 from jirt.posterior.result import Posterior
 from jirt.support.errors import DataError, check_prob, warn
-from jirt.support.progress import tracked
 from jirt.support.plots import BLUE, label_rows
+from jirt.support.progress import tracked
 from jirt.support.results import Result
 from jirt.support.text import counted, listed, printable
 
