@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import jirt
-from jirt.cli import converting, fitting, questions, scoring
+from jirt.cli import auditing, converting, fitting, questions, scoring
 from jirt.cli.output import show_warning, tell
 from jirt.support.errors import DataError
 from jirt.support.text import printable
@@ -27,6 +27,14 @@ app.command()(converting.convert)
 app.command()(questions.rank)
 app.command()(questions.correlation)
 app.command()(questions.agreement)
+for command in (
+    auditing.audit,
+    auditing.anomalies,
+    auditing.dif,
+    auditing.lineage,
+    auditing.explain,
+):
+    app.command()(command)
 app.command()(scoring.select)
 app.command()(scoring.score)
 app.command()(scoring.fingerprint)

@@ -28,5 +28,5 @@ Adjust = Annotated[Adjustment | None, typer.Option(help="Control the error over 
 Style = Annotated[Format, typer.Option("--format", help="How to print the table.")]
 Top = Annotated[
     int | None,
-    typer.Option(min=1, help="Print this many subjects; by default 200, or all as csv or json."),
+    typer.Option(min=1, help="Print this many rows; by default 200, or all as csv or json."),
 ]

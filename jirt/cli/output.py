@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from jirt.analysis.ranking import Ranking
+from jirt.support.results import figure
 from jirt.support.text import aligned, counted, inert, printable
 
 _MOST_ROWS = 200  # in a table for reading, unless --top says otherwise
@@ -50,25 +51,31 @@ def show_pairs(ranking: Ranking, format: Format, top: int | None) -> None:
     show_frame(pd.DataFrame(columns), format)
 
 
+def show_top(frame: pd.DataFrame, format: Format, top: int | None) -> None:
+    shown = frame.iloc[: top or (_MOST_ROWS if format is Format.table else None)]
+    show_frame(shown, format)
+    if format is Format.table and len(shown) < len(frame):
+        print(f"... and {len(frame) - len(shown):,} more")
+
+
 def show_frame(frame: pd.DataFrame, format: Format) -> None:
-    text = [name for name in frame.columns if pd.api.types.is_string_dtype(frame[name])]
+    text = [name for name in frame.columns if frame[name].dtype.kind in "OU"]
     if format is Format.json:
-        print(
-            json.dumps(frame.astype(object).where(frame.notna(), None).to_dict("records"), indent=1)
-        )
+        # JSON has no infinity.
+        known = frame.notna() & ~frame.isin([np.inf, -np.inf])
+        print(json.dumps(frame.astype(object).where(known, None).to_dict("records"), indent=1))
     elif format is Format.csv:
-        guard = (lambda x: inert(printable(x))) if sys.stdout.isatty() else inert
-        guarded = frame.assign(
-            **{name: frame[name].map(guard, na_action="ignore") for name in text}
-        )
-        guarded = guarded.rename(columns=lambda name: guard(str(name)))
-        guarded.to_csv(sys.stdout, index=False, lineterminator="\n")
+        shown = printable if sys.stdout.isatty() else str
+
+        def guard(value: object) -> str:
+            return inert(shown(value))
+
+        guarded = frame.assign(**{x: frame[x].map(guard, na_action="ignore") for x in text})
+        guarded.rename(columns=guard).to_csv(sys.stdout, index=False, lineterminator="\n")
     else:
-        rows = [
-            [f"{x:.3f}" if isinstance(x, float) else printable(x) for x in row]
-            for row in frame.itertuples(index=False)
-        ]
-        print("\n".join(aligned([list(frame.columns), *rows], left=range(len(text)))))
+        rows = [[figure(x, 3) for x in row] for row in frame.itertuples(index=False)]
+        left = [frame.columns.get_loc(x) for x in text]
+        print("\n".join(aligned([list(map(printable, frame.columns)), *rows], left)))
 
 
 def describe_chains(diagnostics: dict) -> str:

@@ -14,10 +14,12 @@ from jirt.cli.output import (
     show_frame,
     show_pairs,
     show_ranking,
+    show_top,
     show_warning,
     tell,
 )
-from jirt.support.errors import DataError
+from jirt.io.reading import read_metadata
+from jirt.support.errors import DataError, located
 from jirt.support.results import Result
 from jirt.support.text import printable
 
@@ -78,19 +80,24 @@ def agreement(path: Saved, prob: Prob = 0.95, format: Style = Format.table) -> N
     show_result(jirt.agreement(opened(path), prob=prob), format)
 
 
-def opened(path: Path) -> jirt.Posterior:
-    """Load a fit, and repeat its warnings."""
+def opened(path: Path, subjects: Path | None = None, items: Path | None = None) -> jirt.Posterior:
+    """Load a fit, repeat its warnings, and attach any files of metadata."""
     if not isinstance(post := jirt.load(path), jirt.Posterior):
         kind = type(post).__name__.lower()
         raise DataError(f"{path} is a saved {kind}; name a file that `jirt fit -o` wrote.")
     for doubt in post.diagnostics["warnings"]:
         show_warning(doubt)
+    for role, file in (("subject", subjects), ("item", items)):
+        if file is not None:
+            frame = read_metadata(file, role)
+            with located(file):
+                post = post.annotate(**{f"{role}s": frame})
     return post
 
 
 def show_result(result: Result, format: Format, top: int | None = None) -> None:
     """The table to standard output, and the findings to standard error."""
     table = result._shown() if format is Format.table else result._table
-    show_frame(table.iloc[:top].reset_index(), format)
+    show_top(table.reset_index(), format, top)
     sys.stdout.flush()
     tell("\n".join(map(printable, result._conclusions())))

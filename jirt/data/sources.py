@@ -10,6 +10,7 @@ import pandas as pd
 
 from jirt.data.cells import Cells
 from jirt.data.comparisons import Comparisons, joined
+from jirt.data.metadata import indexed_by_id
 from jirt.data.parts import Parts
 from jirt.data.responses import Responses, parts_of
 from jirt.data.rewards import Rewards
@@ -176,3 +177,16 @@ def sources_of(data: Data) -> Sources:
 def inside(data: Responses | Sources) -> Parts | Sources:
     """What a model's hooks read."""
     return data if isinstance(data, Sources) else parts_of(data)
+
+
+def annotate_each(members: list[Any], frames: dict[str, pd.DataFrame | None]) -> list[Any]:
+    """Attach the frames of ``subjects`` and of ``items`` to every member that has their ids."""
+    members = list(members)
+    for role, frame in frames.items():
+        if frame is None:
+            continue
+        known = indexed_by_id(pd.DataFrame(frame), role.removesuffix("s")).index
+        matched = [k for k, x in enumerate(members) if getattr(x, role).isin(known).any()]
+        for k in matched or [0]:  # Without any match, `annotate` words the error.
+            members[k] = members[k].annotate(**{role: frame})
+    return members

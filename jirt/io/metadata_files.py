@@ -8,6 +8,7 @@ from jirt.data.ids import unique_ids
 from jirt.data.metric_columns import INDEX_NAMES, plain_name
 from jirt.data.responses import Responses, parts_of
 from jirt.data.scores import as_number, to_numbers
+from jirt.data.sources import annotate_each
 from jirt.io.grid import Grid, find_name
 from jirt.io.names import ROLE_NAMES
 from jirt.support.errors import DataError
@@ -42,13 +43,13 @@ def interpret_metadata(grid: Grid, role: str) -> pd.DataFrame:
 
 def annotated(sources: list[Data], frames: dict[str, pd.DataFrame]) -> list[Data]:
     """Attach each frame wherever its ids are, and say which ids it lacks."""
+    sources = annotate_each(sources, dict(frames))
     for role, frame in frames.items():
-        matched = [k for k, x in enumerate(sources) if getattr(x, role).isin(frame.index).any()]
-        for k in matched or [0]:  # Without any match, `annotate` words the error.
-            ids, sources[k] = getattr(sources[k], role), sources[k].annotate(**{role: frame})
-            if len(absent := ids[~ids.isin(frame.index)]):
+        for k, source in enumerate(sources):
+            ids = getattr(source, role)
+            if 0 < len(absent := ids[~ids.isin(frame.index)]) < len(ids):
                 lacking = counted(len(absent), role.removesuffix("s"))
-                sources[k] = noting(sources[k], f"no metadata for {lacking}: {listed(absent, 3)}")
+                sources[k] = noting(source, f"no metadata for {lacking}: {listed(absent, 3)}")
     return sources
 
 

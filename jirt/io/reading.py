@@ -126,7 +126,7 @@ def read_sources(path: PathLike | Iterable[PathLike], **given: Any) -> list[Data
     """The scores, then the votes, that the files hold."""
     options = Options(**given)
     described = {role: x for role in ("subjects", "items") if (x := given.get(role)) is not None}
-    frames = {role: _read_metadata(x, role.removesuffix("s")) for role, x in described.items()}
+    frames = {role: read_metadata(x, role.removesuffix("s")) for role, x in described.items()}
     ignored = [Path(x) for x in described.values() if isinstance(x, str | os.PathLike)]
     logs = Logs(options, list(map(str, frames["items"].index)) if "items" in frames else None)
     tables: list[tuple[str, Parts]] = []
@@ -211,7 +211,8 @@ def _owner(file: Input) -> str | None:
     )
 
 
-def _read_metadata(source: Any, role: str) -> pd.DataFrame:
+def read_metadata(source: Any, role: str) -> pd.DataFrame:
+    """A table with a row for each subject, or for each item."""
     if isinstance(source, str | os.PathLike):
         with discovered(source, None) as (inputs, _), reading(source):
             if len(inputs) > 1 or inputs[0].format not in TABLE_FORMATS:

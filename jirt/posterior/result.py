@@ -8,7 +8,7 @@ import pandas as pd
 
 from jirt.data.comparisons import Comparisons
 from jirt.data.responses import parts_of
-from jirt.data.sources import Data, Sources, inside
+from jirt.data.sources import Data, Sources, annotate_each, inside, sources_of
 from jirt.models.base import REPEAT_SITE, Model
 from jirt.models.lego import benchmarks_of
 from jirt.models.scale import difficulty
@@ -203,6 +203,23 @@ class Posterior:
             max_gigabytes,
         )
         return arviz_adapter.container(groups)
+
+    def annotate(
+        self, *, subjects: pd.DataFrame | None = None, items: pd.DataFrame | None = None
+    ) -> Self:
+        """Return a copy whose data have this metadata attached, as by `Responses.annotate`.
+
+        Nothing is refitted, so a model of several benchmarks keeps its own.
+        """
+        data = self._record.data
+        if isinstance(data, Sources):
+            members = annotate_each(list(data), {"subjects": subjects, "items": items})
+            return type(self)(self._record._replace(data=sources_of(members)))
+        found = data.annotate(subjects=subjects, items=items)
+        if "benchmark_ability" in self._names:
+            kept = data.item_metadata.filter(["benchmark", "metric"])
+            found = found.annotate(items=kept) if kept.shape[1] else found
+        return type(self)(self._record._replace(data=found))
 
     def save(self, path: PathLike) -> None:
         """Write one self-contained netCDF file. A failure leaves an existing file as it was."""

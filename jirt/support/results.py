@@ -62,22 +62,23 @@ class Result(ABC):
     def __repr__(self) -> str:
         shown = self._shown().head(_ROWS_IN_REPR)
         ids, shown = range(shown.index.nlevels), shown.reset_index()
-        rows = [[*map(_figure, row)] for row in shown.itertuples(index=False)]
+        rows = [[*map(figure, row)] for row in shown.itertuples(index=False)]
         lines = aligned([[*shown.columns], *rows], left=ids)
         if hidden := len(self._shown()) - len(rows):
             lines.append(f"... and {hidden:,} more")
         return "\n".join([*lines, "", *map(printable, self._sentences())])
 
     def _repr_html_(self) -> str:
-        table = self._table.to_html(max_rows=_ROWS_IN_REPR, float_format=_figure)
+        table = self._table.to_html(max_rows=_ROWS_IN_REPR, float_format=figure)
         body = "".join(f"<p>{escape(text)}</p>" for text in self._sentences()) + table
         # The classes keep a notebook from typesetting the text between two dollar signs.
         return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
 
 
-def _figure(value: object) -> str:
+def figure(value: object, digits: int = 4) -> str:
+    """One cell of a table, for reading."""
     if value is None or value is pd.NA or value != value:
         return "-"
     if not isinstance(value, float):
         return printable(value)
-    return f"{value:,.1f}" if abs(value) >= 100 else f"{value:.4f}"
+    return f"{value:,.1f}" if abs(value) >= 100 else f"{value:.{digits}f}"

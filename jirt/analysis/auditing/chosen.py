@@ -54,7 +54,7 @@ def line_up(choices: object, sheet: Sheet) -> Chosen:
     doubts, clashes = [], int((told & whole & (right != (codes == keys[None]))).sum())
     if clashes > 0.05 * told.sum():
         doubts.append(
-            f"In {counted(clashes, 'cell')} of {told.sum():,}, the choice disagrees with the score: "
+            f"In {counted(clashes, 'cell')} of {told.sum():,}, choice and score disagree: "
             "one option is both right and wrong. Check that the choices are from these runs, and "
             "that options were not shuffled between subjects."
         )

@@ -47,8 +47,8 @@ def _column(metadata: pd.DataFrame, name: object) -> pd.Series:
     values = pd.to_numeric(given, errors="coerce").astype(float)
     if (bad := given.notna() & ~(values > 0)).any():
         raise DataError(
-            f"{name}: {metadata.index.name} {quoted(bad.idxmax())} has {quoted(given[bad].iloc[0])}, "
-            "which has no logarithm; correct it, or leave it empty."
+            f"{name}: {metadata.index.name} {quoted(bad.idxmax())} has "
+            f"{quoted(given[bad].iloc[0])}, which has no logarithm; correct it, or leave it empty."
         )
     return _LOGS[call[1]](values).rename(name)
 

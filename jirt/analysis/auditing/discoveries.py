@@ -19,7 +19,7 @@ def q_values(p: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
 
 
 def surest(chance: np.ndarray, fdr: float) -> np.ndarray:
-    """The longest list, of claims likelier than not, whose expected share of false ones is `fdr`."""
+    """The most claims, each likelier than not, of which a share `fdr` is expected to be false."""
     order, flagged = np.argsort(-chance, kind="stable"), np.zeros(len(chance), bool)
     false = np.cumsum(1 - chance[order]) / np.arange(1, len(chance) + 1)
     if (over := chance[order][false > fdr]).size:  # Equals stand or fall together.

@@ -156,7 +156,7 @@ def _findings(table: pd.DataFrame, moved: pd.DataFrame) -> list[str]:
     if len(table):
         findings = findings or ["No slope can be told from 0."]
         findings.append(
-            "A slope is an association among these subjects and items, not a cause; relatives count "
+            "A slope is an association in these data, not a cause; relatives count "
             "as separate evidence."
         )
     else:

@@ -135,8 +135,9 @@ def _groups(labels: pd.Series, reference: object) -> tuple[np.ndarray, np.ndarra
     for name, count in zip(names, ((~focal).sum(), focal.sum()), strict=True):
         if count < _FEWEST_A_GROUP:
             raise DataError(
-                f"in the column {column}, the group {quoted(name)} has {counted(count, 'subject')}: "
-                f"too few to tell. Each side needs {_FEWEST_A_GROUP}; merge groups or add subjects."
+                f"in the column {column}, the group {quoted(name)} has "
+                f"{counted(count, 'subject')}: too few to tell. Each side needs {_FEWEST_A_GROUP}; "
+                "merge groups or add subjects."
             )
     return known, focal, names
 

@@ -156,7 +156,7 @@ def _findings(table: pd.DataFrame, sheet: Sheet, with_choices: bool) -> list[str
     findings = [
         f"Of {counted(len(table), 'item')}: {shares}.",
         f"{(table['suspicion'] > 0.5).sum():,} have a suspicion above one half; check from the top.",
-        "Suspicion means that strong subjects do no better than weak ones, or worse. An ambiguous "
+        "Suspicion means that strong subjects do no better than weak ones. An ambiguous "
         f"item or a shared misconception looks the same: only reading the item proves {fault}.",
     ]
     if (subjects := len(sheet.subjects)) < _FEW_SUBJECTS:

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 from scipy.cluster import hierarchy
+from scipy.sparse import csr_array
 from scipy.spatial.distance import squareform
 
 from jirt.analysis.auditing.discoveries import q_values
@@ -59,7 +60,7 @@ def lineage(
     sheet.check_size("lineage", _FEWEST_SUBJECTS, _FEWEST_ITEMS)
     if (count := len(sheet.subjects)) > _MOST_SUBJECTS:
         raise DataError(
-            f"lineage compares every pair, and takes at most {_MOST_SUBJECTS:,} subjects; there are "
+            f"lineage compares all pairs, of at most {_MOST_SUBJECTS:,} subjects; there are "
             f"{count:,}. Fit a selection of them."
         )
     with stage("Comparing every pair"):
@@ -138,8 +139,6 @@ def _stability(
     A subject stays while its mean correlation with its own cluster beats both the threshold and
     that with the next best. One that is alone stays while no cluster's beats the threshold.
     """
-    from scipy.sparse import csr_array
-
     count, sizes = len(cluster), np.bincount(cluster)
     member, rows = (
         csr_array((np.ones(count, np.float32), (cluster, np.arange(count)))),
@@ -167,8 +166,8 @@ def _findings(table: pd.DataFrame, threshold: float) -> list[str]:
     sizes = table["cluster"].value_counts()
     findings = [
         f"{table['related'].sum():,} of {counted(len(table), 'subject')} resemble another beyond "
-        f"chance. At a correlation of {threshold:.2f} there are {counted((sizes > 1).sum(), 'cluster')}"
-        f" of two or more, and {(sizes == 1).sum():,} stand alone."
+        f"chance. A cut at {threshold:.2f} leaves {counted((sizes > 1).sum(), 'cluster')}"
+        f" of two or more, and {(sizes == 1).sum():,} alone."
     ]
     if table["related"].any():
         closest = table.loc[table["similarity"].where(table["related"]).idxmax()]
@@ -179,7 +178,7 @@ def _findings(table: pd.DataFrame, threshold: float) -> list[str]:
     return [
         *findings,
         "Similar subjects make the same unexpected mistakes. A shared base model does that, and so "
-        "do shared training data, prompts or scaffolds: it does not prove that one came from another.",
+        "do shared training data, prompts or scaffolds: it proves no descent.",
     ]
 
 

@@ -11,7 +11,7 @@ _STEPS, _MOST_TOPICS, _FEWEST_A_TOPIC = 30, 300, 10
 
 
 def topics(items: pd.DataFrame) -> np.ndarray:
-    """Faults cluster. Items go together by topic, by ids alike but for a number, or by benchmark."""
+    """Faults cluster: by topic, by ids alike but for a number, or by benchmark."""
     stems = items.index.str.replace(r"\d+$", "", regex=True)
     for labels in (items.get("topic"), stems, items.get("benchmark")):
         if labels is not None:

@@ -121,8 +121,8 @@ def _findings(table: pd.DataFrame, sheet: Sheet) -> list[str]:
         findings.append(f"{len(names):,} of {counted(len(table), 'subject')} with {sign}{tail}.")
     findings += [
         "A leak flag means doing well on items that should be far too hard, more often than "
-        "subjects of like ability do. Guessing or special training can do that too, so it proves no "
-        "leak; and a leak that most subjects share, or of every item, raises no flag.",
+        "subjects of like ability do. Guessing or special training can do that too, so it proves "
+        "no leak; and a leak that most subjects share, or of every item, raises no flag.",
         "An erratic flag means missing easy items while getting hard ones. Check that run's "
         "prompts, length limit and parsing.",
     ]

@@ -33,7 +33,7 @@ from jirt.support.text import counted, printable, quoted
 
 _USUAL_LENGTH, _FEWEST_TO_STOP = 100, 10
 _INFORMATION_SHARE, _WEIGHT_FLOOR, _SHARPNESS = 0.5, 1.7, 0.6
-_CHOSEN = (False, False, True, False, True)  # in turn: whether an item is the best, and not drawn
+_CHOSEN = (True, False, False, True, False)  # in turn: whether an item is the best, and not drawn
 _MOST_CANDIDATES = 4096
 _CERTAIN = 1e9  # the pressure on an item that was not left to chance
 _GOLDEN = (np.sqrt(5) - 1) / 2
@@ -43,8 +43,8 @@ class AdaptiveTest:
     """Ask one new subject the items whose answers are least certain, until enough is known.
 
     Most items are drawn with known probabilities, so that the score's interval holds as under
-    `jirt.select`; the rest are the best by the model. The test is `done` when any of its rules is met;
-    with none, at 100 items.
+    `jirt.select`; the rest are the best by the model. The test is `done` when any of its rules is
+    met; with none, at 100 items.
 
     Parameters
     ----------
@@ -167,7 +167,9 @@ class AdaptiveTest:
         for _ in range(count):
             if not (allowed := self._affordable()).any():
                 break
-            if _CHOSEN[len(self._asked) % len(_CHOSEN)] and novelty < 0.5:
+            turn = len(self._asked)
+            # A subject that proves unlike the fitted ones is left to the design.
+            if turn and _CHOSEN[turn % len(_CHOSEN)] and (novelty < 0.5 or turn <= len(_CHOSEN)):
                 place = self._most_telling(outlook, novelty, allowed)
                 self._pressure[place] = _CERTAIN
             else:

@@ -113,7 +113,7 @@ def answers_in(bank: Bank, new: Responses) -> dict[str, Answers]:
         if (fitted and not set(own) <= set(fitted)) or (parts.metrics and not fitted):
             raise DataError(
                 f"the scores are of {listed(own) if any(own) else 'no named metric'}, "
-                f"and the fit has {listed(fitted) or 'one'}; keep the fit's metrics, under the same names."
+                f"and the fit has {listed(fitted) or 'one'}; keep the fit's metrics and names."
             )
         layers, order = [fitted.index(x) for x in own] if fitted else [0], np.argsort(places)
         scores, trials = np.full((2, max(len(fitted), 1), *new.shape[::-1]), np.nan)

@@ -135,4 +135,6 @@ def solve(marginal: Marginal, ability: np.ndarray, max_sweeps: int) -> Centre:
             share /= 2
         position, last, distance = start + share * step, stride, float(np.abs(stride).max())
         if fresh and (share * distance < 2 * TOLERANCE or marginal.passes >= max_sweeps):
+            if not marginal.chart.model._has_items:
+                cov = _inverse(marginal.with_free_variances(position, matrix))[0]
             return Centre(position, cov, guesses, postures, start, distance, concave)

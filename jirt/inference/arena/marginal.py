@@ -141,6 +141,17 @@ class Marginal:
         matrix[range(SCALARS), range(SCALARS)] += np.maximum(-10 * change * position, 0)[:SCALARS]
         return (matrix + matrix.T) / 2, postures
 
+    def with_free_variances(self, position: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+        """`curvature` holds the abilities' variances at a share of their scale's square.
+
+        Where the data settle them they do not follow the scale, which is that much less certain.
+        """
+        line, slopes = self.line(position)
+        settled = 1 - np.exp(-2 * line[SCALE]) / matrix.diagonal()[SCALARS:]
+        freed, count = matrix.copy(), self.size - SCALARS
+        freed[SCALE, SCALE] -= 2 * (count - 1) * (settled.clip(0) ** 2).mean() * slopes[SCALE] ** 2
+        return freed
+
 
 def _centre(array: np.ndarray) -> np.ndarray:
     """Take the subjects' mean from the subjects' part of the last axis."""
