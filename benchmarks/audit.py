@@ -93,7 +93,7 @@ def cells():
                 found.append([auroc(leaked[x], z[x]) for x in (seen, leaked | (scores == 1))])
             row(name, kind, *np.mean(found, 0).round(4))
     frame = csv("wildbench/scores_long.csv.gz", None)
-    frame = frame.pivot_table("score", frame.columns[0], frame.columns[1]).dropna(axis=1)
+    frame = frame.pivot_table("score", "model", "item").dropna(axis=1)
     post = jirt.fit(jirt.Comparisons.from_rewards(jirt.Responses.from_wide(frame)), "dualeval")
     lowest = frame.rank(axis=1, method="first", pct=True) <= 0.5
     for kind, pool in (("random", True), ("random, below the subject's median", lowest)):

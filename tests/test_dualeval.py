@@ -186,3 +186,27 @@ def test_a_saved_joint_fit_still_opens():
     expected = pd.read_csv(Path(__file__).parent / "saved" / "format-1-sources.csv")
     assert np.allclose(post.predict(votes), expected["chance"], atol=1e-5)
     assert post.summary("interaction").index.names == ["subject", "item"]
+
+
+def test_the_audits_read_each_source(joint):
+    kind, data, _, post = joint
+    halves = dict(zip(post.data.subjects, np.arange(30) % 2, strict=True))
+    assert "This is the static source" in repr(jirt.audit(post))
+    items = jirt.audit(post, source=kind).table
+    assert set(items.index) == set(data[1].items)
+    assert (items["verdict"] == "likely miskeyed").mean() <= 0.01
+    assert not jirt.anomalies(post, source=kind).table[["leaked", "erratic"]].any(axis=None)
+    assert jirt.dif(post, halves, source=kind).table["flagged"].mean() <= 0.02
+    assert jirt.lineage(post, source=kind).table["related"].mean() <= 0.1
+    assert len(jirt.explain(post).movers) == 30
+
+
+def test_raised_rewards_show_against_a_clean_fit():
+    (_, rewards), _ = data = simulated("rewards")
+    table = pd.DataFrame(rewards._contents.evidence.values.T, rewards.subjects, rewards.items)
+    table.iloc[0, :25] += 3
+    new = Comparisons.from_rewards(Responses.from_wide(table))
+    found = jirt.anomalies(jirt.fit(data[0]), new=new)
+    assert found.table.index[found.table["leaked"]].tolist() == [rewards.subjects[0]]
+    assert found.table["leak_share"].iloc[0] == pytest.approx(0.25, abs=0.1)
+    assert found.residuals.iloc[0, :25].min() > found.residuals.iloc[1:].stack().quantile(0.9)

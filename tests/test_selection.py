@@ -7,10 +7,10 @@ import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 import pytest
+from exact_fits import exact_fit
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
-from test_scoring import exact_fit
 
 import jirt
 from jirt import AdaptiveTest, DataError, Responses

@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-_MAD_EFFICIENCY = 0.37  # against the SD, in normal samples
+_UPPER = 0.8
+_EFFICIENCY = 0.4  # of a quantile against the SD, in normal samples
 
 
 def q_values(p: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
@@ -38,10 +39,11 @@ class Null(NamedTuple):
 
     @classmethod
     def of(cls, peers: np.ndarray) -> "Null":
-        """From the median and the MAD along the last axis."""
-        spread = stats.median_abs_deviation(peers, -1, scale="normal")
-        centre = np.maximum(np.median(peers, -1), 0)
-        return cls(centre, np.maximum(spread, 1), max(_MAD_EFFICIENCY * peers.shape[-1], 3))
+        """From the median and an upper quantile, along the last axis: only that side is tested."""
+        centre, upper = np.quantile(peers, [0.5, _UPPER], -1)
+        spread = (upper - np.maximum(centre, 0)) / stats.norm.ppf(_UPPER)
+        freedom = max(_EFFICIENCY * peers.shape[-1], 3)
+        return cls(np.maximum(centre, 0), np.maximum(spread, 1), freedom)
 
     def standardised(self, z: np.ndarray) -> np.ndarray:
         return (z - self.centre) / self.spread

@@ -13,6 +13,7 @@ from jirt.support.progress import tracked
 
 _SHARES = np.array([0, 0.02, 0.06, 0.12, 0.2, 0.32, 0.5, 0.7])
 _FOLDS, _MOST_PEERS, _MOST_FACTORS, _MOST_BENCHMARKS = 5, 400, 6, 12
+_ABILITY_SD, _HABIT_SD, _SHAPE_SD = 2.0, 0.3, 0.1  # priors: in SDs of ability; in logits
 _LIFT = 2.0  # SDs that a leak adds to a score that is not right or wrong
 
 
@@ -30,12 +31,13 @@ class Habits:
     def __init__(self, reference: Sheet) -> None:
         self.subjects = reference.subjects.index
         self.fold = reference.ability.argsort().argsort() % _FOLDS
-        self.basic = [_unit(x) for x in (reference.trend, reference.link.mean(0))]
-        self.basic.append(np.ones(len(reference.items)))
+        self.basic = [_SHAPE_SD * _unit(x) for x in (reference.trend, reference.link.mean(0))]
+        self.trend = _ABILITY_SD * reference.trend
+        self.basic.append(_SHAPE_SD * np.ones(len(reference.items)))
         if "benchmark" in reference.items:
             codes = pd.factorize(reference.items["benchmark"])[0]
             largest = np.argsort(-np.bincount(codes + 1))[:_MOST_BENCHMARKS] - 1
-            self.basic += [codes == k for k in largest if 0 < (codes == k).mean() < 1]
+            self.basic += [_HABIT_SD * (codes == k) for k in largest if 0 < (codes == k).mean() < 1]
         peers = reference.ability.argsort()
         self.peers = peers[thinned(len(peers), min(len(peers), _MOST_PEERS))]
         own = reference.take(self.peers, slice(None))
@@ -46,12 +48,13 @@ class Habits:
         return np.append(self.fold, _FOLDS)[self.subjects.get_indexer(subjects)]
 
     def design(self, fold: int) -> np.ndarray:
+        """Items by terms, each scaled so that its coefficient is standard normal."""
         others = self.fold[self.peers] != fold
         pull, weight = self.pull[others], self.weight[others]
         count = min(_MOST_FACTORS, len(pull) // 4)
         factors = np.linalg.eigh(pull @ pull.T)[1][:, : -1 - count : -1] * len(pull) ** 0.5
         loadings = (factors.T @ pull) / ((factors**2).T @ weight + weight.sum(0).mean() / 2)
-        return np.column_stack([*self.basic, *map(_unit, loadings)])
+        return np.column_stack([*self.basic, *(_HABIT_SD * _unit(x) for x in loadings), self.trend])
 
 
 def _unit(values: np.ndarray) -> np.ndarray:
