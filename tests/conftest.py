@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 import jirt
+from jirt.cli.app import main
 
 
 @pytest.fixture(scope="session")
@@ -37,3 +38,16 @@ def data(leaderboard):
 @pytest.fixture(scope="session")
 def post(data):
     return jirt.fit(data)
+
+
+@pytest.fixture
+def run(capsys, tmp_path, monkeypatch):
+    """Run a command in an empty folder; return its exit status and its two streams."""
+    monkeypatch.chdir(tmp_path)
+
+    def run(line):
+        with pytest.raises(SystemExit) as stopped:
+            main(line.split() if isinstance(line, str) else list(map(str, line)))
+        return stopped.value.code, *capsys.readouterr()
+
+    return run

@@ -8,19 +8,6 @@ import pytest
 from pandas.testing import assert_frame_equal
 
 import jirt
-from jirt.cli.app import main
-
-
-@pytest.fixture
-def run(capsys, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def run(line):
-        with pytest.raises(SystemExit) as stopped:
-            main(line.split())
-        return stopped.value.code, *capsys.readouterr()
-
-    return run
 
 
 def test_fit_then_rank(run, data, post):

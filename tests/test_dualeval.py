@@ -208,5 +208,5 @@ def test_raised_rewards_show_against_a_clean_fit():
     new = Comparisons.from_rewards(Responses.from_wide(table))
     found = jirt.anomalies(jirt.fit(data[0]), new=new)
     assert found.table.index[found.table["leaked"]].tolist() == [rewards.subjects[0]]
-    assert found.table["leak_share"].iloc[0] == pytest.approx(0.25, abs=0.1)
+    assert found.table["leak_share"].iloc[0] == pytest.approx(25 / table.iloc[0].count(), abs=0.1)
     assert found.residuals.iloc[0, :25].min() > found.residuals.iloc[1:].stack().quantile(0.9)

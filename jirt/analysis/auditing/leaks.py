@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
+from scipy.special import expit, ndtri
 
 from jirt.analysis.auditing.regression import Problems, solve
 from jirt.analysis.auditing.sheet import Sheet
@@ -14,7 +14,8 @@ from jirt.support.progress import tracked
 _SHARES = np.array([0, 0.02, 0.06, 0.12, 0.2, 0.32, 0.5, 0.7])
 _FOLDS, _MOST_PEERS, _MOST_FACTORS, _MOST_BENCHMARKS = 5, 400, 6, 12
 _ABILITY_SD, _HABIT_SD, _SHAPE_SD = 2.0, 0.3, 0.1  # priors: in SDs of ability; in logits
-_LIFT = 2.0  # SDs that a leak adds to a score that is not right or wrong
+_BANDS = 8
+_LIFT = 2.0  # the fewest SDs that a leak adds to a score that is not right or wrong
 
 
 class Leaks(NamedTuple):
@@ -32,7 +33,9 @@ class Habits:
         self.subjects = reference.subjects.index
         self.fold = reference.ability.argsort().argsort() % _FOLDS
         self.basic = [_SHAPE_SD * _unit(x) for x in (reference.trend, reference.link.mean(0))]
-        self.trend = _ABILITY_SD * reference.trend
+        self.trend = reference.trend
+        told = np.median((reference.worth * reference.pace) @ self.trend**2)
+        self.rerun_sd = np.sqrt(2 / (told + 1))  # of a subject's ability, between two runs
         self.basic.append(_SHAPE_SD * np.ones(len(reference.items)))
         if "benchmark" in reference.items:
             codes = pd.factorize(reference.items["benchmark"])[0]
@@ -40,39 +43,60 @@ class Habits:
             self.basic += [_HABIT_SD * (codes == k) for k in largest if 0 < (codes == k).mean() < 1]
         peers = reference.ability.argsort()
         self.peers = peers[thinned(len(peers), min(len(peers), _MOST_PEERS))]
-        own = reference.take(self.peers, slice(None))
+        self.own = own = reference.take(self.peers, slice(None))
         self.pull, self.weight = own.worth * own.error, own.worth * own.pace
 
     def folds(self, subjects: pd.Index) -> np.ndarray:
         """A subject that the reference lacks has a fold of its own, with every peer."""
         return np.append(self.fold, _FOLDS)[self.subjects.get_indexer(subjects)]
 
-    def design(self, fold: int) -> np.ndarray:
+    def normal_scores(self, sheet: Sheet) -> np.ndarray:
+        """Residuals by their rank among the peers' at a like expectation. Near a bound they skew."""
+        expected, residual = (getattr(self.own, x)[self.own.seen] for x in ("expected", "residual"))
+        edges = np.quantile(expected, np.arange(1, _BANDS) / _BANDS)
+        bands, scores = np.searchsorted(edges, sheet.expected), np.zeros_like(sheet.expected)
+        for band in range(_BANDS):
+            pool, cells = np.sort(residual[np.searchsorted(edges, expected) == band]), bands == band
+            rank = sum(np.searchsorted(pool, sheet.residual[cells], x) for x in ("left", "right"))  # type: ignore[call-overload]
+            scores[cells] = ndtri((rank + 1) / (2 * len(pool) + 2))
+        return scores * sheet.seen
+
+    def design(self, fold: int, later: bool) -> np.ndarray:
         """Items by terms, each scaled so that its coefficient is standard normal."""
         others = self.fold[self.peers] != fold
         pull, weight = self.pull[others], self.weight[others]
         count = min(_MOST_FACTORS, len(pull) // 4)
         factors = np.linalg.eigh(pull @ pull.T)[1][:, : -1 - count : -1] * len(pull) ** 0.5
         loadings = (factors.T @ pull) / ((factors**2).T @ weight + weight.sum(0).mean() / 2)
-        return np.column_stack([*self.basic, *(_HABIT_SD * _unit(x) for x in loadings), self.trend])
+        sd = self.rerun_sd if later and fold < _FOLDS else _ABILITY_SD
+        return np.column_stack(
+            [*self.basic, *(_HABIT_SD * _unit(x) for x in loadings), sd * self.trend]
+        )
 
 
 def _unit(values: np.ndarray) -> np.ndarray:
     return (values - values.mean()) / max(values.std(), 1e-3)
 
 
-def leaks(sheet: Sheet, link: np.ndarray, habits: Habits) -> Leaks:
-    """A likelihood ratio, with each subject's level, slope and habits estimated afresh."""
+def leaks(sheet: Sheet, habits: Habits, *, later: bool) -> Leaks:
+    """A likelihood ratio, with each subject's level, slope and habits estimated afresh.
+
+    In `later` data, which the fit has not seen, a fitted subject is held near its ability.
+    """
+    link = sheet.link if later else sheet.held_out
     profiles, fold = (
         np.zeros((len(sheet.subjects), len(_SHARES))),
         habits.folds(sheet.subjects.index),
     )
-    profile = _with_floor if sheet.counted or sheet.source == "votes" else _with_lift
-    observed, worth = np.nan_to_num(sheet.observed), sheet.worth
+    if sheet.counted or sheet.source == "votes":
+        profile, cells = _with_floor, (np.nan_to_num(sheet.observed), sheet.worth, link)
+    else:
+        profile = _with_lift
+        cells = habits.normal_scores(sheet), sheet.seen.astype(np.float32), np.zeros_like(link)
     for number in tracked("Looking for leaks", folds := np.unique(fold), len(folds)):
         rows = fold == number
-        problems = Problems(observed[rows], worth[rows], link[rows], sheet.bounded)
-        profiles[rows] = profile(problems, habits.design(number))
+        problems = Problems(cells[0][rows], cells[1][rows], cells[2][rows], profile is _with_floor)
+        profiles[rows] = profile(problems, habits.design(number, later))
     return _peaks(profiles - profiles[:, :1])
 
 
@@ -92,26 +116,27 @@ def _with_floor(problems: Problems, design: np.ndarray) -> np.ndarray:
 
 
 def _with_lift(problems: Problems, design: np.ndarray) -> np.ndarray:
-    """The leaked share of the residuals is shifted upward. Their mean and SD are found by EM."""
+    """The leaked share of the residuals is shifted upward. EM finds how far, and their SD."""
     fitted = solve(problems, design, np.ones(design.shape[1])).coefficients
-    link = problems.offset + np.float32(fitted @ design.T)
-    mean = expit(link) if problems.bounded else link
-    pace = np.maximum(mean * (1 - mean), 1e-4) if problems.bounded else 1
-    z, seen = (problems.observed - mean) * np.sqrt(problems.worth / pace), problems.worth > 0
+    z, seen = problems.observed - np.float32(fitted @ design.T), problems.worth > 0
     count, profile = np.maximum(seen.sum(1, keepdims=True), 1), []
 
     def average(values: np.ndarray) -> np.ndarray:
         return (seen * values).sum(1, keepdims=True, dtype=np.float32) / np.float32(count)
 
+    z = z - average(z)
+    spread = average(z**2) + np.float32(1e-3)
     for share in np.float32(_SHARES):
-        lifted = np.full_like(z, share)
+        lift, variance, centre = _LIFT * np.sqrt(spread), spread, np.zeros_like(spread)
         for _ in range(12 if share else 1):
-            centre = average(z - _LIFT * lifted)
             gap = z - centre
-            variance = average(gap**2 + lifted * _LIFT * (_LIFT - 2 * gap)) + 1e-3
-            odds = share / (1 - share) * np.exp((_LIFT * (gap - _LIFT / 2) / variance).clip(max=40))
-            lifted = odds / (1 + odds)
-        density = np.log1p(odds) + np.log1p(-share) - (gap**2 / variance + np.log(variance)) / 2
+            odds = share / (1 - share) * np.exp((lift * (gap - lift / 2) / variance).clip(max=40))
+            density = np.log1p(odds) + np.log1p(-share) - (gap**2 / variance + np.log(variance)) / 2
+            found, moment = average(lifted := odds / (1 + odds)), average(lifted * z)
+            lift = np.maximum(moment / (found * (1 - found) + np.float32(1e-9)), _LIFT)
+            centre = -lift * found
+            variance = spread - 2 * lift * moment + lift**2 * found * (1 - found)
+            variance = np.maximum(variance, spread / 20)
         profile.append((count * average(density))[:, 0])
     return np.transpose(profile)
 
@@ -130,7 +155,7 @@ def _peaks(profiles: np.ndarray) -> Leaks:
     height = np.maximum(y[0] + (share - x[0]) * (first + bend * (share - x[1])), profiles.max(1))
     # With its peak below a share of 0, the same parabola tells how far.
     z = np.where(top > 0, np.sqrt(2 * height), top * np.sqrt(-2 * bend))
-    return Leaks(z, share)
+    return Leaks(np.maximum(z, -5), share)
 
 
 def misfit(sheet: Sheet, link: np.ndarray) -> np.ndarray:

@@ -68,12 +68,12 @@ def anomalies(
         reference = reference.take(slice(None), shared[shared >= 0])
     reference.check_size("finding anomalies", _FEWEST_SUBJECTS, _FEWEST_ITEMS)
     habits = Habits(reference)
-    found = usual = leaks(reference, reference.held_out, habits)
+    found = usual = leaks(reference, habits, later=False)
     disorder = usual_disorder = misfit(reference, reference.held_out)
     if sheet is None:
         sheet = reference
     else:
-        found, disorder = leaks(sheet, sheet.link, habits), misfit(sheet, sheet.link)
+        found, disorder = leaks(sheet, habits, later=True), misfit(sheet, sheet.link)
 
     count = sheet.seen.sum(1)
     enough, peers = count >= _FEWEST_ITEMS, _neighbours(sheet, reference)
