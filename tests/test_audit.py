@@ -168,7 +168,8 @@ def test_a_leak_and_a_broken_run_are_flagged_and_clean_subjects_are_not(clean):
     assert len(cells) > 10
     assert cells["item"].astype(int).isin(leak).mean() > 0.8
     stranger = Responses.from_wide(changed.loc[[leaky]].set_axis(["stranger"]))
-    assert jirt.anomalies(post, new=stranger).table.loc["stranger", "leak_evidence"] > 2
+    evidence = jirt.anomalies(post, new=stranger).table.loc["stranger", "leak_evidence"]
+    assert evidence == pytest.approx(oracle[str(leaky)], abs=0.6)
 
 
 def test_gaps_are_found_and_covered_and_a_difference_in_ability_is_none():

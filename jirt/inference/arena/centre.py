@@ -31,6 +31,7 @@ class Centre(NamedTuple):
     surveyed: np.ndarray  # the position that the postures are for
     distance: float  # that the last round would have moved, in SDs
     concave: bool
+    cut_short: bool
 
 
 def _inverse(matrix: np.ndarray) -> tuple[np.ndarray, bool]:
@@ -137,4 +138,13 @@ def solve(marginal: Marginal, ability: np.ndarray, max_sweeps: int) -> Centre:
         if fresh and (share * distance < 2 * TOLERANCE or marginal.passes >= max_sweeps):
             if not marginal.chart.model._has_items:
                 cov = _inverse(marginal.with_free_variances(position, matrix))[0]
-            return Centre(position, cov, guesses, postures, start, distance, concave)
+            return Centre(
+                position,
+                cov,
+                guesses,
+                postures,
+                start,
+                distance,
+                concave,
+                marginal.passes >= max_sweeps,
+            )

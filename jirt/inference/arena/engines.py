@@ -38,9 +38,13 @@ class Found(NamedTuple):
             f"After {counted(self.marginal.passes, 'sweep')} the centre of the posterior was still "
             "moving; raise `max_sweeps`, or use method='nuts'."
         )
+        swinging = (
+            f"The search for the centre of the posterior kept swinging, by up to "
+            f"{self.centre.distance:.1f} SDs in some parameter; check it with method='nuts'."
+        )
         flat = "The posterior is far from Gaussian, so intervals may be off; use method='nuts'."
         if self.centre.distance > _MOST_DISTANCE:
-            return [moving]
+            return [moving if self.centre.cut_short else swinging]
         return [] if self.centre.concave else [flat]
 
 
