@@ -108,7 +108,7 @@ def cells():
         )
 
 
-def leaks(trials=30):
+def leaks(trials=60):
     table("Set | In the top three | Flagged | Mean share | Flagged as it stands: leaked | erratic")
     for name in ("math500", "swebench", "helm_lite"):
         frame, found = yardstick().load(name), []

@@ -1,7 +1,7 @@
 """`explain`: what goes with ability and with difficulty, and who the fit reorders."""
 
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -26,7 +26,7 @@ from jirt.support.text import counted, listed, printable, quoted
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-Asked = str | Iterable[str] | pd.Series | pd.DataFrame | None
+Asked: TypeAlias = str | Iterable[str] | pd.Series | pd.DataFrame | None
 
 _MOST_DRAWS, _RANKED_DRAWS, _QUANTILES = 200, 20, 101
 _COLUMNS = ["slope", "lower", "upper", "spearman", "spearman_lower", "spearman_upper", "count", "p"]
@@ -64,7 +64,7 @@ def explain(
     check_posterior(post)
     check_prob(fdr, "fdr")
     check_prob(prob)
-    data, tables, points, findings = post._record.data, [], {}, []
+    data, tables, points, findings = post._record.data, [], dict[tuple, tuple](), []
     has_items = "intercept" in post._names
     for name, metadata, asked in (
         ("ability", data.subject_metadata, subjects),

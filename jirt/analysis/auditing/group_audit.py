@@ -93,7 +93,7 @@ def dif(
             anchors = (gaps.q > fdr) | (size <= np.quantile(size[power > 0], _LEAST_ANCHORS))
             if (anchors != used).mean() <= 0.005:
                 break
-    columns = {}
+    columns: dict[str, np.ndarray] = {}
     for names_of, found in (
         (("gap", "lower", "upper"), gaps.level),
         (("slope_gap", "slope_lower", "slope_upper"), gaps.slope),

@@ -84,7 +84,7 @@ def _by_marks(sheet: Sheet, grid: _Grid) -> Iterator[np.ndarray]:
     hits, total = grid.counts(worth * np.nan_to_num(sheet.observed)), grid.counts(worth)
     hits, total = hits * _discount(total), total * _discount(total)
     yield grid.log_likelihood(hits, total)
-    for luck in np.float32(_LUCK):
+    for luck in np.array(_LUCK, "f4"):
         marked = np.log(luck) + grid.wrong
         missed = np.log(np.exp(grid.right) + (1 - luck) * np.exp(grid.wrong))
         yield hits @ marked + (total - hits) @ missed - np.float32(np.log(len(_LUCK)))

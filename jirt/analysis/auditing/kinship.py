@@ -145,13 +145,13 @@ def _stability(
         np.arange(count),
     )
     unit = sheet.error / (np.linalg.norm(sheet.error, axis=1, keepdims=True) + np.float32(1e-20))
-    totals, means = member @ unit, (member @ correlation) / np.float32(sizes)[:, None]
+    totals, means = member @ unit, (member @ correlation) / sizes.astype("f4")[:, None]
     fellows = np.maximum(sizes[cluster] - 1, 1)
     with_own = (means[cluster, rows] * sizes[cluster] - 1) / fellows
     means[cluster, rows] = -1
     rival, with_rival = means.argmax(0), means.max(0)
-    own = unit * (totals[cluster] - unit) / np.float32(fellows)[:, None]
-    other = unit * totals[rival] / np.float32(sizes[rival])[:, None]
+    own = unit * (totals[cluster] - unit) / fellows.astype("f4")[:, None]
+    other = unit * totals[rival] / sizes[rival].astype("f4")[:, None]
 
     def chance(lead: np.ndarray, terms: np.ndarray) -> np.ndarray:
         return stats.norm.cdf(lead / (terms.std(1) * terms.shape[1] ** 0.5 + 1e-9))
@@ -229,9 +229,11 @@ class Lineage(Result):
             height[count:] >= threshold, np.array([BLUE, ORANGE])[cluster[count:] % 2], GREY
         )
         width = 1.0 if count <= _MOST_NAMED else 0.4
-        ax.vlines(height[count:], *place[pairs].T, colors=colours, lw=width)
+        ax.vlines(
+            height[count:], place[pairs[:, 0]], place[pairs[:, 1]], colors=list(colours), lw=width
+        )
         for child in pairs.T:
-            ax.hlines(place[child], height[child], height[count:], colors=colours, lw=width)
+            ax.hlines(place[child], height[child], height[count:], colors=list(colours), lw=width)
         ax.axvline(threshold, color=GREY, ls=":")
         if count <= _MOST_NAMED:
             label_rows(ax, self._table.index)

@@ -51,13 +51,13 @@ class Habits:
         return np.append(self.fold, _FOLDS)[self.subjects.get_indexer(subjects)]
 
     def normal_scores(self, sheet: Sheet) -> np.ndarray:
-        """Residuals by their rank among the peers' at a like expectation. Near a bound they skew."""
+        """Residuals by their rank among the peers' at a like expectation, since they skew."""
         expected, residual = (getattr(self.own, x)[self.own.seen] for x in ("expected", "residual"))
         edges = np.quantile(expected, np.arange(1, _BANDS) / _BANDS)
         bands, scores = np.searchsorted(edges, sheet.expected), np.zeros_like(sheet.expected)
         for band in range(_BANDS):
             pool, cells = np.sort(residual[np.searchsorted(edges, expected) == band]), bands == band
-            rank = sum(np.searchsorted(pool, sheet.residual[cells], x) for x in ("left", "right"))  # type: ignore[call-overload]
+            rank = sum(np.searchsorted(pool, sheet.residual[cells], x) for x in ("left", "right"))
             scores[cells] = ndtri((rank + 1) / (2 * len(pool) + 2))
         return scores * sheet.seen
 
@@ -126,7 +126,7 @@ def _with_lift(problems: Problems, design: np.ndarray) -> np.ndarray:
 
     z = z - average(z)
     spread = average(z**2) + np.float32(1e-3)
-    for share in np.float32(_SHARES):
+    for share in _SHARES.astype("f4"):
         lift, variance, centre = _LIFT * np.sqrt(spread), spread, np.zeros_like(spread)
         for _ in range(12 if share else 1):
             gap = z - centre

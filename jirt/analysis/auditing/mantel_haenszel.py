@@ -13,7 +13,7 @@ def mantel_haenszel(sheet: Sheet, focal: np.ndarray) -> dict[str, np.ndarray]:
     """Each item's odds of success in the reference group over those outside it, at equal score."""
     if not sheet.counted or not np.isin(sheet.observed[sheet.seen], (0, 1)).all():
         return dict.fromkeys(("mh_odds_ratio", "mh_p"), np.full(len(sheet.items), np.nan))
-    right, strata = np.float32(sheet.observed == 1), _strata(sheet)
+    right, strata = (sheet.observed == 1).astype("f4"), _strata(sheet)
     member = np.eye(strata.max() + 1, dtype=np.float32)[strata].T
     (a, b), (c, d) = (
         [(member[:, own] @ x[own]).astype(float) for x in (right, sheet.seen - right)]

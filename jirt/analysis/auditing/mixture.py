@@ -54,7 +54,7 @@ def mixture(
         centre = ((belief @ _ODDS).sum() / spread**2 + _USUAL / _USUAL_SD**2) / precision
         spread = np.sqrt(((belief @ (_ODDS - centre) ** 2).sum() + 4) / (len(sizes) + 4))
 
-        a, b = np.float32((1 - chance) / good), np.float32(chance / bad)
+        a, b = ((1 - chance) / good).astype("f4"), (chance / bad).astype("f4")
         mass = weights * np.array([a[x] @ sound[x] + b[x] @ faulty[x] for x in spans])
         mean = weights @ ease
         step = (mass @ ease - sizes * mean - tilt / 9) / (sizes * (weights @ ease**2 - mean**2) + 1)

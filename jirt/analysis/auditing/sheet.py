@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -291,7 +292,9 @@ def _of_comparisons(post: Posterior, pairs: Comparisons) -> Sheet:
 
 def _tidied(sheet: Sheet) -> Sheet:
     """In float32, with no cell so certain that it would divide by 0."""
-    cells = {name: np.ascontiguousarray(getattr(sheet, name), np.float32) for name in _BY_CELL}
+    cells: dict[str, Any] = {
+        name: np.ascontiguousarray(getattr(sheet, name), np.float32) for name in _BY_CELL
+    }
     cells["variance"] = np.maximum(cells["variance"], np.float32(_EDGE) * cells["variance"].mean())
     if sheet.bounded:
         cells["expected"] = cells["expected"].clip(_EDGE, 1 - _EDGE)
