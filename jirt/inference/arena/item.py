@@ -161,6 +161,10 @@ def information(block: Block, hyper: likelihood.Hyper, placed: Placed) -> Float[
     return total
 
 
+def charge(hyper: likelihood.Hyper, blur: Array, known: Array) -> Array:
+    return hyper["ability_scale"] ** 2 * blur * known / 2
+
+
 def bound(block: Block, guess: Guess, local: Array, noise: Array) -> Array:
     """The log density at `noise`, less a variational charge for what is not known exactly.
 
@@ -168,10 +172,7 @@ def bound(block: Block, guess: Guess, local: Array, noise: Array) -> Array:
     shrink while the slopes grew.
     """
     placed, (hyper, _) = place(block, guess, local, noise), unpack(block, local)
-    charge = (
-        hyper["ability_scale"] ** 2 * (guess.blur * information(block, hyper, placed)).sum() / 2
-    )
-    density = placed.log_density - charge
+    density = placed.log_density - charge(hyper, guess.blur, information(block, hyper, placed)).sum()
     if block.pairs is None:
         return density
     nodes, total = spread_gaps(block, guess, hyper, placed.gap)

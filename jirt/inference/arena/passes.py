@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Float
 
-from jirt.inference.arena import item
+from jirt.inference.arena import duels, item
 from jirt.inference.arena.blocks import Block
 from jirt.inference.arena.item import Guess
 from jirt.inference.tiles import dot
@@ -113,6 +113,8 @@ def align(block: Block, guess: Guess) -> Guess:
 @jax.jit
 def survey(block: Block, guess: Guess, point: Array) -> tuple[Array, Array]:
     """Each item's marginal log-likelihood, and the gradient of their sum."""
+    if duels.holds(block):
+        return duels.survey(block, guess.blur, point)
     at = jax.vmap(item.addresses)(block)
     (values, _), slopes = jax.vmap(jax.value_and_grad(_marginal, 2, True))(block, guess, point[at])
     return values, jnp.zeros_like(point).at[at].add(slopes)
@@ -121,6 +123,8 @@ def survey(block: Block, guess: Guess, point: Array) -> tuple[Array, Array]:
 @jax.jit
 def update(block: Block, guess: Guess, point: Array) -> tuple[Guess, Array]:
     """Better guesses, not yet aligned; and the information about each subject."""
+    if duels.holds(block):
+        return guess, duels.information(block, point)
     nodes, at = jnp.asarray(item.rule(*block.kind.nodes)[0]), jax.vmap(item.addresses)(block)
 
     def one(block: Block, guess: Guess, local: Array) -> tuple[Guess, Array]:
@@ -137,6 +141,10 @@ def update(block: Block, guess: Guess, point: Array) -> tuple[Guess, Array]:
 @partial(jax.jit, donate_argnames="total")
 def add_hessian(block: Block, guess: Guess, point: Array, total: Array) -> tuple[Array, Posture]:
     """Add the Hessian of the tile's marginal log-likelihood to `total`."""
+    if duels.holds(block):
+        count, local = len(block.items), len(block.kind.sites) + 2
+        still = Posture(jnp.ones((count, 1)), jnp.zeros((count, 2, local)))
+        return total + duels.hessian(block, guess.blur, point), still
     at = jax.vmap(item.addresses)(block)
     if block.pairs is None:
         hessian, posture = _of_table(block, guess, point[at[0]])

@@ -43,7 +43,11 @@ def distinct(votes: Votes, subjects: int, prompted: bool) -> tuple[np.ndarray, t
     keys = votes.first.astype(np.int64) * subjects + votes.second
     if prompted:
         keys += votes.item.astype(np.int64) * subjects**2  # type: ignore[union-attr]
-    rows, keys = pd.factorize(keys)
+    if not prompted and subjects**2 < len(keys):  # Counting is then quicker than hashing.
+        met = np.bincount(keys) > 0
+        rows, keys = (met.cumsum() - 1)[keys], np.flatnonzero(met)
+    else:
+        rows, keys = pd.factorize(keys)
     item, pair = np.divmod(keys, subjects**2)
     return rows, (*np.divmod(pair, subjects), item if prompted else None)
 
