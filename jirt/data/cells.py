@@ -1,12 +1,30 @@
 """Compact storage of a response matrix."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Literal, Self
+from typing import Literal, NamedTuple, Self
 
 import numpy as np
 
 from jirt.data.scores import is_signed
+
+_BLOCK_CELLS = 2**22
+
+
+class Entries(NamedTuple):
+    """The observed cells, item by item. Items and subjects are positions."""
+
+    item: np.ndarray
+    subject: np.ndarray
+    totals: np.ndarray
+    trials: np.ndarray
+
+
+def _blocks(shape: tuple[int, ...]) -> Iterator[slice]:
+    """Runs of rows, so that a summary of a huge table makes no copy of it."""
+    height = max(_BLOCK_CELLS // max(shape[1], 1), 1)
+    return (slice(start, start + height) for start in range(0, shape[0], height))
 
 
 def not_counts(totals: np.ndarray, trials: np.ndarray) -> np.ndarray:
@@ -46,10 +64,17 @@ class Cells:
     @classmethod
     def from_scores(cls, scores: np.ndarray) -> Self:
         """Store one score a cell, with NaN for missing."""
-        seen, right = scores == scores, scores == 1
-        binary = np.count_nonzero(seen) == np.count_nonzero(right | (scores == 0))
-        if binary or is_signed(scores):
-            return cls(np.ascontiguousarray(2 * right.view(np.int8) - seen.view(np.int8)))
+        signs, codings = np.empty(scores.shape, np.int8), set()
+        for rows in _blocks(scores.shape[::-1]):  # The table is usually stored a subject a row.
+            own = scores[:, rows]
+            seen, right = own == own, own == 1
+            wrong = np.count_nonzero(seen) - np.count_nonzero(right)
+            if wrong:
+                codings.add(0 if wrong == np.count_nonzero(own == 0) else is_signed(own) or None)
+            signs[:, rows] = 2 * right.view(np.int8) - seen.view(np.int8)
+        if len(codings) < 2 and None not in codings:
+            return cls(signs)
+        seen = scores == scores
         return cls.from_totals(np.where(seen, scores, 0), seen)
 
     @classmethod
@@ -87,6 +112,40 @@ class Cells:
         return "continuous" if self.values.dtype.kind == "f" else "counts"
 
     @property
+    def shape(self) -> tuple[int, int]:
+        """The numbers of items and of subjects."""
+        return self.values.shape  # type: ignore[return-value]
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self.arrays)
+
+    @property
+    def most_trials(self) -> int:
+        return 1 if self.repeats is None else int(self.repeats.max(initial=0))
+
+    @cached_property
+    def answers(self) -> tuple[np.ndarray, np.ndarray]:
+        """How many cells of each item are observed, and of each subject."""
+        by_item, by_subject = (np.zeros(size, int) for size in self.shape)
+        for rows in _blocks(self.shape):
+            seen = self.arrays[-1][rows] != 0
+            # Counting bits is several times quicker than adding up bytes.
+            by_item[rows] = np.bitwise_count(np.packbits(seen, 1)).sum(1, np.int64)
+            by_subject += _count_down(seen)
+        return by_item, by_subject
+
+    @property
+    def count(self) -> int:
+        """How many cells are observed."""
+        return int(self.answers[1].sum())
+
+    def entries(self) -> Entries:
+        seen = self.observed
+        item, subject = (x.astype(np.int32) for x in np.nonzero(seen))
+        return Entries(item, subject, self.totals[seen], self.trials[seen])
+
+    @property
     def arrays(self) -> tuple[np.ndarray, ...]:
         return (self.values,) if self.repeats is None else (self.values, self.repeats)
 
@@ -107,12 +166,35 @@ class Cells:
         with np.errstate(invalid="ignore"):
             return self.totals / self.trials
 
+    def subject_totals(self) -> np.ndarray:
+        """Each subject's sum of mean scores."""
+        if self.repeats is not None:
+            return np.nansum(self.scores(), axis=0)
+        return np.sum([_count_down(self.values[rows] > 0) for rows in _blocks(self.shape)], 0)
+
     def subject_scores(self) -> np.ndarray:
         """Each subject's mean score over its observed cells, NaN where there are none."""
-        binary = self.repeats is None
-        total = _count_down(self.values > 0) if binary else np.nansum(self.scores(), axis=0)
         with np.errstate(invalid="ignore"):
-            return total / _count_down(self.observed)
+            return self.subject_totals() / self.answers[1]
+
+    def linked_groups(self) -> list[int]:
+        """The first subject of each group that shared items connect."""
+        marks, firsts = self.arrays[-1], []
+        waiting, unused = self.answers[1] > 0, np.ones(len(marks), bool)
+        while waiting.any():
+            firsts.append(int(waiting.argmax()))
+            reached = np.array(firsts[-1:])
+            waiting[reached] = False
+            while len(reached) and waiting.any():
+                before = waiting.copy()
+                for rows in _blocks(self.shape):
+                    items = unused[rows] & marks[rows][:, reached].any(axis=1)
+                    unused[rows] &= ~items
+                    waiting &= ~marks[rows][items].any(axis=0)
+                    if not waiting.any():
+                        break
+                reached = np.flatnonzero(before & ~waiting)
+        return firsts
 
     @cached_property
     def varied_items(self) -> np.ndarray:

@@ -8,6 +8,7 @@ import pandas as pd
 from jirt.data.cells import Cells
 from jirt.data.choices import NO_CHOICE, Choices, code_type
 from jirt.data.parts import Parts
+from jirt.data.sparse import from_entries, is_sparse
 from jirt.support.errors import DataError, check_choice
 from jirt.support.limits import check_cells
 from jirt.support.text import counted, listed, quoted
@@ -28,8 +29,12 @@ def merge(parts: Sequence[Parts], overlap: str | None) -> Parts:
         for name, cells in layers.items():
             key = next(iter(named)) if len(named) == 1 else name  # The only name goes for all.
             by_metric.setdefault(key, []).append((number, part._replace(cells=cells)))
-    check_cells(len(subjects), len(items) * len(by_metric), "subjects x items")
-    joined = {name: _join(x, subjects, items, overlap) for name, x in by_metric.items()}
+    count, join = sum(part.cells.count for part in parts), _join_entries
+    whole_tables = len(by_metric) > 1 or any(part.choices for part in parts)
+    if whole_tables or not is_sparse(count, (len(items), len(subjects))):
+        check_cells(len(subjects), len(items) * len(by_metric), "subjects x items")
+        join = _join
+    joined = {name: join(x, subjects, items, overlap) for name, x in by_metric.items()}
 
     notes = list(dict.fromkeys(note for part in parts for note in part.notes))
     if overlapping := sum(count for _, count in joined.values()):
@@ -53,13 +58,31 @@ def _join(
         block = _block(part, subjects, items)
         shared = (trials[block] > 0) & part.cells.observed
         if overlap is None and shared.any():
-            raise _overlap_error(part, number, shared)
+            raise _overlap_error(part, number, *np.nonzero(shared))
         overlapping += int(shared.sum())
         keep_old = ~shared if overlap == "last" else True
         keep_new = ~shared if overlap == "first" else True
         totals[block] = totals[block] * keep_old + part.cells.totals * keep_new
         trials[block] = trials[block] * keep_old + part.cells.trials * keep_new
     return Cells.from_totals(totals, trials), overlapping
+
+
+def _join_entries(
+    parts: list[tuple[int, Parts]], subjects: pd.DataFrame, items: pd.DataFrame, overlap: str | None
+) -> tuple[Cells, int]:
+    """As `_join`, in memory that follows the observed cells."""
+    lists, entries = [], [part.cells.entries() for _, part in parts]
+    for (_, part), own in zip(parts, entries, strict=True):
+        rows, columns = (x.ravel() for x in _block(part, subjects, items))
+        lists.append((rows[own.item] * len(subjects) + columns[own.subject], *own[2:]))
+    flat, totals, trials = map(np.concatenate, zip(*lists, strict=True))
+    again = pd.Index(flat).duplicated("last" if overlap == "last" else "first")
+    repeats = np.split(again, np.cumsum([len(x.item) for x in entries])[:-1])
+    for (number, part), own, shared in zip(parts, entries, repeats, strict=True):
+        if overlap is None and shared.any():
+            raise _overlap_error(part, number, own.item[shared], own.subject[shared])
+    kept, shape = ~again | (overlap == "trials"), (len(items), len(subjects))
+    return from_entries(flat[kept], totals[kept], trials[kept], shape), int(again.sum())
 
 
 def _join_choices(
@@ -104,10 +127,10 @@ def _check_benchmarks(frames: list[pd.DataFrame]) -> None:
         )
 
 
-def _overlap_error(part: Parts, number: int, shared: np.ndarray) -> DataError:
-    item, subject = np.unravel_index(np.argmax(shared), shared.shape)
+def _overlap_error(part: Parts, number: int, items: np.ndarray, subjects: np.ndarray) -> DataError:
+    item, subject = items[0], subjects[0]
     return DataError(
-        f"part {number} repeats {counted(int(shared.sum()), 'cell')} of an earlier one, first at "
+        f"part {number} repeats {counted(len(items), 'cell')} of an earlier one, first at "
         f"subject {quoted(part.subjects.index[subject])}, item {quoted(part.items.index[item])}; "
         "set `overlap` to 'trials' to count both, or to 'first' or 'last' to keep one."
     )

@@ -38,6 +38,15 @@ class Parts(NamedTuple):
         return np.asarray(self.unstacked(seen).any(0)) if self.metrics else seen
 
     @property
+    def answered(self) -> tuple[np.ndarray, np.ndarray]:
+        """Which items have any score, and which subjects."""
+        by_item, by_subject = self.cells.answers
+        return np.asarray(self.unstacked(by_item).any(0)), by_subject > 0
+
+    def linked_groups(self) -> list[int]:
+        return (Cells(self.observed.view(np.int8)) if self.metrics else self.cells).linked_groups()
+
+    @property
     def varied_items(self) -> np.ndarray:
         return np.asarray(self.unstacked(self.cells.varied_items).any(0))
 

@@ -1,5 +1,6 @@
 """The table of who answered what."""
 
+import math
 from collections.abc import Hashable, Iterable
 from typing import Any, Self
 
@@ -14,6 +15,7 @@ from jirt.data.metadata import ID_COLUMNS, attach
 from jirt.data.metric_columns import GUESSED, metric_columns
 from jirt.data.parts import Parts
 from jirt.data.scores import roughly_numbers
+from jirt.data.sparse import compact
 from jirt.data.tables import (
     Columns,
     parse_long,
@@ -35,6 +37,8 @@ _SUBJECT, _SCORE = _Default("subject"), _Default("score")
 class Responses:
     """Scores of subjects on items, with metadata. Immutable; a binary cell takes one byte.
 
+    A large table with under 3% of its cells observed holds only those.
+
     Build one with `from_wide`, `from_long`, `from_array` or `jirt.read`. Right and wrong may be
     1 and 0, +1 and -1, or booleans. A cell's score is its mean over its trials.
 
@@ -49,9 +53,9 @@ class Responses:
     def __init__(self, parts: Parts) -> None:
         if not isinstance(parts, Parts):
             raise TypeError("Use Responses.from_wide, from_long or from_array, or jirt.read.")
-        if not parts.cells.arrays[-1].any():
+        if not parts.cells.count:
             raise DataError("the table is empty: every score is missing; give at least one.")
-        self._parts = parts
+        self._parts = parts._replace(cells=compact(parts.cells))
 
     @classmethod
     def from_wide(cls, frame: Any) -> Self:
@@ -221,7 +225,7 @@ class Responses:
     @property
     def nbytes(self) -> int:
         """The memory that the cells take."""
-        return sum(array.nbytes for array in self._parts.cells.arrays)
+        return self._parts.cells.nbytes
 
     def annotate(
         self, *, subjects: pd.DataFrame | None = None, items: pd.DataFrame | None = None
@@ -269,15 +273,16 @@ class Responses:
     def to_long(self) -> pd.DataFrame:
         """Return the observed cells: subject, item, score, trials, and any metric and benchmark."""
         parts = self._parts
-        subject, row = np.nonzero(parts.cells.observed.T)
+        entries = parts.cells.entries()
+        order = np.argsort(entries.subject, kind="stable")
+        row, subject, totals, trials = (x[order] for x in entries)
         layer, item = np.divmod(row, self.shape[1])
-        trials = parts.cells.trials[row, subject].astype(np.int64)
         frame = pd.DataFrame(
             {
                 "subject": self.subjects[subject],
                 "item": self.items[item],
-                "score": parts.cells.totals[row, subject] / trials,
-                "trials": trials,
+                "score": totals / trials,
+                "trials": trials.astype(np.int64),
             }
         )
         if len(self.metrics):
@@ -297,9 +302,9 @@ class Responses:
         if parts.metrics:
             facts.append(f"{len(parts.metrics):,} metrics ({listed(parts.metrics)})")
         facts.append(parts.cells.kind)
-        if (most := int(parts.cells.trials.max())) > 1:
+        if (most := parts.cells.most_trials) > 1:
             facts.append(f"up to {most:,} trials a cell")
-        facts.append(f"{1 - parts.cells.observed.mean():.1%} missing")
+        facts.append(f"{1 - parts.cells.count / math.prod(parts.cells.shape):.1%} missing")
         return "\n  ".join([f"Responses: {', '.join(facts)}", *map(printable, parts.notes)])
 
 

@@ -74,15 +74,20 @@ def to_numbers(
     numbers = values if values.dtype.kind in "biuf" else _cast(values, decimal)
     if numbers is None:
         numbers = _from_text(values, place, what, decimal)
-    if numbers.dtype.kind == "f" and (unusable := np.isinf(numbers)).any():
+    if numbers.dtype.kind == "f" and _holds_infinity(numbers):
         raise _fault(
             values,
-            unusable,
+            np.isinf(numbers),
             place,
             what,
             "is not a finite number; correct it, or leave the cell empty if it is missing",
         )
     return numbers
+
+
+def _holds_infinity(numbers: np.ndarray) -> bool:
+    """Without a mask the size of the table."""
+    return any(np.isinf(x.reduce(numbers, None, initial=0)) for x in (np.fmin, np.fmax))
 
 
 def _cast(values: Any, decimal: str | None) -> np.ndarray | None:

@@ -12,6 +12,7 @@ from jirt.data.groups import ROLES, group_items, qualify
 from jirt.data.ids import Place, codes_of, compact_codes, factorize, is_blank, unique_ids
 from jirt.data.parts import Parts
 from jirt.data.scores import is_signed, to_numbers, totals_from_means
+from jirt.data.sparse import from_entries
 from jirt.support.errors import DataError
 from jirt.support.limits import check_cells
 from jirt.support.text import counted, listed, quoted
@@ -102,8 +103,10 @@ def parse_long(
         own = pd.factorize(items["benchmark"])[0]
         benchmarks = own.astype(np.min_scalar_type(-int(own.max()) - 2))[item_codes]
     shape, metrics = (len(items), len(subject_ids)), _metric_rows(frame, columns, row)
-    check_cells(shape[1], shape[0] * len(metrics), "subjects x items")
-    flat = np.multiply(item_codes, shape[1], dtype=np.int32)  # The limit on cells fits.
+    if len(metrics) > 1 or columns.choice is not None:  # Those are held as whole tables.
+        check_cells(shape[1], shape[0] * len(metrics), "subjects x items")
+    width = np.int32 if shape[0] * shape[1] < 2**31 else np.int64
+    flat = np.multiply(item_codes, shape[1], dtype=width)
     flat += subject_codes
     layers, repeats, several = {}, 0, isinstance(columns.score, list)
     for metric, score, rows in metrics:
@@ -116,14 +119,14 @@ def parse_long(
         totals, trials = _row_totals(
             frame[score].array[rows], counts, benchmarks[rows], place, decimal
         )
-        layers[metric] = cells = Cells.from_rows(flat[rows], totals, trials, shape)
+        layers[metric] = cells = from_entries(flat[rows], totals, trials, shape)
         if cells.kind == "counts" and (partial := not_counts(totals, trials)).any():
             first = int(partial.argmax())
             raise DataError(
                 f"{place(first)}: the score {totals[first] / trials[first]:g} is neither right (1) "
                 "nor wrong (0), but its repeats would add up as if it were; give one row a cell."
             )
-        repeats = max(repeats, int(np.count_nonzero(trials) - np.count_nonzero(cells.observed)))
+        repeats = max(repeats, int(np.count_nonzero(trials) - cells.count))
     if repeats:
         notes.append(f"{counted(repeats, 'repeated row')} merged as further trials")
     for role in ("text", "key"):

@@ -12,8 +12,8 @@ from jirt.data.cells import Cells
 from jirt.inference import blockwise, dimensions, laplace, patterns, repeats, seeding, variational
 from jirt.inference.axis import hold_to_scores
 from jirt.inference.hyper import constrain
-from jirt.inference.plan import Plan, make_plan, parameter_counts
-from jirt.inference.tiles import Tiles, make_tiles
+from jirt.inference.plan import Plan, eliminates, is_plain, make_plan, parameter_counts
+from jirt.inference.table import Table
 from jirt.models.base import REPEAT_SITE
 from jirt.models.hierarchical import ITEMS, SUBJECTS, Hierarchical
 from jirt.models.scale import slopes, standardise
@@ -27,6 +27,7 @@ _FEWEST_FOR_ASYMPTOTES = 25  # answers a unit
 
 class Approximation(NamedTuple):
     plan: Plan
+    table: Table
     search: variational.Search
     sample: laplace.Sample | None
 
@@ -41,18 +42,23 @@ class Approximation(NamedTuple):
                 "The posterior is far from Gaussian, so a simpler curvature stood in and the "
                 "priors were held fixed. Intervals may be too narrow; use method='nuts'."
             ]
-        model = self.plan.model
-        if not (self.search.settled or (model._bilinear and model._dims == 1)):
+        if self.sample.curvature == "loose":
+            return [
+                "The subjects and items fall into more loosely linked groups than the posterior "
+                "follows, so intervals across groups are too narrow; run some items in every group."
+            ]
+        steps = is_plain(self.plan.model) and self.sample.curvature != "linked"
+        if not (self.search.settled or steps):
             return [f"{after} moving; {remedy}"]
         return [f"{after} {self.sample.step:.1f} SD away; {remedy}"] * (self.sample.step >= 0.5)
 
 
 def narrowness(model: Hierarchical, cells: Cells) -> list[str]:
     """Where a Gaussian is too sure. benchmarks/coverage_study.py measures what lies behind this."""
-    answers = np.count_nonzero(cells.arrays[-1]) / max(cells.values.shape)
+    answers = cells.count / max(cells.shape)
     if not model._learnt_asymptotes or answers >= _FEWEST_FOR_ASYMPTOTES:
         return []
-    side = "an item" if len(cells.values) > cells.values.shape[1] else "a subject"
+    side = "an item" if cells.shape[0] > cells.shape[1] else "a subject"
     return [
         f"With {answers:.0f} scores {side}, the data say little about "
         f"{' and '.join(model._learnt_asymptotes)}, and the Laplace intervals of item "
@@ -63,55 +69,58 @@ def narrowness(model: Hierarchical, cells: Cells) -> list[str]:
 
 def approximate(
     model: Hierarchical,
-    cells: Cells,
+    by_item: Table,
     seed: seeding.Values | None,
     max_sweeps: int,
     key: Array,
     draws: int,
+    head: Approximation | None = None,
 ) -> tuple[Approximation, list[str]]:
-    """Fit `model`, or a stricter version of it. Without `draws`, stop at the centre."""
-    if draws and model._dims == 1 and min(parameter_counts(model, cells)) > _LARGEST_KEPT:
-        items, subjects = cells.values.shape
+    """Fit `model`, or a stricter version of it. Without `draws`, stop at the centre.
+
+    A batch gives the centre as a `head` start.
+    """
+    model, seed = dimensions.settle(model, by_item, seed)
+    shape = make_plan(model, by_item)
+    if draws and not model._bilinear and min(parameter_counts(model, by_item)) > _LARGEST_KEPT:
         raise DataError(
-            f"{subjects:,} subjects by {items:,} items is too large on both sides for "
-            f"a posterior, which takes up to {_LARGEST_KEPT:,} parameters on the smaller one; "
-            "fit a selection, or use jirt.estimate."
+            f"{by_item.shape[0]:,} subjects by {by_item.shape[1]:,} items is too large on both sides "
+            f"for a posterior of this model, which takes up to {_LARGEST_KEPT:,} parameters on the "
+            "smaller one; fit a selection or a 2PL, or use jirt.estimate."
         )
-    by_item = make_tiles(cells)
-    model, seed = dimensions.settle(model, cells, by_item, seed)
-    shape = make_plan(model, cells)
-    tiles = by_item if model._bilinear and not shape.by_subject else shape.tile(cells)
+    arranged = shape.arrange(by_item)
 
     def attempt(model: Hierarchical) -> tuple[Approximation, np.ndarray, np.ndarray]:
-        plan = shape._replace(model=model)
-        with stage("Finding the centre of the posterior"):
-            start = seeding.coordinates(
-                model, cells, seed or seeding.plain_values(model, cells, by_item)
-            )
-            search = variational.solve(plan, tiles, start, model._correlates(cells), max_sweeps)
+        plan, table = shape._replace(model=model), arranged
+        if head is not None and head.plan == plan:
+            table, search = head.table, head.search
+        else:
+            with stage("Finding the centre of the posterior"):
+                plain = seed or seeding.plain_values(model, by_item)
+                start = seeding.coordinates(model, by_item, plain)
+                search = variational.solve(plan, table, start, max_sweeps)
         sample = None
         if draws:
             with stage("Drawing from the Laplace posterior"):
-                sample = _draw(plan, cells, tiles, search.centre, key, draws)
+                sample = _draw(plan, table, search.centre, key, draws)
             means = [side.mean(-1) for side in sample.draws[:2]]
         else:
-            units = jax.device_get(search.centre.units)
+            units = search.centre.fetched(table).units
             means = [side.mean[:, free] for side, free in zip(units, model._free, strict=True)]
         values = model._decode(SUBJECTS, means[0].T) | model._decode(ITEMS, means[1].T)
         values = jax.device_get(values)
-        return Approximation(plan, search, sample), values["ability"], slopes(values)
+        return Approximation(plan, table, search, sample), values["ability"], slopes(values)
 
-    return hold_to_scores(cells, by_item, model, attempt)[1:]
+    return hold_to_scores(by_item, model, attempt)[1:]
 
 
 def _draw(
-    plan: Plan, cells: Cells, tiles: Tiles, centre: variational.Centre, key: Array, draws: int
+    plan: Plan, table: Table, centre: variational.Centre, key: Array, draws: int
 ) -> laplace.Sample:
-    tiles = repeats.attach(plan.model, tiles, centre.repeat.mean)
-    few = patterns.find_patterns(plan, cells)
-    engine = laplace if plan.model._dims == 1 else blockwise
-    sample = few and patterns.sample(plan.model, few, centre, key, draws)
-    sample = sample or engine.sample(plan, tiles, centre, key, draws)
+    few = None if table.placement.shared else patterns.find_patterns(plan, table.cells)
+    sample = few and patterns.sample(plan.model, few, centre.fetched(table), key, draws)
+    engine = laplace if eliminates(plan, table) else blockwise
+    sample = sample or engine.sample(plan, table, centre, key, draws)
     if not len(centre.repeat.mean):
         return sample
     noise = laplace.mirrored_noise(jax.random.fold_in(key, 2), (1,), draws)

@@ -6,6 +6,7 @@ quasi-Newton correction takes up the slow directions, and a step uphill is halve
 
 from collections import deque
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -15,11 +16,11 @@ import numpy as np
 from jax import Array
 from jax.scipy.special import logit
 
-from jirt.data.cells import Cells
 from jirt.inference import cubature, mm, repeats, variational
 from jirt.inference.expectation import flat
 from jirt.inference.forces import Force
 from jirt.inference.plan import Plan, make_plan
+from jirt.inference.table import Table
 from jirt.inference.tiles import Tiles, dot, scan_tiles
 from jirt.models.gaussians import apply, inverse, outer
 from jirt.models.hierarchical import ITEMS, Hierarchical
@@ -48,28 +49,28 @@ class Penalty(NamedTuple):
 
 
 def _marginal_pools(
-    model: Hierarchical, cells: Cells, seed: tuple[np.ndarray, np.ndarray]
+    model: Hierarchical, table: Table, seed: tuple[np.ndarray, np.ndarray]
 ) -> np.ndarray | None:
     """The asymptotes' means with the units integrated out, where the joint mode cannot find them.
 
     With few answers a unit, the units fit the guesses themselves, and the floors fall to 0.
     """
-    answers = np.count_nonzero(cells.arrays[-1]) / max(cells.values.shape)
+    answers = table.count / max(table.shape)
     if not model._learnt_asymptotes or answers >= _FEWEST_TO_POOL:
         return None
-    plan = make_plan(model, cells)
-    search = variational.solve(plan, plan.tile(cells), seed, model._correlates(cells), _POOL_SWEEPS)
+    plan = make_plan(model, table)
+    search = variational.solve(plan, plan.arrange(table), seed, _POOL_SWEEPS)
     return np.asarray(search.centre.expansion.value.items.mean)
 
 
-def penalty_for(model: Hierarchical, cells: Cells, pools: np.ndarray | None) -> Penalty:
+def penalty_for(model: Hierarchical, table: Table, pools: np.ndarray | None) -> Penalty:
     """`pools` holds a centre for each of an item's coordinates; the asymptotes then keep theirs."""
-    answers = np.count_nonzero(cells.arrays[-1])
+    answers = table.count
     # Noise alone gives the residuals singular values of about this size, times their SD.
-    noise = np.sqrt(answers / np.array(cells.values.shape)).sum()
+    noise = np.sqrt(answers / np.array(table.shape)).sum()
     signed = getattr(model, "slopes", None) == "signed"
     usual = {
-        "discrimination": (float(signed), mm.slope_precision(model, cells), 0),
+        "discrimination": (float(signed), mm.slope_precision(model, table), 0),
         "loading": (0, max((0.2 * noise) ** 2, 4), 0),
         "intercept": (0, mm.INTERCEPT_PRECISION, 0),
     } | {site: (float(logit(x)), _POOL_SD**-2, 1) for site, x in _POOL_MEANS.items()}
@@ -79,7 +80,7 @@ def penalty_for(model: Hierarchical, cells: Cells, pools: np.ndarray | None) -> 
         rows += [(0, 1, 0) if site in model._given else usual[site]] * width
     # Asymptotes go with widely spread abilities, so a penalty on the spread would remove them.
     loose = model._learnt_asymptotes and "ability" not in model._given
-    on_subjects = np.clip(20 * cells.values.shape[1] / answers, 1 / 9, 1) if loose else 1.0
+    on_subjects = np.clip(20 * table.shape[0] / answers, 1 / 9, 1) if loose else 1.0
     centre, precision, pooled = np.array(rows, float).T
     if pools is not None:
         centre, pooled = np.where(pooled, pools, centre), 0 * pooled
@@ -195,18 +196,17 @@ def quasi_newton(
 
 def solve(
     model: Hierarchical,
-    cells: Cells,
+    table: Table,
     seed: tuple[np.ndarray, np.ndarray],
     tol: float,
     max_sweeps: int,
 ) -> tuple[Point, np.ndarray, bool]:
     """Return the point, the loss at each sweep, and whether it converged."""
     plan = Plan(model, by_subject=False, thin=False, nodes=1)
-    tiles, penalty = (
-        plan.tile(cells),
-        penalty_for(model, cells, _marginal_pools(model, cells, seed)),
-    )
-    first = Point(*seed, np.zeros((int(model._correlates(cells)), 1)))
+    table = replace(table, padded=False)
+    tiles = plan.arrange(table).tiles
+    penalty = penalty_for(model, table, _marginal_pools(model, table, seed))
+    first = Point(*seed, np.zeros((int(model._correlates(table.cells)), 1)))
     return descend(partial(survey, plan, tiles, penalty), first, tol, max_sweeps)
 
 

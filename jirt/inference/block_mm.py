@@ -8,17 +8,21 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Float
 
-from jirt.data.responses import Responses, parts_of
+from jirt.data.responses import Responses
 from jirt.inference import mm
-from jirt.inference.axis import adjusted_scores, straying
+from jirt.inference.axis import strays
 from jirt.inference.estimation import Mode, package
+from jirt.inference.placement import Devices, Placement
+from jirt.inference.plan import table_for
 from jirt.inference.seeding import residual_axes
-from jirt.inference.tiles import Tiles, dot, make_tiles, scan_tiles
+from jirt.inference.table import Table
+from jirt.inference.tiles import Tiles, column_sums, cross, dot, row_sums, scan_tiles
 from jirt.models.gaussians import apply, inverse, outer
 from jirt.models.registry import model_for
 from jirt.models.scale import standardise
 from jirt.models.two_pl import TwoPL
 from jirt.posterior.point import Estimate
+from jirt.posterior.review import announced
 from jirt.support.errors import DataError, check_count, check_positive
 from jirt.support.progress import stage
 
@@ -33,6 +37,7 @@ def cbmm(
     dims: int = 1,
     tol: float = 1e-4,
     max_sweeps: int = 1000,
+    devices: Devices = None,
 ) -> Estimate:
     """Maximise the likelihood of ``P(right) = sigmoid(X / temperature)``, with no penalty.
 
@@ -49,6 +54,8 @@ def cbmm(
         The number of factors.
     tol
         Stop when a sweep lowers the loss by less than this share of it.
+    devices
+        As in `jirt.fit`.
 
     Returns
     -------
@@ -64,6 +71,19 @@ def cbmm(
     >>> bool(jirt.cbmm(data).items["discrimination"].min() >= 0)
     True
     """
+    table = prepare(data, temperature, dims, tol, max_sweeps, Placement.of(devices))
+    with table.placement.watched():
+        return announced(finish(data, table, None, temperature, dims, tol, max_sweeps))
+
+
+def prepare(
+    data: Responses,
+    temperature: float,
+    dims: int,
+    tol: float,
+    max_sweeps: int,
+    placement: Placement,
+) -> Table:
     model_for(data, _MODEL)
     check_positive("temperature", temperature)
     check_positive("tol", tol)
@@ -73,13 +93,24 @@ def cbmm(
         raise DataError(
             f"dims={dims} is too many for shape {data.shape}; use under {min(data.shape)}."
         )
+    return table_for(TwoPL(dims=dims, repeats="independent"), data, placement)
 
-    cells = parts_of(data).cells
-    with stage("Running cBMM"):
-        tiles = make_tiles(cells)
-        solution = solve(tiles, data.shape[1], int(dims), float(tol), int(max_sweeps))
-        subjects, items = (np.asarray(x, np.float64) for x in solution.point)
 
+def finish(
+    data: Responses,
+    table: Table,
+    solution: mm.Solution | None,
+    temperature: float,
+    dims: int,
+    tol: float,
+    max_sweeps: int,
+) -> Estimate:
+    """Solve, unless a batch has, and label the result."""
+    if solution is None:
+        with stage("Running cBMM"):
+            options = len(table.real[1]), int(dims), float(tol), int(max_sweeps)
+            solution = solve(table.tiles, *options).fetched(table)
+    subjects, items = (np.asarray(x, np.float64) for x in solution.point)
     factors = subjects[:, :-1] - subjects[:, :-1].mean(0)
     loadings, intercept = items[:, :-1], items @ subjects.mean(0)
     ability = factors @ loadings.mean(0)
@@ -88,7 +119,7 @@ def cbmm(
         _MODEL, {"ability": ability, "discrimination": slope, "intercept": intercept}
     )
     spread = np.where(factors.std(0) > 1e-6, factors.std(0), 1)
-    finding = straying(cells, ability, slope, partial(adjusted_scores, cells, tiles))
+    finding = strays(table, ability, slope)
     predictor = {
         "ability": subjects[:, 0],
         "discrimination": items[:, 0],
@@ -154,18 +185,20 @@ def sweep(tiles: Tiles, point: mm.Point) -> tuple[Float[Array, " item"], mm.Poin
 
     def visit(tile: Tiles, items: Array, _: Array) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
         cells = _FAMILY.decode(tile)
-        logit = dot(items, subjects.T)
-        loss = -dot(_FAMILY.log_density(cells, logit), jnp.ones(count))
+        logit = cross(tile, items, subjects)
+        loss = -row_sums(tile, _FAMILY.log_density(cells, logit))
         gap = 4 * _FAMILY.derivatives(cells, logit)[0]
-        gram, pull = dot(cells.trials, squares).reshape(-1, axes, axes), dot(gap, subjects)
+        gram = row_sums(tile, cells.trials, squares).reshape(-1, axes, axes)
+        pull = row_sums(tile, gap, subjects)
 
         tilt = _nonnegative_step(gram[:, :-1, :-1], pull[:, :-1], items[:, :-1])
         lift = (pull[:, -1] - (gram[:, -1, :-1] * tilt).sum(1)) / jnp.maximum(gram[:, -1, -1], 1)
         step = jnp.concatenate([tilt, lift[:, None]], axis=1)
         moved = items + step
-        gap -= cells.trials * dot(step, subjects.T)
+        gap -= cells.trials * cross(tile, step, subjects)
         loadings = moved[:, :-1]
-        sums = dot(loadings.T, gap), dot(outer(loadings).reshape(len(items), -1).T, cells.trials)
+        weights = outer(loadings).reshape(len(items), -1)
+        sums = column_sums(tile, gap, loadings), column_sums(tile, cells.trials, weights)
         return sums, (moved, loss)
 
     dims = axes - 1
@@ -187,8 +220,8 @@ def solve(tiles: Tiles, items: int, dims: int, tol: float, max_sweeps: int) -> m
         change = jnp.where(first, 0.0, (loss - last_loss).sum())
         # Only rounding can raise the loss; that ends the search at the point before.
         settled = ~first & (-change <= tol * last_loss.sum())
-        return solution.after(point, loss, change, settled), loss, proposal
+        return solution.after(point, loss.sum(), change, settled), loss, proposal
 
     point, unknown = start(tiles, items, dims), jnp.zeros(items)
-    state = mm.Solution.begin(point, unknown, max_sweeps), unknown, point
+    state = mm.Solution.begin(point, max_sweeps), unknown, point
     return lax.while_loop(lambda state: state[0].unfinished(), advance, state)[0]

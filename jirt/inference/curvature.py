@@ -48,13 +48,13 @@ class Moments(NamedTuple):
 
 @partial(jax.jit, static_argnames="model")
 def moments(
-    model: Hierarchical, units: tuple[Gaussian, Gaussian], expansion: Expansion
+    model: Hierarchical, units: tuple[Gaussian, Gaussian], real: tuple, expansion: Expansion
 ) -> list[Moments]:
     sides = []
-    for own, prior, free in zip(units, expansion.value[:2], model._free, strict=True):
-        offset = (own.mean - prior.mean[None])[:, free]
-        scatter = (outer(offset) + own.cov[:, free, free]).sum(0)
-        sides.append(Moments(jnp.array(len(offset), float), offset.sum(0), scatter))
+    for own, mask, prior, free in zip(units, real, expansion.value[:2], model._free, strict=True):
+        offset = (own.mean - prior.mean[None])[:, free] * mask[:, None]
+        scatter = (outer(offset) + own.cov[:, free, free] * mask[:, None, None]).sum(0)
+        sides.append(Moments(mask.sum(dtype=float), offset.sum(0), scatter))
     return sides
 
 

@@ -9,10 +9,9 @@ from dataclasses import replace
 import jax
 import numpy as np
 
-from jirt.data.cells import Cells
 from jirt.inference import seeding, variational
 from jirt.inference.plan import make_plan
-from jirt.inference.tiles import Tiles
+from jirt.inference.table import Table
 from jirt.models.hierarchical import Hierarchical
 from jirt.models.two_pl import TwoPL
 from jirt.support.progress import stage
@@ -22,22 +21,20 @@ _LEAST_RELIABILITY = 0.1
 
 
 def settle(
-    model: Hierarchical, cells: Cells, tiles: Tiles, seed: seeding.Values | None
+    model: Hierarchical, table: Table, seed: seeding.Values | None
 ) -> tuple[Hierarchical, seeding.Values | None]:
     """Return the model with its number of dimensions chosen, and a seed for it."""
     if not isinstance(model, TwoPL) or model.dims != "auto":
         return model, seed
-    items, subjects = cells.values.shape
+    subjects, items = table.shape
     dims = min(_MOST_DIMS, subjects - 2, items // 3)
     if dims > 1:
-        plan = make_plan(replace(model, dims=dims), cells)
+        plan = make_plan(replace(model, dims=dims), table)
         with stage("Choosing the number of dimensions"):
             start = seeding.coordinates(
-                plan.model, cells, seed or seeding.plain_values(model, cells, tiles)
+                plan.model, table, seed or seeding.plain_values(model, table)
             )
-            search = variational.solve(
-                plan, plan.tile(cells), start, model._correlates(cells), _SWEEPS
-            )
+            search = variational.solve(plan, plan.arrange(table), start, _SWEEPS)
         units = jax.device_get(search.centre.units)
         # On each side, the share of a dimension's variance that the data resolve.
         shares = [

@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from jirt.data.cells import Cells
 from jirt.data.responses import Responses, parts_of
 from jirt.data.sources import Data, Sources
 from jirt.inference import backtracking, dimensions, mm, network, repeats, seeding
@@ -13,19 +12,21 @@ from jirt.inference.arena import engines as arena
 from jirt.inference.arena import paper
 from jirt.inference.axis import hold_to_scores
 from jirt.inference.grouped import engines
-from jirt.inference.tiles import make_tiles
+from jirt.inference.jobs import Job, check_room, check_spread, make_job
+from jirt.inference.placement import Devices, Placement
+from jirt.inference.plan import is_plain
+from jirt.inference.table import Table
 from jirt.models.arena.hyperpriors import SITES
 from jirt.models.base import REPEAT_SITE, Model
 from jirt.models.dualeval import DualEval
 from jirt.models.grouped.base import Grouped
 from jirt.models.hierarchical import ITEMS, SUBJECTS, Hierarchical
 from jirt.models.psn import PSN
-from jirt.models.registry import data_for, model_for
 from jirt.models.scale import slopes, standardise
 from jirt.models.variables import DIMS, of_units
 from jirt.posterior.labelled import ids_along
 from jirt.posterior.point import Estimate
-from jirt.posterior.review import announce, review
+from jirt.posterior.review import announced, review
 from jirt.support.errors import DataError, check_count, check_positive
 from jirt.support.progress import stage
 
@@ -45,6 +46,7 @@ def estimate(
     *,
     tol: float = mm.TOLERANCE,
     max_sweeps: int | None = None,
+    devices: Devices = None,
 ) -> Estimate:
     """Find the penalised joint mode by the tuned MM solver.
 
@@ -65,6 +67,8 @@ def estimate(
         Stop when a sweep lowers the loss by less than this share of it.
     max_sweeps
         Stop here in any case, and warn. By default 500; for DualEval, the paper's 2,000.
+    devices
+        As in `jirt.fit`.
 
     Examples
     --------
@@ -73,8 +77,18 @@ def estimate(
     >>> jirt.estimate(data).converged
     True
     """
-    data = data_for(data, model)
-    chosen = model_for(data, model)
+    placement = Placement.of(devices)
+    with placement.watched():
+        return announced(find_mode(make_job(data, model, placement), tol, max_sweeps))
+
+
+def find_mode(
+    job: Job, tol: float, max_sweeps: int | None, head: mm.Solution | None = None
+) -> Estimate:
+    """`estimate`, without raising its warnings. A batch gives the solution as a `head` start."""
+    data, model, chosen = job.data, job.asked, job.model
+    check_spread(job, "mm")
+    check_room(job, 0)
     check_positive("tol", tol)
     if max_sweeps is None:
         max_sweeps = paper.MAX_SWEEPS if isinstance(chosen, DualEval) else mm.MAX_SWEEPS
@@ -84,7 +98,6 @@ def estimate(
         return package(
             data, chosen, "quasi-newton", Mode(values, loss, converged, sites), [], asked=model
         )
-    cells = parts_of(data).cells
     if isinstance(chosen, Grouped):
         found = engines.by_mode(chosen, parts_of(data), float(tol), int(max_sweeps))
         mode = Mode(found.values, found.loss, found.converged, found.sites)
@@ -95,7 +108,7 @@ def estimate(
     else:
         assert isinstance(chosen, Hierarchical)
         with stage("Estimating"):
-            chosen, mode, doubts = _joint_mode(chosen, cells, float(tol), int(max_sweeps))
+            chosen, mode, doubts = _joint_mode(chosen, job.table, float(tol), int(max_sweeps), head)
         method = "mm"
     return package(
         data, chosen, method, mode._replace(values=standardise(chosen, mode.values)), doubts
@@ -103,29 +116,27 @@ def estimate(
 
 
 def _joint_mode(
-    model: Hierarchical, cells: Cells, tol: float, max_sweeps: int
+    model: Hierarchical, table: Table, tol: float, max_sweeps: int, head: mm.Solution | None
 ) -> tuple[Hierarchical, Mode, list[str]]:
-    tiles = make_tiles(cells)
+    heads = {model: head}
 
     def attempt(model: Hierarchical) -> tuple[Mode, np.ndarray, np.ndarray]:
-        if model._bilinear and model._dims == 1 and not model._correlates(cells):
-            solution = mm.joint_mode(model, cells, tiles, tol, max_sweeps)
+        if is_plain(model) and not model._correlates(table.cells):
+            solution = heads.get(model) or mm.joint_mode(model, table, tol, max_sweeps)
             mode = Mode(seeding.named(solution.point), solution.losses(), bool(solution.converged))
             if not model._free_slopes:
                 del mode.values["discrimination"]
         else:
-            start = seeding.coordinates(
-                model, cells, seed or seeding.plain_values(model, cells, tiles)
-            )
-            point, loss, converged = backtracking.solve(model, cells, start, tol, max_sweeps)
+            start = seeding.coordinates(model, table, seed or seeding.plain_values(model, table))
+            point, loss, converged = backtracking.solve(model, table, start, tol, max_sweeps)
             values = model._decode(SUBJECTS, point.subjects.T) | model._decode(ITEMS, point.items.T)
             if len(point.repeat):
                 values[REPEAT_SITE] = repeats.constrain(model, point.repeat[0])[0]
             mode = Mode({name: np.asarray(x, float) for name, x in values.items()}, loss, converged)
         return mode, mode.values["ability"], slopes(mode.values)
 
-    model, seed = dimensions.settle(model, cells, tiles, None)
-    return hold_to_scores(cells, tiles, model, attempt)
+    model, seed = dimensions.settle(model, table, None)
+    return hold_to_scores(table, model, attempt)
 
 
 def _columns(
@@ -154,7 +165,7 @@ def package(
     more_columns: tuple[dict[str, np.ndarray], dict[str, np.ndarray]] = ({}, {}),
     asked: Model | str | None = None,
 ) -> Estimate:
-    """Label a solver's standardised result, and raise its warnings."""
+    """Label a solver's standardised result."""
     diagnostics = review(data, model, asked)
     values, loss, converged, sites = mode
     subjects = _columns(model, data, values, "subject") | more_columns[0]
@@ -172,7 +183,6 @@ def package(
             f"The loss was still falling at sweep {len(loss):,}; raise `max_sweeps` or `tol`."
         )
     diagnostics = {"method": method, "converged": converged, "sweeps": len(loss)} | diagnostics
-    announce(diagnostics)
     informative = ~ids.isin(diagnostics["uninformative_items"]) & (items["discrimination"] != 0)
     item_table = pd.DataFrame(items | {"informative": informative}, ids)
     subject_table = pd.DataFrame(subjects, data.subjects)

@@ -7,7 +7,8 @@ import numpy as np
 from jax import Array, lax
 
 from jirt.inference.plan import Plan
-from jirt.inference.tiles import Tiles, dot
+from jirt.inference.tiles import Tiles, cross
+from jirt.models.blocking import fuses_loops
 from jirt.models.gaussians import Gaussian, outer
 
 
@@ -24,13 +25,14 @@ def flat(matrices: Array) -> Array:
     return matrices.reshape(*matrices.shape[:-2], matrices.shape[-2] * matrices.shape[-1])
 
 
-def logit_moments(rows: Gaussian, columns: Gaussian) -> tuple[Array, Array]:
+def logit_moments(tile: Tiles, rows: Gaussian, columns: Gaussian) -> tuple[Array, Array]:
     """The mean and SD of each cell's logit."""
-    variance = dot(
+    variance = cross(
+        tile,
         jnp.concatenate([flat(rows.cov), flat(outer(rows.mean))], axis=1),
-        jnp.concatenate([flat(columns.second_moment()), flat(columns.cov)], axis=1).T,
+        jnp.concatenate([flat(columns.second_moment()), flat(columns.cov)], axis=1),
     )
-    return dot(rows.mean, columns.mean.T), jnp.sqrt(jnp.maximum(variance, 1e-5))
+    return cross(tile, rows.mean, columns.mean), jnp.sqrt(jnp.maximum(variance, 1e-5))
 
 
 def hermite_points(count: int) -> tuple[Array, Array]:
@@ -41,7 +43,7 @@ def hermite_points(count: int) -> tuple[Array, Array]:
 def expect(plan: Plan, tile: Tiles, rows: Gaussian, columns: Gaussian) -> Expectations:
     """Gauss-Hermite quadrature. Stein's lemma gives the higher derivatives from the first two."""
     family = plan.model._family
-    mean, sd = logit_moments(rows, columns)
+    mean, sd = logit_moments(tile, rows, columns)
 
     def add(sums: list[Array], point: tuple[Array, Array]) -> tuple[list[Array], None]:
         node, mass = point
@@ -49,5 +51,6 @@ def expect(plan: Plan, tile: Tiles, rows: Gaussian, columns: Gaussian) -> Expect
         terms = residual, weight, node * weight, (node**2 - 1) * weight
         return [total + mass * term for total, term in zip(sums, terms, strict=True)], None
 
-    sums, _ = lax.scan(add, [jnp.zeros_like(mean)] * 4, hermite_points(plan.nodes))
+    zeros = [jnp.zeros_like(mean)] * 4
+    sums, _ = lax.scan(add, zeros, hermite_points(plan.nodes), unroll=fuses_loops())
     return Expectations(sums[0], sums[1], -sums[2] / (2 * sd), -sums[3] / (4 * sd**2))

@@ -1,5 +1,6 @@
 """`fit`: from responses to a posterior."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -9,18 +10,20 @@ from jirt.data.ids import locate
 from jirt.data.responses import Responses, parts_of
 from jirt.data.sources import Data, Sources
 from jirt.inference import last_layer, network, nuts
-from jirt.inference.approximation import approximate, named_draws, narrowness
+from jirt.inference.approximation import Approximation, approximate, named_draws, narrowness
 from jirt.inference.arena import engines as arena
 from jirt.inference.coordinates import decode, make_frame, potential
 from jirt.inference.grouped import engines
 from jirt.inference.grouped.centre import TOLERANCE
+from jirt.inference.jobs import Job, check_room, check_spread, make_job
 from jirt.inference.laplace import Draws
+from jirt.inference.placement import Devices, Placement
+from jirt.inference.table import Table
 from jirt.models.arena.base import Arena
 from jirt.models.base import Model
 from jirt.models.grouped.base import Grouped
 from jirt.models.hierarchical import Hierarchical
 from jirt.models.psn import PSN
-from jirt.models.registry import data_for, model_for
 from jirt.models.scale import slopes, standardise
 from jirt.models.variables import DIMS, of_units
 from jirt.posterior.arena_review import disagreement_doubts
@@ -28,7 +31,7 @@ from jirt.posterior.chains import diagnose
 from jirt.posterior.point import Estimate
 from jirt.posterior.record import Record, provenance
 from jirt.posterior.result import Posterior, of_answers
-from jirt.posterior.review import announce, repetition_doubts, review
+from jirt.posterior.review import announced, repetition_doubts, review
 from jirt.support.errors import (
     DataError,
     check_choice,
@@ -59,6 +62,7 @@ def fit(
     target_accept: float = 0.8,
     thin: int | None = None,
     max_sweeps: int = 500,
+    devices: Devices = None,
 ) -> Posterior:
     """Fit an item response model, and return its posterior.
 
@@ -82,6 +86,10 @@ def fit(
         For NUTS: keep one draw in so many. By default 2 where there are over 1,000 parameters.
     max_sweeps
         The most passes over the data in the search for the posterior's centre.
+    devices
+        A number, ``"all"`` or a list of JAX's devices, to spread the table and NUTS's chains over.
+        After ``jax.distributed.initialize``, ``"all"`` spans the processes: each passes the same
+        subjects with its own items, and gets back all the abilities and those items.
 
     Warns
     -----
@@ -95,9 +103,27 @@ def fit(
     >>> jirt.fit(data)
     Posterior: 2pl by laplace, 50 subjects x 500 items, 1 chain of 1,000 draws
     """
-    data = data_for(data, model)
-    chosen = model_for(data, model)
     settings = check_options(method, draws, seed, chains, warmup, target_accept, max_sweeps, thin)
+    placement = Placement.of(devices)
+    with placement.watched():
+        job = make_job(data, model, placement)
+        return announced(find_posterior(job, method, settings, seed, max_sweeps, init))
+
+
+def find_posterior(
+    job: Job,
+    method: str,
+    settings: nuts.Settings,
+    seed: int,
+    max_sweeps: int,
+    init: Estimate | None = None,
+    head: Approximation | None = None,
+) -> Posterior:
+    """`fit`, without raising its warnings."""
+    data, model, chosen = job.data, job.asked, job.model
+    check_spread(job, method)
+    check_room(job, settings.draws * (settings.chains if method == "nuts" else 1))
+    settings = settings._replace(devices=tuple(job.placement.local))
     start = None if init is None else _from_estimate(init, data)
     if isinstance(chosen, PSN):
         if method == "nuts" or init is not None:
@@ -105,6 +131,8 @@ def fit(
         outcome = _fit_network(chosen, data, settings.draws, seed)  # type: ignore[arg-type]
     else:
         engine = next(x for kind, x in _ENGINES.items() if isinstance(chosen, kind))
+        if isinstance(chosen, Hierarchical):
+            engine = partial(engine, table=job.table, head=head)
         outcome = engine(chosen, data, method, settings, start, max_sweeps, seed)
         if init is not None:
             outcome.options["init"] = init.diagnostics["method"]
@@ -124,7 +152,6 @@ def fit(
     if chosen.repeats == "independent" and answered:
         answers = of_answers(Posterior(record))
         diagnostics["warnings"] += repetition_doubts(answers.data, lambda: answers.predict().values)
-    announce(diagnostics)
     return Posterior(record)
 
 
@@ -152,12 +179,14 @@ def _fit_hierarchy(
     start: dict[str, np.ndarray] | None,
     max_sweeps: int,
     seed: int,
+    table: Table,
+    head: Approximation | None,
 ) -> _Outcome:
-    cells = parts_of(data).cells
+    cells = table.cells
     laplace_key, nuts_key = jax.random.split(jax.random.key(seed))
     count = settings.draws if method == "laplace" else 0
-    found, notes = approximate(model, cells, start, max_sweeps, laplace_key, count)
-    model, centre = found.plan.model, found.search.centre
+    found, notes = approximate(model, table, start, max_sweeps, laplace_key, count, head)
+    model = found.plan.model
 
     checks: dict[str, Any]
     stats: dict[str, np.ndarray]
@@ -168,13 +197,14 @@ def _fit_hierarchy(
         notes += narrowness(model, cells)
         checks["narrow"] = _of_items(values) if model._learnt_asymptotes else []
     else:
+        centre = found.search.centre.fetched(found.table)
         settings = _thinned(settings, sum(sites.shift.size for sites in centre.sites))
         with stage("Preparing the sampler"):
             frame = make_frame(found.plan, cells, centre)
         target = nuts.Target(potential, decode, static=(found.plan,))
         point, stats = nuts.sample(target, frame, settings, nuts_key)
         sampled = Draws(*(part.swapaxes(1, -1) for part in point))
-        values, options = named_draws(model, sampled), settings._asdict()
+        values, options = named_draws(model, sampled), settings.recorded()
         checks, doubts = {}, []
     checks = {"converged": not doubts, "sweeps": found.search.sweeps} | checks
     return _Outcome(model, values, stats, checks, notes + doubts, options | {"init": "mm"})
@@ -202,7 +232,7 @@ def _fit_groups(
     else:
         settings = _thinned(settings, sum(side.mean.size for side in found.search.centre.units))
         values, stats = engines.by_nuts(found, key, settings)
-        options, checks, doubts = settings._asdict(), {}, []
+        options, checks, doubts = settings.recorded(), {}, []
     checks = {"converged": not doubts, "sweeps": found.search.sweeps} | checks
     return _Outcome(
         found.model, values, stats, checks, found.notes + doubts, options | {"init": "scores"}
@@ -232,7 +262,7 @@ def _fit_comparisons(
         values["source_ability"] = alone
         doubts += notes + disagreement_doubts(data, alone)
     values = {name: x.reshape(*lead, *x.shape[1:]) for name, x in values.items()}
-    options: dict[str, Any] = settings._asdict() if exact else {"draws": settings.draws}
+    options: dict[str, Any] = settings.recorded() if exact else {"draws": settings.draws}
     options["init"] = "paper" if model._has_items else "scores"
     return _Outcome(model, values, stats, checks, doubts, options)
 

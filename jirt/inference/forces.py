@@ -10,7 +10,7 @@ from jaxtyping import Float
 from jirt.inference import cubature
 from jirt.inference.expectation import expect, flat
 from jirt.inference.plan import Plan
-from jirt.inference.tiles import Tiles, dot
+from jirt.inference.tiles import Tiles, column_sums, row_sums
 from jirt.models.gaussians import Gaussian, apply
 
 
@@ -48,13 +48,15 @@ def _bilinear(plan: Plan, tile: Tiles, rows: Gaussian, columns: Gaussian) -> For
     def on_columns(moved: Gaussian) -> Force:
         drag = moved.cov + moved.mean[:, :, None] * (moved.mean - rows.mean)[:, None, :]
         moments = jnp.concatenate([flat(moved.second_moment()), flat(drag)], axis=1)
-        pull, weighted = dot(moved.mean.T, residual).T, dot(moments.T, weight).T
+        pull, weighted = (
+            column_sums(tile, residual, moved.mean).T,
+            column_sums(tile, weight, moments).T,
+        )
         return gather(pull, weighted, columns.mean, column_free)
 
     moments = jnp.concatenate([flat(columns.second_moment()), flat(columns.cov)], axis=1)
-    return gather(
-        dot(residual, columns.mean), dot(weight, moments), rows.mean, row_free
-    ), on_columns
+    sums = row_sums(tile, residual, columns.mean), row_sums(tile, weight, moments)
+    return gather(*sums, rows.mean, row_free), on_columns
 
 
 def _curved(plan: Plan, tile: Tiles, rows: Gaussian, columns: Gaussian, prior: Gaussian) -> Forces:

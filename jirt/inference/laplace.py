@@ -18,11 +18,14 @@ from jax.scipy.linalg import solve_triangular
 from jax.typing import ArrayLike
 from jaxtyping import Float
 
+from jirt.inference import repeats
 from jirt.inference.curvature import PriorTerms, moments, prior_blocks, tile_blocks, variance_rates
 from jirt.inference.plan import Plan
+from jirt.inference.table import Table
 from jirt.inference.tiles import Tiles, dot, scan_tiles
 from jirt.inference.variational import Centre
 from jirt.models.gaussians import Gaussian, cholesky, inverse, inverse_root, product
+from jirt.models.hierarchical import ITEMS, SUBJECTS
 from jirt.support.errors import DataError
 
 
@@ -37,13 +40,14 @@ class Draws(NamedTuple):
 class Sample(NamedTuple):
     draws: Draws
     step: float  # how far the last Newton step moved the centre, in SDs
-    curvature: Literal["variational", "quadrature", "blockwise", "gauss-newton"]
+    curvature: Literal["variational", "quadrature", "blockwise", "linked", "loose", "gauss-newton"]
 
 
 @partial(jax.jit, static_argnames="plan")
 def reduce(
     plan: Plan,
     tiles: Tiles,
+    real: tuple[Array, Array],
     units: tuple[Gaussian, Gaussian],
     priors: tuple[PriorTerms, ...],
     hyper_block: Array,
@@ -57,14 +61,15 @@ def reduce(
     count, free = means.shape
     kept = count * free + len(hyper_block)
 
-    def visit(tile: Tiles, row: Gaussian, real: Array) -> tuple[tuple[Array, Array], None]:
+    def visit(tile: Tiles, share: tuple, inside: Array) -> tuple[tuple[Array, Array], None]:
+        row, own = share
         blocks = tile_blocks(plan, tile, row, columns, row_prior, exact)
-        root = inverse_root(blocks.own) * real[:, None, None]
+        root = inverse_root(blocks.own) * (own & inside)[:, None, None]
         whitened = product(root, blocks.between).reshape(-1, kept + 1)
         return (dot(whitened.T, whitened), blocks.columns), None
 
     zeros = jnp.zeros((kept + 1, kept + 1)), jnp.zeros((free, free + 1, count))
-    (explained, likelihood), _ = scan_tiles(visit, tiles, rows, zeros)
+    (explained, likelihood), _ = scan_tiles(visit, tiles, (rows, plan.orient(real)[0]), zeros)
 
     own = likelihood[:, :-1] + column_prior.precision[..., None]
     own = (own[:, None] * jnp.eye(count)[None, :, None]).reshape(count * free, -1)
@@ -86,21 +91,34 @@ def mirrored_noise(key: Array, shape: tuple[int, ...], draws: int) -> Array:
     return jnp.concatenate([half, -half], axis=-1)[..., :draws]
 
 
+def noise_by_unit(
+    key: Array, numbers: Array, size: int, draws: int
+) -> Float[Array, "unit size draw"]:
+    """`mirrored_noise` that depends on each unit's number alone, and so on no tiling."""
+    return jax.vmap(lambda x: mirrored_noise(jax.random.fold_in(key, x), (size,), draws))(numbers)
+
+
 @partial(jax.jit, static_argnames=("pinned", "hypers", "draws"))
 def draw_kept(
-    reduced: ArrayLike, exact: ArrayLike, key: Array, pinned: int, hypers: int, draws: int
+    reduced: ArrayLike,
+    real: ArrayLike,
+    exact: ArrayLike,
+    key: Array,
+    pinned: int,
+    hypers: int,
+    draws: int,
 ) -> tuple[Array, Array]:
     """Draw the kept parameters' offsets from the centre, one Newton step included.
 
     The mean of the first `pinned` parameters is held. It sets the origin of ability (or its unit,
     where columns are items), which standardising removes but a linearised draw would not.
-    Also return the Newton step's greatest length in SDs.
+    Those that are not `real` are padding. Also return the Newton step's greatest length in SDs.
     """
-    reduced, exact = jnp.asarray(reduced), jnp.asarray(exact)
+    reduced, real, exact = jnp.asarray(reduced), jnp.asarray(real), jnp.asarray(exact)
     size = len(reduced)
     position = jnp.arange(size)
-    direction = (position < pinned) / np.sqrt(max(pinned, 1))
-    moving = (position < size - hypers) | (exact > 0)
+    direction = (real & (position < pinned)) / jnp.sqrt(jnp.maximum(real[:pinned].sum(), 1))
+    moving = real & ((position < size - hypers) | (exact > 0))
 
     def project(matrix: Array) -> Array:
         return moving[:, None] * (matrix - jnp.outer(direction, dot(direction, matrix)))
@@ -111,9 +129,8 @@ def draw_kept(
     root = jnp.linalg.cholesky(
         precision + stiffness * jnp.outer(direction, direction) + jnp.diag(1.0 - moving)
     )
-    whitened = jnp.concatenate(
-        [mirrored_noise(key, (size,), draws), -solve_triangular(root, gradient, lower=True)], 1
-    )
+    standard = noise_by_unit(key, real.cumsum(), 1, draws)[:, 0]
+    whitened = jnp.concatenate([standard, -solve_triangular(root, gradient, lower=True)], 1)
     solved = project(solve_triangular(root, whitened, lower=True, trans="T"))
     noise, step = solved[:, :-1], solved[:, -1:]
     length = jnp.abs(step[:, 0]) / jnp.sqrt((noise**2).mean(1) + 1e-12)
@@ -124,6 +141,7 @@ def draw_kept(
 def _draw_units(
     plan: Plan,
     tiles: Tiles,
+    numbers: Array,
     units: tuple[Gaussian, Gaussian],
     priors: tuple[PriorTerms, ...],
     offsets: Float[Array, "kept draw"],
@@ -137,27 +155,27 @@ def _draw_units(
     drivers = jnp.concatenate([offsets, jnp.ones((1, draws))])  # The last takes up the gradient.
 
     def visit(tile: Tiles, share: tuple[Gaussian, Array], _: Array) -> tuple[None, Array]:
-        row, numbers = share
+        row, own = share
         blocks = tile_blocks(plan, tile, row, columns, plan.orient(priors)[0], exact)
         root = inverse_root(blocks.own)
         local_cov = product(root.mT, root)
         response = -dot(product(local_cov, blocks.between), drivers)
         mean, cov = row.restrict(row_free)
         size = mean.shape[1]
-        noise = mirrored_noise(jax.random.fold_in(key, numbers[0]), mean.shape, draws)
+        noise = noise_by_unit(key, own, size, draws)
         noise = product(cholesky(local_cov[:, :size, :size]), noise)
         # A thin row's spread responds to the kept parameters, as its mean does.
         widening = product(variance_rates(plan, row), inverse(cov)[:, None]) / 2
         noise += (product(widening, noise[:, None]) * response[:, size:, None]).sum(1)
         return None, mean[..., None] + response[:, :size] + noise
 
-    _, row_draws = scan_tiles(visit, tiles, (rows, jnp.arange(len(rows.mean))), None)
+    _, row_draws = scan_tiles(visit, tiles, (rows, numbers), None)
     means = columns.mean[:, column_free]
     column_offsets = offsets[: means.size].reshape(*means.T.shape, draws).swapaxes(0, 1)
     return plan.orient((row_draws, means[..., None] + column_offsets))
 
 
-def sample(plan: Plan, tiles: Tiles, centre: Centre, key: Array, draws: int) -> Sample:
+def sample(plan: Plan, table: Table, centre: Centre, key: Array, draws: int) -> Sample:
     """Draw around the centre.
 
     Where the exact Hessian is not positive definite, the Gauss-Newton one stands in, with the
@@ -165,23 +183,26 @@ def sample(plan: Plan, tiles: Tiles, centre: Centre, key: Array, draws: int) -> 
     """
     model, units = plan.model, centre.units
     priors, hyper_block = prior_blocks(
-        model, moments(model, units, centre.expansion), centre.expansion
+        model, moments(model, units, table.real, centre.expansion), centre.expansion
     )
     pinned = len(plan.orient(units)[1].mean) if model._free_slopes or not plan.by_subject else 0
     kept_key, row_key = jax.random.split(key)
-    hypers = len(centre.hyper)
+    hypers, tiles = len(centre.hyper), repeats.attach(model, table.tiles, centre.repeat.mean)
+    real = np.append(np.tile(plan.orient(table.host_real())[1], plan.sizes[1]), [True] * hypers)
+    numbers = table.numbers(plan.orient((SUBJECTS, ITEMS))[0])
     for exact in (np.float32(1), np.float32(0)):
-        reduced = reduce(plan, tiles, units, priors, hyper_block, exact)
-        if (
-            not model._bilinear
-        ):  # With Fisher's curvature, the centre is not quite this gradient's 0.
+        reduced = reduce(plan, tiles, table.real, units, priors, hyper_block, exact)
+        # With Fisher's curvature, the centre is not quite this gradient's 0.
+        if not model._bilinear:
             reduced = reduced.at[:, -1].set(0)
-        offsets, step = draw_kept(reduced, exact, kept_key, pinned, hypers, draws)
+        offsets, step = draw_kept(
+            reduced, real.astype(bool), exact, kept_key, pinned, hypers, draws
+        )
         if np.isfinite(step):
-            subjects, items = _draw_units(plan, tiles, units, priors, offsets, exact, row_key)
+            drawn = _draw_units(plan, tiles, numbers, units, priors, offsets, exact, row_key)
             hyper = np.asarray(centre.hyper)[:, None] + np.asarray(offsets)[len(offsets) - hypers :]
-            result = Draws(np.asarray(subjects), np.asarray(items), hyper)
-            if all(np.isfinite(part.sum()) for part in result):
+            result = Draws(table.get(SUBJECTS, drawn[0]), table.get(ITEMS, drawn[1]), hyper)
+            if np.isfinite(table.placement.from_each([part.sum() for part in result])).all():
                 return Sample(result, float(step), "variational" if exact else "gauss-newton")
     raise DataError(
         "the posterior has no usable curvature: its Hessian is not positive definite, even in the "

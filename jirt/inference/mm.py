@@ -9,10 +9,10 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Float
 
-from jirt.data.cells import Cells
-from jirt.inference.tiles import Tiles, choose, dot, scan_tiles
-from jirt.models.gaussians import apply, gauge_maps, inverse, outer, product
-from jirt.models.hierarchical import Hierarchical
+from jirt.inference.table import Table
+from jirt.inference.tiles import Tiles, choose, column_sums, cross, extent, row_sums, scan_tiles
+from jirt.models.gaussians import apply, gauge_maps, inverse, outer
+from jirt.models.hierarchical import ITEMS, SUBJECTS, Hierarchical
 
 # The penalty is a Gaussian on each coordinate. Only the slopes' precision varies.
 SUBJECT_CENTRE, SUBJECT_PRECISION = np.array([[0.0, 1.0]]), np.array([[1.0, 0.0]])
@@ -20,6 +20,8 @@ ITEM_CENTRE, INTERCEPT_PRECISION = np.array([[1.0, 0.0]]), 3.0**-2
 
 TOLERANCE, MAX_SWEEPS = 1e-6, 500
 _LONGEST_STEP = 2.0
+
+Real = tuple[Array, Array]  # which subjects and items are no padding
 
 
 class Point(NamedTuple):
@@ -31,14 +33,14 @@ class Solution(NamedTuple):
     """`first_loss` plus the running sum of ``changes[:sweeps]`` is the loss at each sweep."""
 
     point: Point
-    first_loss: Float[Array, " unit"]
+    first_loss: Array
     changes: Float[Array, " sweep"]
     sweeps: Array
     converged: Array
 
     @classmethod
-    def begin(cls, point: Point, loss: Array, max_sweeps: int) -> "Solution":
-        return cls(point, loss, jnp.zeros(max_sweeps), jnp.array(0), jnp.array(False))
+    def begin(cls, point: Point, max_sweeps: int) -> "Solution":
+        return cls(point, jnp.zeros(()), jnp.zeros(max_sweeps), jnp.array(0), jnp.array(False))
 
     def after(self, trial: Point, loss: Array, change: Array, converged: Array) -> "Solution":
         """Record one sweep, and keep its point unless the loss rose."""
@@ -53,7 +55,12 @@ class Solution(NamedTuple):
 
     def losses(self) -> np.ndarray:
         changes = np.asarray(self.changes, np.float64)[: int(self.sweeps)]
-        return np.asarray(self.first_loss, np.float64).sum() + changes.cumsum()
+        return float(self.first_loss) + changes.cumsum()
+
+    def fetched(self, table: Table) -> "Solution":
+        """On the host, without the padding."""
+        point = Point(table.get(SUBJECTS, self.point[0]), table.get(ITEMS, self.point[1]))
+        return Solution(point, *jax.device_get(self[1:]))
 
     def unfinished(self) -> Array:
         return ~self.converged & (self.sweeps < len(self.changes))
@@ -61,14 +68,13 @@ class Solution(NamedTuple):
 
 def start(model: Hierarchical, tiles: Tiles, items: int) -> Point:
     """Item log-odds, and one Newton step for each ability from 0."""
-    subjects = tiles[0].shape[-1]
+    subjects = extent(tiles)[1]
 
     def visit(tile: Tiles, *_: Array) -> tuple[Array, Array]:
         successes, trials, _correlation = model._family.decode(tile)
-        everyone = jnp.ones(subjects)
-        rate = (dot(successes, everyone) + 0.5) / (dot(trials, everyone) + 1)
-        expected = dot(jnp.stack([rate, rate * (1 - rate)]), trials)
-        lead = dot(jnp.ones_like(rate), successes) - expected[0]
+        rate = (row_sums(tile, successes) + 0.5) / (row_sums(tile, trials) + 1)
+        expected = column_sums(tile, trials, jnp.stack([rate, rate * (1 - rate)], 1))
+        lead = column_sums(tile, successes, jnp.ones((len(rate), 1)))[0] - expected[0]
         return jnp.stack([lead, expected[1]]), jnp.log(rate) - jnp.log1p(-rate)
 
     (lead, information), odds = scan_tiles(visit, tiles, jnp.zeros(items), jnp.zeros((2, subjects)))
@@ -86,8 +92,8 @@ def _guess_slopes(model: Hierarchical, tiles: Tiles, slope_precision: Array, poi
 
     def visit(tile: Tiles, items: Array, _: Array) -> tuple[None, Array]:
         successes, trials, _correlation = model._family.decode(tile)
-        right, right_sum = dot(successes, powers[:, :2]).T
-        count, total, square = dot(trials, powers).T
+        right, right_sum = row_sums(tile, successes, powers[:, :2]).T
+        count, total, square = row_sums(tile, trials, powers).T
         wrong = count - right
         high, low = right_sum / jnp.maximum(right, 1), (total - right_sum) / jnp.maximum(wrong, 1)
         within = jnp.maximum(square - right * high**2 - wrong * low**2, 0) / jnp.maximum(count, 1)
@@ -99,11 +105,20 @@ def _guess_slopes(model: Hierarchical, tiles: Tiles, slope_precision: Array, poi
     return point._replace(items=scan_tiles(visit, tiles, point.items, None)[1])
 
 
-def _penalties(point: Point, item_precision: Array) -> tuple[Array, Array]:
-    return (
-        (SUBJECT_PRECISION * (point.subjects - SUBJECT_CENTRE) ** 2).sum(1) / 2,
-        (item_precision * (point.items - ITEM_CENTRE) ** 2).sum(1) / 2,
+def _penalties(point: Point, real: Real, item_precision: Array) -> Point:
+    return Point(
+        real[0] * (SUBJECT_PRECISION * (point.subjects - SUBJECT_CENTRE) ** 2).sum(1) / 2,
+        real[1] * (item_precision * (point.items - ITEM_CENTRE) ** 2).sum(1) / 2,
     )
+
+
+def _total(loss: Point) -> Array:
+    return loss.subjects.sum() + loss.items.sum()
+
+
+def _rise(before: Point, after: Point) -> Array:
+    """Unit by unit: the difference of two float32 totals could not see the last improvements."""
+    return _total(jax.tree.map(jnp.subtract, after, before))
 
 
 def _newton_step(gradient: Array, curvature: Array, free: slice, reach: Array) -> Array:
@@ -117,11 +132,12 @@ def _newton_step(gradient: Array, curvature: Array, free: slice, reach: Array) -
 def sweep(
     model: Hierarchical,
     tiles: Tiles,
+    real: Real,
     item_precision: Array,
     point: Point,
     safe: Array,
     reach: Array,
-) -> tuple[Float[Array, " unit"], Point]:
+) -> tuple[Point, Point]:
     """Return the loss at `point`, as a term for each unit, and the next point.
 
     Each cell's loss is replaced by a parabola in its logit. Items step to the bottom of their
@@ -135,44 +151,44 @@ def sweep(
 
     def visit(tile: Tiles, items: Array, _: Array) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
         cells = family.decode(tile)
-        logit = product(items, subjects.T)
-        loss = -dot(family.log_density(cells, logit), jnp.ones(count))
+        logit = cross(tile, items, subjects)
+        loss = -row_sums(tile, family.log_density(cells, logit))
         residual, weight = family.derivatives(cells, logit)
         weight = jnp.where(safe, family.curvature_bound(cells, logit), weight)
 
-        gradient = dot(residual, subjects) - item_precision * (items - ITEM_CENTRE)
-        curvature = dot(weight, subject_squares).reshape(-1, axes, axes)
+        gradient = row_sums(tile, residual, subjects) - item_precision * (items - ITEM_CENTRE)
+        curvature = row_sums(tile, weight, subject_squares).reshape(-1, axes, axes)
         step = _newton_step(
             gradient, curvature + (item_precision * np.eye(axes))[None], item_free, reach
         )
         moved = items + step
 
         # The residual after the item step is residual - weight * (step . subject).
-        loading = moved[:, subject_free].T
-        factors = loading[:, None] * jnp.concatenate([loading, step.T])[None]
-        return (dot(loading, residual), dot(factors, weight)), (moved, loss)
+        loading = moved[:, subject_free]
+        factors = loading[..., None] * jnp.concatenate([loading, step], 1)[:, None]
+        weighted = column_sums(tile, weight, factors.reshape(len(items), -1))
+        return (column_sums(tile, residual, loading), weighted), (moved, loss)
 
     free = subjects[:, subject_free].shape[1]
-    zeros = jnp.zeros((free, count)), jnp.zeros((free, free + axes, count))
+    zeros = jnp.zeros((free, count)), jnp.zeros((free * (free + axes), count))
     (pull, weighted), (items, loss) = scan_tiles(visit, tiles, point.items, zeros)
 
-    weighted = jnp.moveaxis(weighted, -1, 0)
+    weighted = weighted.T.reshape(count, free, -1)
     gradient = -SUBJECT_PRECISION * (subjects - SUBJECT_CENTRE)
     gradient = gradient.at[:, subject_free].add(pull.T - apply(weighted[..., free:], subjects))
     curvature = weighted[..., :free] + (SUBJECT_PRECISION * np.eye(axes))[None, :free, :free]
     moved = subjects + _newton_step(gradient, curvature, subject_free, reach)
-    subject_penalty, item_penalty = _penalties(point, item_precision)
-    return jnp.concatenate([subject_penalty, loss + item_penalty]), regauge(
-        model, item_precision, Point(moved, items)
-    )
+    penalties = _penalties(point, real, item_precision)
+    proposal = regauge(model, real, item_precision, Point(moved, items))
+    return Point(penalties.subjects, penalties.items + loss), proposal
 
 
-def regauge(model: Hierarchical, item_precision: Array, point: Point) -> Point:
+def regauge(model: Hierarchical, real: Real, item_precision: Array, point: Point) -> Point:
     """Shift and stretch ability to the least penalty. Alternating steps crawl along these two."""
-    ability, slope, intercept = point.subjects[:, 0], point.items[:, 0], point.items[:, 1]
+    ability, slope, intercept = point.subjects[:, 0], real[1] * point.items[:, 0], point.items[:, 1]
     slope_precision, intercept_precision = item_precision[0]
     slope_sum, slope_square, overlap = slope.sum(), (slope**2).sum(), (slope * intercept).sum()
-    mean, variance, count = ability.mean(), ability.var(), len(ability)
+    mean, variance, count = ability.mean(where=real[0]), ability.var(where=real[0]), real[0].sum()
 
     def improve(_turn: int, gauge: tuple[Array, Array]) -> tuple[Array, Array]:
         _, stretch = gauge
@@ -193,26 +209,24 @@ def regauge(model: Hierarchical, item_precision: Array, point: Point) -> Point:
     shift, stretch = lax.fori_loop(0, 12, improve, (jnp.zeros(()), jnp.ones(())))
     maps = gauge_maps(shift[None], stretch[None, None])
     moved = Point(*map(apply, maps, point))
-    change = jnp.concatenate(_penalties(moved, item_precision)) - jnp.concatenate(
-        _penalties(point, item_precision)
-    )
-    return choose(change.sum() < 0, moved, point)
+    change = _rise(*(_penalties(x, real, item_precision) for x in (point, moved)))
+    return choose(change < 0, moved, point)
 
 
 class _Search(NamedTuple):
     solution: Solution
-    loss: Array  # by unit, at the best point so far
+    loss: Point  # by unit, at the best point so far
     trial: Point
     reach: Array  # the share of a Newton step that is taken
     retreated: Array  # the trial is the best point again, and the next step will be safe
     guaranteed: Array  # the trial came from a safe step
 
 
-@partial(jax.jit, static_argnames=("model", "items", "max_sweeps"))
+@partial(jax.jit, static_argnames=("model", "max_sweeps"))
 def solve(
     model: Hierarchical,
     tiles: Tiles,
-    items: int,
+    real: Real,
     slope_precision: float,
     tol: float,
     max_sweeps: int,
@@ -223,37 +237,35 @@ def solve(
     def advance(search: _Search) -> _Search:
         solution, first = search.solution, search.solution.sweeps == 0
         reach = jnp.where(search.retreated, 1.0, search.reach)
-        loss, proposal = sweep(model, tiles, item_precision, search.trial, search.retreated, reach)
-        # Differences unit by unit: one float32 total could not see the last improvements.
-        change = jnp.where(first | search.retreated, 0.0, (loss - search.loss).sum())
+        loss, proposal = sweep(
+            model, tiles, real, item_precision, search.trial, search.retreated, reach
+        )
+        change = jnp.where(first | search.retreated, 0.0, _rise(search.loss, loss))
         better = change <= 0
-        flat = ~first & ~search.retreated & (jnp.abs(change) <= tol * reach * loss.sum())
+        flat = ~first & ~search.retreated & (jnp.abs(change) <= tol * reach * _total(loss))
         # Only rounding can make a safe step go up, so nothing is then left to gain.
         converged = jnp.where(search.guaranteed, change >= 0, flat)
         return _Search(
-            solution.after(search.trial, loss, change, converged),
-            jnp.where(better, loss, search.loss),
+            solution.after(search.trial, _total(loss), change, converged),
+            choose(better, loss, search.loss),
             choose(better, proposal, solution.point),
             jnp.where(better, jnp.minimum(1.0, search.reach * 1.2), search.reach / 3),
             ~better,
             search.retreated,
         )
 
-    point, no = start(model, tiles, items), jnp.array(False)
+    point, no = start(model, tiles, len(real[1])), jnp.array(False)
     if model._free_slopes:
         point = _guess_slopes(model, tiles, item_precision[0, 0], point)
-    point = regauge(model, item_precision, point)
-    unknown = jnp.zeros(len(point.subjects) + items)
-    search = _Search(
-        Solution.begin(point, unknown, max_sweeps), unknown, point, jnp.ones(()), no, no
-    )
+    point = regauge(model, real, item_precision, point)
+    unknown = Point(*(jnp.zeros(len(x)) for x in real))
+    search = _Search(Solution.begin(point, max_sweeps), unknown, point, jnp.ones(()), no, no)
     return lax.while_loop(lambda search: search.solution.unfinished(), advance, search).solution
 
 
-def slope_precision(model: Hierarchical, cells: Cells) -> float:
+def slope_precision(model: Hierarchical, table: Table) -> float:
     """The penalty on the slopes."""
-    items, subjects = cells.values.shape
-    answers = np.count_nonzero(cells.arrays[-1])
+    (subjects, items), answers = table.shape, table.count
     # With few items a subject, the joint mode would hand all the slope to one item.
     crowding = max(1.0, 5 * (answers / items) / (answers / subjects) ** 2)
     slope_sd = model._slope_bound / 4 if model._free_slopes else 1.0
@@ -262,10 +274,10 @@ def slope_precision(model: Hierarchical, cells: Cells) -> float:
 
 def joint_mode(
     model: Hierarchical,
-    cells: Cells,
-    tiles: Tiles,
+    table: Table,
     tol: float = TOLERANCE,
     max_sweeps: int = MAX_SWEEPS,
 ) -> Solution:
     """Solve a 1PL or a 2PL in one dimension, with independent trials."""
-    return solve(model, tiles, len(cells.values), slope_precision(model, cells), tol, max_sweeps)
+    precision = slope_precision(model, table)
+    return solve(model, table.tiles, table.real, precision, tol, max_sweeps).fetched(table)

@@ -15,10 +15,11 @@ from jax import Array
 from jirt.data.features import feature_matrix
 from jirt.data.responses import Responses, parts_of
 from jirt.inference import branches
-from jirt.inference.axis import adjusted_scores, straying
+from jirt.inference.axis import strays
 from jirt.inference.branches import CORRELATION_SPREAD, SPREADS, Branch, Outputs, Pass
 from jirt.inference.evidence import Evidence, gather
 from jirt.inference.set_aside import Aside, set_aside
+from jirt.inference.table import Table
 from jirt.inference.tiles import Tiles, make_tiles
 from jirt.models.families import Binomial
 from jirt.models.psn import PSN
@@ -127,12 +128,7 @@ def train(model: PSN, data: Responses, seed: int) -> Trained:
             "The loss leapt to twice that of an untrained network, so the result may be poor; "
             f"lower `learning_rate` from {model.learning_rate:g}."
         )
-    if finding := straying(
-        parts.cells,
-        values["ability"],
-        values["discrimination"],
-        partial(adjusted_scores, parts.cells, tiles),
-    ):
+    if finding := strays(Table(parts.cells), values["ability"], values["discrimination"]):
         doubts.append(f"{finding} Rank by model '2pl' or '1pl'.")
     return Trained(values, np.array(losses), converged, doubts, best.network, tiles, rehearsal)
 

@@ -25,6 +25,10 @@ class Settings(NamedTuple):
     draws: int
     target_accept: float
     thin: int | None
+    devices: tuple = ()  # by default, all of this process's
+
+    def recorded(self) -> dict[str, Any]:
+        return {name: x for name, x in self._asdict().items() if name != "devices"}
 
 
 class Target(NamedTuple):
@@ -83,7 +87,7 @@ def sample(
 
     Each chain has a thread, and the chains take the devices in turn.
     """
-    devices, thin = jax.local_devices(), settings.thin or 1
+    devices, thin = settings.devices or jax.local_devices(), settings.thin or 1
     frames = [jax.device_put(frame, device) for device in devices[: settings.chains]]
     transitions = settings.warmup + settings.draws * thin
     batches, stopped = -(-transitions // _BATCH), Event()

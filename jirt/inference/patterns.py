@@ -19,7 +19,7 @@ from jaxtyping import Float, Int
 from jirt.data.cells import Cells
 from jirt.inference.hyper import constrain
 from jirt.inference.laplace import Draws, Sample, draw_kept
-from jirt.inference.plan import Plan
+from jirt.inference.plan import Plan, is_plain
 from jirt.inference.tiles import dot
 from jirt.inference.variational import Centre
 from jirt.models.families import Counts
@@ -38,9 +38,13 @@ class Patterns(NamedTuple):
 
 def find_patterns(plan: Plan, cells: Cells) -> Patterns | None:
     """The distinct rows of answers, or None where this engine does not apply."""
-    subjects = cells.values.shape[1]
-    plain = plan.model._bilinear and plan.model._dims == 1
-    if not plain or plan.by_subject or cells.kind != "binary" or subjects > _MOST_SUBJECTS:
+    subjects = cells.shape[1]
+    if (
+        not is_plain(plan.model)
+        or plan.by_subject
+        or cells.kind != "binary"
+        or subjects > _MOST_SUBJECTS
+    ):
         return None
     keys = (cells.values + 1) @ 3 ** np.arange(subjects)
     _, first, of_item, counts = np.unique(keys, True, True, True)
@@ -185,7 +189,9 @@ def sample(
     mode, reduced = _descend(model, (without_items, edges, subjects.cov[:, 0, 0].sum()), start)
 
     kept_key, item_key = jax.random.split(key)
-    offsets, step = draw_kept(reduced, np.float32(1), kept_key, len(ability), hypers, draws)
+    offsets, step = draw_kept(
+        reduced, np.ones(len(mode), bool), np.float32(1), kept_key, len(ability), hypers, draws
+    )
     if not step < 0.5:
         return None
     kept = np.add(mode[:, None], offsets, dtype=offsets.dtype)

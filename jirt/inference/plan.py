@@ -1,16 +1,22 @@
 """The static choices for one model and data set."""
 
+import zlib
+from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from jirt.data.cells import Cells
-from jirt.inference.tiles import Tiles, make_tiles
+from jirt.data.responses import Responses, parts_of
+from jirt.data.sparse import SparseCells
+from jirt.inference.placement import Placement
+from jirt.inference.table import Table
 from jirt.models.hierarchical import Hierarchical
+from jirt.support.errors import DataError
 
 T = TypeVar("T")
 
 _THIN_BELOW = 300  # answers a row
+_MOST_KEPT = 5000  # parameters
 
 
 class Plan(NamedTuple):
@@ -39,22 +45,55 @@ class Plan(NamedTuple):
         """
         return self.by_subject and self.thin and not self.model._bilinear
 
-    def tile(self, cells: Cells) -> Tiles:
-        depth = 1 if self.model._bilinear else 8 * self.nodes
-        return make_tiles(cells, by_subject=self.by_subject, depth=depth)
+    def arrange(self, table: Table) -> Table:
+        """The table with this plan's rows, in tiles that leave room for its nodes."""
+        if self.model._bilinear:
+            return table.turned(self.by_subject)
+        return replace(table, by_subject=self.by_subject, depth=8 * self.nodes, padded=False)
 
 
-def parameter_counts(model: Hierarchical, cells: Cells) -> tuple[int, int]:
+def is_plain(model: Hierarchical) -> bool:
+    """Whether it is a 1PL or a 2PL in one dimension, whose kernels take padded and listed tiles."""
+    return model._bilinear and model._dims == 1
+
+
+def table_for(model: Hierarchical, data: Responses, placement: Placement) -> Table:
+    cells = parts_of(data).cells
+    if placement.shared:
+        # Every process must reach this exchange, whatever is wrong with its own part.
+        own = zlib.crc32(repr((model, cells.kind, isinstance(cells, SparseCells))).encode())
+        marks = placement.from_each([zlib.crc32("\n".join(data.subjects).encode()), own])
+        if np.ptp(marks[:, 0]):
+            raise DataError(
+                "the processes have different subjects; give each the same ones, in the same "
+                "order, with its own items."
+            )
+        if np.ptp(marks[:, 1]) or not is_plain(model) or model._correlates(cells):
+            raise DataError(
+                "several processes fit only a 1PL or a 2PL in one dimension, without correlated "
+                "repeats; give all of them that model, and tables of the same kind."
+            )
+    return Table(cells, placement, padded=is_plain(model))
+
+
+def parameter_counts(model: Hierarchical, table: Table) -> tuple[int, int]:
     """How many parameters the subjects have, and how many the items."""
-    items, subjects = cells.values.shape
     widths = [free.stop - free.start for free in model._free]
-    return subjects * widths[0], items * widths[1]
+    return table.shape[0] * widths[0], table.shape[1] * widths[1]
 
 
-def make_plan(model: Hierarchical, cells: Cells) -> Plan:
-    of_subjects, of_items = parameter_counts(model, cells)
-    by_subject = of_subjects > of_items
-    answers = np.count_nonzero(cells.arrays[-1]) / np.array(cells.values.shape)
+def eliminates(plan: Plan, table: Table) -> bool:
+    """Whether the posterior forms a dense matrix over the columns. The time goes with its square."""
+    if not plan.model._bilinear:
+        return True
+    columns = plan.orient(parameter_counts(plan.model, table))[1]
+    return plan.model._dims == 1 and not table.is_listed and columns <= _MOST_KEPT
+
+
+def make_plan(model: Hierarchical, table: Table) -> Plan:
+    of_subjects, of_items = parameter_counts(model, table)
+    by_subject = of_subjects > of_items and not table.placement.shared
+    answers = table.count / np.array(table.shape[::-1])
     thin = bool(answers[int(by_subject)] < _THIN_BELOW)
     if not model._bilinear and by_subject and thin:
         nodes = 22

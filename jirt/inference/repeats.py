@@ -9,13 +9,14 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jirt.inference import cubature
 from jirt.inference.expectation import hermite_points, logit_moments
 from jirt.inference.hyper import Priors, constrain_site
 from jirt.inference.plan import Plan
-from jirt.inference.tiles import Tiles, scan_tiles
+from jirt.inference.tiles import Tiles, scan_tiles, with_scalar
 from jirt.models.base import Model
 from jirt.models.gaussians import Gaussian
 
@@ -28,7 +29,7 @@ class Repeat(NamedTuple):
 
 
 def start(correlated: bool) -> Repeat:
-    return Repeat(jnp.zeros(int(correlated)), jnp.ones(int(correlated)))
+    return Repeat(np.zeros(int(correlated)), np.ones(int(correlated)))  # type: ignore[arg-type]
 
 
 def constrain(model: Model, free: Array) -> tuple[Array | None, Array]:
@@ -39,7 +40,7 @@ def constrain(model: Model, free: Array) -> tuple[Array | None, Array]:
 def attach(model: Model, tiles: Tiles, free: Array) -> Tiles:
     """Give each tile the correlation, which the family then decodes along with the cells."""
     correlation = constrain(model, free)[0]
-    return tiles if correlation is None else (*tiles, jnp.full((len(tiles[0]), 1, 1), correlation))
+    return tiles if correlation is None else with_scalar(tiles, correlation)
 
 
 def _expected(plan: Plan, tile: Tiles, rows: Gaussian, columns: Gaussian, prior: Gaussian) -> Array:
@@ -49,7 +50,7 @@ def _expected(plan: Plan, tile: Tiles, rows: Gaussian, columns: Gaussian, prior:
         point, masses, _ = cubature.place(plan, lax.stop_gradient(tile), rows, columns, prior)
         logit = cubature.log_odds(plan, point)
         return (masses * family.log_density(cubature.cells_of(plan, tile), logit)).sum()
-    mean, sd = logit_moments(rows, columns)
+    mean, sd = logit_moments(tile, rows, columns)
 
     def at(point: tuple[Array, Array]) -> Array:
         return point[1] * family.log_density(family.decode(tile), mean + point[0] * sd).sum()

@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jirt.data.cells import Cells
 from jirt.inference import mm
-from jirt.inference.tiles import Tiles, dot, make_tiles, scan_tiles
+from jirt.inference.table import Table
+from jirt.inference.tiles import Tiles, dot, scan_tiles
 from jirt.models.hierarchical import ITEMS, SUBJECTS, Hierarchical
 from jirt.models.rasch import Rasch
 from jirt.models.sites import on_model_scale
@@ -30,8 +30,8 @@ def named(point: mm.Point) -> dict[str, np.ndarray]:
     return {"ability": subjects[:, 0], "discrimination": items[:, 0], "intercept": items[:, 1]}
 
 
-def plain_values(model: Hierarchical, cells: Cells, tiles: Tiles) -> dict[str, np.ndarray]:
-    return named(mm.joint_mode(plain(model), cells, tiles).point)
+def plain_values(model: Hierarchical, table: Table) -> dict[str, np.ndarray]:
+    return named(mm.joint_mode(plain(model), table).point)
 
 
 @partial(jax.jit, static_argnames="count")
@@ -56,10 +56,10 @@ def residual_axes(tiles: Tiles, point: mm.Point, count: int) -> mm.Point:
     return lax.fori_loop(0, 10, iterate, mm.Point(basis, jnp.zeros((len(point.items), count))))
 
 
-def _tamed(values: Values) -> dict[str, np.ndarray]:
+def _tamed(table: Table, values: Values) -> dict[str, np.ndarray]:
     """Give the slopes a typical size of 1, and rein in what an unpenalised seed lets run away."""
     ability, slope = values["ability"], values["discrimination"]
-    typical = max(np.abs(np.median(slope)), 0.05)
+    typical = max(np.abs(table.placement.from_each(np.median(slope)).mean()), 0.05)
     stretch = min(typical, 2 / max(ability.std(), 1e-3))
     return dict(values) | {
         "ability": np.clip((ability - ability.mean()) * stretch, -6, 6),
@@ -68,9 +68,9 @@ def _tamed(values: Values) -> dict[str, np.ndarray]:
     }
 
 
-def coordinates(model: Hierarchical, cells: Cells, seed: Values) -> tuple[np.ndarray, np.ndarray]:
+def coordinates(model: Hierarchical, table: Table, seed: Values) -> tuple[np.ndarray, np.ndarray]:
     """The free coordinates of the subjects and of the items."""
-    values, further = _tamed(seed), model._dims - 1
+    values, further = _tamed(table, seed), model._dims - 1
     if further and ("factor" not in values or values["factor"].shape[1] != further):
         ones = np.ones_like(values["ability"])
         point = mm.Point(
@@ -78,7 +78,7 @@ def coordinates(model: Hierarchical, cells: Cells, seed: Values) -> tuple[np.nda
             jnp.asarray(np.c_[values["discrimination"], values["intercept"]]),
         )
         values["factor"], values["loading"] = jax.device_get(
-            residual_axes(make_tiles(cells), point, further)
+            residual_axes(table.tiles, point, further)
         )
     values = on_model_scale(model, values)
     return model._encode(SUBJECTS, values), model._encode(ITEMS, values)

@@ -16,13 +16,25 @@ from jirt.inference import repeats
 from jirt.inference.acceleration import Aitken
 from jirt.inference.expectation import flat
 from jirt.inference.forces import Force, forces
-from jirt.inference.hyper import Evidence, Expansion, Hyper, Priors, expand, improve, no_step, pace
-from jirt.inference.plan import Plan
+from jirt.inference.hyper import (
+    Evidence,
+    Expansion,
+    Hyper,
+    Priors,
+    Step,
+    expand,
+    improve,
+    no_step,
+    pace,
+)
+from jirt.inference.plan import Plan, is_plain
 from jirt.inference.sites import Sites
+from jirt.inference.table import Table
 from jirt.inference.tiles import Tiles, scan_tiles
 from jirt.models.gaussians import Gaussian, apply, inverse
+from jirt.models.hierarchical import Hierarchical
 
-_TOLERANCE = 0.01
+TOLERANCE = 0.01
 _LONGEST_STEP = 1.5
 _START_PRECISION = 25.0
 
@@ -36,6 +48,11 @@ class Centre(NamedTuple):
     expansion: Expansion
     information: Array  # about the hyperparameters and the gauge
     repeat: repeats.Repeat
+
+    def fetched(self, table: Table) -> "Centre":
+        """On the host, without the padding."""
+        units, sites = (tuple(map(table.get, range(2), x)) for x in self[:2])
+        return Centre(units, sites, *jax.device_get(self[2:]))  # type: ignore[arg-type]
 
 
 class Side(NamedTuple):
@@ -119,28 +136,75 @@ def _sweep(
     return sides, (subjects, items)
 
 
-def _start(means: np.ndarray, prior: Gaussian, free: slice) -> Side:
-    mean, cov = Gaussian(*jax.device_get(prior)).restrict(free)
-    shift = _START_PRECISION * means + np.linalg.solve(cov, (means - mean).T).T
-    precision = np.tile(_START_PRECISION * np.eye(len(mean)), (len(means), 1, 1))
-    side = Side(Sites(shift, precision), np.ones(len(means)), np.tile(0 * means, 2))  # type: ignore[arg-type]
-    return jax.device_put(side)
+class State(NamedTuple):
+    """Between two sweeps."""
+
+    units: tuple[Gaussian, Gaussian]
+    sides: tuple[Side, Side]
+    step: Step
+    expansion: Expansion
+    repeat: repeats.Repeat
+
+    def centre(self) -> Centre:
+        sites, step = (self.sides[0].sites, self.sides[1].sites), self.step
+        return Centre(self.units, sites, step.hyper, self.expansion, step.information, self.repeat)
+
+
+def first_sides(model: Hierarchical, seed: tuple[np.ndarray, np.ndarray]) -> list[Side]:
+    """Sites that hold each unit at the seed, on the host. Padding has none, and never gains any."""
+    sides = []
+    for means, prior, free in zip(seed, _first_priors(model), model._free, strict=True):
+        mean, cov = prior.restrict(free)
+        shift = _START_PRECISION * means + np.linalg.solve(cov, (means - mean).T).T
+        precision = np.tile(_START_PRECISION * np.eye(len(mean)), (len(means), 1, 1))
+        sides.append(Side(Sites(shift, precision), np.ones(len(means)), np.tile(0 * means, 2)))  # type: ignore[arg-type]
+    return sides
+
+
+def _first_priors(model: Hierarchical) -> list[Gaussian]:
+    return jax.device_get(expand(model, no_step(model).hyper).value[:2])
+
+
+def begin(plan: Plan, sides: Any, step: Step, repeat: repeats.Repeat) -> State:
+    expansion = expand(plan.model, step.hyper)
+    return State(*_settle(plan, sides, step.maps, expansion.value), step, expansion, repeat)
+
+
+def advance(plan: Plan, tiles: Tiles, state: State) -> State:
+    """One sweep, and one step on the hyperparameters."""
+    units, sides, step, expansion, repeat = state
+    if len(repeat.mean):
+        repeat = repeats.improve(plan, tiles, units, expansion.value, repeat)
+    sides, evidence = _sweep(plan, tiles, units, sides, expansion.value, repeat.mean)
+    return begin(plan, sides, improve(plan.model, step, expansion, evidence), repeat)
 
 
 class _Summary(NamedTuple):
     """Flat arrays for the subjects, the items, the hyperparameters and the repeat correlation."""
 
-    mean: list[np.ndarray]
-    sd: list[np.ndarray]
+    mean: list[Any]
+    sd: list[Any]
 
 
-def _summary(plan: Plan, *state: Any) -> _Summary:
-    units, step, repeat = jax.device_get(state)
+def _summary(plan: Plan, state: State) -> _Summary:
+    """It serves NumPy too."""
+    units, _, step, _, repeat = state
     sides = list(map(Gaussian.restrict, units, plan.model._free))
-    variances = [np.einsum("uaa->ua", side.cov).ravel() for side in sides]
-    variances += [1 / np.diag(step.information)[: len(step.hyper)], repeat.sd**2]
+    variances = [side.cov.diagonal(0, 1, 2).ravel() for side in sides]
+    variances += [1 / step.information.diagonal()[: len(step.hyper)], repeat.sd**2]
     means = [side.mean.ravel() for side in sides] + [step.hyper, repeat.mean]
-    return _Summary([np.asarray(x, float) for x in means], [np.sqrt(x) for x in variances])
+    return _Summary(means, [x**0.5 for x in variances])
+
+
+@partial(jax.jit, static_argnames="plan")
+def distance(plan: Plan, real: tuple[Array, Array], before: State, after: State) -> Array:
+    """How far one sweep moved things, in SDs."""
+    old, new = _summary(plan, before), _summary(plan, after)
+    moves = [jnp.abs(b - a) / sd for a, b, sd in zip(old.mean, *new, strict=True)]
+    for side, mask in enumerate(real):
+        either = jnp.maximum(moves[side], jnp.abs(jnp.log(new.sd[side] / old.sd[side])))
+        moves[side] = either.reshape(len(mask), -1) * mask[:, None]
+    return jnp.stack([x.max(initial=0) for x in (*moves[:3], moves[3] / 5)]).max()
 
 
 def _beyond_gauge(old: np.ndarray, new: np.ndarray, sd: np.ndarray, size: int) -> float:
@@ -148,66 +212,56 @@ def _beyond_gauge(old: np.ndarray, new: np.ndarray, sd: np.ndarray, size: int) -
 
     Factors of nearly equal size go on turning to no effect, and some unit is always on the move.
     """
-    old, move, sd = (x.reshape(-1, size) for x in (old, new - old, sd))
+    old, move, sd = (x.reshape(-1, size).astype(float) for x in (old, new - old, sd))
     if len(old) > size + 1 and np.isfinite(move).all():
         design = np.c_[old, np.ones(len(old))]
         move = move - design @ np.linalg.lstsq(design.T @ design, design.T @ move)[0]
     return float(np.sqrt(np.mean((move / sd) ** 2)))
 
 
-def _distance(plan: Plan, before: _Summary, after: _Summary) -> float:
-    """How far one sweep moved things, in SDs."""
-    moves = [np.abs(new - old) / sd for old, new, sd in zip(before.mean, *after, strict=True)]
-    if plan.model._dims > 1:
-        sides = map(_beyond_gauge, before.mean, *after, plan.orient(plan.sizes))
-        # A dimension that is dying away shows only in its scale.
-        return float(np.max([*sides, *np.abs(after.mean[2] - before.mean[2])]))
-    widening = [
-        np.abs(np.log(new / old)) for old, new in zip(before.sd[:2], after.sd, strict=False)
-    ]
-    return float(np.concatenate([*moves[:3], *widening, moves[3] / 5]).max())
+def _distance_among_factors(plan: Plan, *states: State) -> float:
+    before, after = (_summary(plan, x) for x in jax.device_get(states))
+    sides = map(_beyond_gauge, before.mean, *after, plan.orient(plan.sizes))
+    # A dimension that is dying away shows only in its scale.
+    return float(np.max([*sides, *np.abs(after.mean[2] - before.mean[2])]))
+
+
+def _leap(plan: Plan, state: State, extrapolate: Aitken) -> State:
+    now = _summary(plan, jax.device_get(state))
+    ahead = extrapolate(np.concatenate(now.mean, dtype=float), 1 / np.concatenate(now.sd))
+    if ahead is None:
+        return state
+    *means, hyper, _ = np.split(ahead, np.cumsum([len(x) for x in now.mean[:-1]]))
+    step = state.step._replace(hyper=jax.device_put(hyper))
+    expansion = expand(plan.model, step.hyper)
+    return State(*_move(plan, state.sides, means, expansion.value), step, expansion, state.repeat)
 
 
 class Search(NamedTuple):
-    centre: Centre
+    centre: Centre  # with the table's padding
     sweeps: int
     settled: bool
 
 
-def solve(
-    plan: Plan, tiles: Tiles, seed: tuple[np.ndarray, np.ndarray], correlated: bool, max_sweeps: int
-) -> Search:
+def solve(plan: Plan, table: Table, seed: tuple[np.ndarray, np.ndarray], max_sweeps: int) -> Search:
     """Sweep from the `seed` coordinates until nothing moves by a hundredth of its SD.
 
-    The loop is driven from Python, and reads a few numbers between sweeps, so that the steps on
-    the hyperparameters need not be compiled again for each shape of data.
+    The loop is driven from Python, and reads one number between sweeps, so that the steps on the
+    hyperparameters need not be compiled again for each shape of data.
     """
     model = plan.model
-    step, repeat = no_step(model), repeats.start(correlated)
-    expansion = expand(model, step.hyper)
-    sides = tuple(map(_start, seed, expansion.value[:2], model._free))
-    units, sides = _settle(plan, sides, step.maps, expansion.value)
+    sides = tuple(table.put(k, side) for k, side in enumerate(first_sides(model, seed)))
+    shared = jax.device_get((no_step(model), repeats.start(model._correlates(table.cells))))
+    state = begin(plan, sides, *table.placement.copied(shared))
     # With one dimension and no asymptotes, the gauge is the only slow direction.
-    extrapolate = None if model._bilinear and model._dims == 1 else Aitken()
+    extrapolate = None if is_plain(model) else Aitken()
     sweeps, left = 0, np.inf
-    while left > _TOLERANCE and sweeps < max_sweeps:
-        before = _summary(plan, units, step, repeat)
-        if correlated:
-            repeat = repeats.improve(plan, tiles, units, expansion.value, repeat)
-        sides, evidence = _sweep(plan, tiles, units, sides, expansion.value, repeat.mean)
-        step = improve(model, step, expansion, evidence)
-        expansion = expand(model, step.hyper)
-        units, sides = _settle(plan, sides, step.maps, expansion.value)
-        after = _summary(plan, units, step, repeat)
-        sweeps, left = sweeps + 1, _distance(plan, before, after)
-        if extrapolate is None or not left > _TOLERANCE:
-            continue
-        ahead = extrapolate(np.concatenate(after.mean), 1 / np.concatenate(after.sd))
-        if ahead is not None:
-            *means, hyper, _ = np.split(ahead, np.cumsum([len(x) for x in after.mean[:-1]]))
-            step = step._replace(hyper=jax.device_put(hyper))
-            expansion = expand(model, step.hyper)
-            units, sides = _move(plan, sides, means, expansion.value)
-    sites = sides[0].sites, sides[1].sites
-    centre = Centre(units, sites, step.hyper, expansion, step.information, repeat)
-    return Search(centre, sweeps, left <= _TOLERANCE)
+    while left > TOLERANCE and sweeps < max_sweeps:
+        before, state, sweeps = state, advance(plan, table.tiles, state), sweeps + 1
+        if model._dims > 1:
+            left = _distance_among_factors(plan, before, state)
+        else:
+            left = float(distance(plan, table.real, before, state))
+        if extrapolate is not None and left > TOLERANCE:
+            state = _leap(plan, state, extrapolate)
+    return Search(state.centre(), sweeps, left <= TOLERANCE)

@@ -32,7 +32,7 @@ def as_table(data: Responses | Comparisons, wide: bool) -> pd.DataFrame:
 
 
 def _wide(data: Responses) -> pd.DataFrame:
-    if parts_of(data).cells.trials.max() > 1:
+    if parts_of(data).cells.most_trials > 1:
         warn(
             "A wide table holds mean scores, without their trials; a long one keeps both.",
             UserWarning,

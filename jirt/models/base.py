@@ -118,7 +118,7 @@ class Model:
 
     def _correlates(self, cells: Cells) -> bool:
         """Whether a fit to these cells has a ``repeat_correlation``."""
-        return self.repeats == "correlated" and cells.repeats is not None
+        return self.repeats == "correlated" and cells.kind != "binary"
 
     def _repeat_prior(self) -> "Distribution":
         from numpyro.distributions import Uniform

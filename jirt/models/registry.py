@@ -63,7 +63,7 @@ def model_for(data: Data, model: Model | str | None) -> Model:
     for trait in undeclared(parts, given):
         refuse_slips(parts, trait)
     chosen = (given or choose(parts).model)._settled(parts)
-    answered = parts.cells.arrays[-1].any(axis=0)
+    answered = parts.answered[1]
     if answered.sum() < 2:
         raise DataError(
             f"only one subject has scores ({listed(data.subjects[answered])}), and ability is "

@@ -1,16 +1,18 @@
 """Simulated responses with a known truth."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
 import pandas as pd
+from jax import Array
 
 from jirt.data.cells import Cells
 from jirt.data.parts import Parts
 from jirt.data.responses import Responses
+from jirt.data.sparse import from_entries, is_sparse
 from jirt.models.arena.base import Arena
 from jirt.models.arena.simulation import simulate_arena
 from jirt.models.base import REPEAT_SITE, Model
@@ -24,9 +26,12 @@ from jirt.models.registry import resolve
 from jirt.models.scale import difficulty, standardise
 from jirt.models.variables import DIMS
 from jirt.support.errors import DataError, check_count, check_seed, check_share
+from jirt.support.memory import check_memory
 
 if TYPE_CHECKING:
     import xarray as xr
+
+_BLOCK_CELLS = 2**24
 
 
 def simulate(
@@ -140,11 +145,14 @@ def simulate(
         raise DataError(f"ceiling={ceiling!r} is not above guessing={guessing!r}; swap them.")
     truth = standardise(chosen, drawn)
 
-    logit = log_odds(jax.device_put(truth)).T
     correlation = jax.device_put(float(repeat_correlation)) if repeat_correlation else None
-    successes = chosen._family.sample(jax.random.key(seed), int(trials), logit, correlation)
-    seen = rng.random(logit.shape, np.float32) >= missing
-    cells = Cells.from_totals(np.asarray(successes) * seen, trials * seen)
+
+    def answer(logit: Array, block: int) -> np.ndarray:
+        key = jax.random.fold_in(jax.random.key(seed), block) if block else jax.random.key(seed)
+        return np.asarray(chosen._family.sample(key, int(trials), logit, correlation))
+
+    sparse = is_sparse((1 - missing) * subjects * items, (items, subjects))
+    cells = (_scattered if sparse else _table)(truth, answer, int(trials), missing, rng)
     data = Responses(Parts(cells, frames[0], frames[1]))
 
     truth["difficulty"] = difficulty(truth)
@@ -153,6 +161,45 @@ def simulate(
     if "factor" in truth:
         coords["dim"] = 2 + np.arange(truth["factor"].shape[-1])
     return data, xr.Dataset({name: (DIMS.get(name, ()), x) for name, x in truth.items()}, coords)
+
+
+def _part(truth: dict[str, np.ndarray], **places: Any) -> dict[str, np.ndarray]:
+    return {name: x[places.get(DIMS[name][0], slice(None))] for name, x in truth.items()}
+
+
+def _table(
+    truth: dict[str, np.ndarray], answer: Callable, trials: int, missing: float, rng: Any
+) -> Cells:
+    """Every cell, a block of items at a time."""
+    shape = len(truth["intercept"]), len(truth["ability"])
+    check_memory(2 * shape[0] * shape[1], "this simulation", "ask for fewer cells")
+    arrays = np.empty(
+        (1 + (trials > 1), *shape), np.min_scalar_type(trials) if trials > 1 else "i1"
+    )
+    starts = range(0, shape[0], max(_BLOCK_CELLS // shape[1], 1))
+    for block, start in enumerate(starts):
+        rows = slice(start, start + starts.step)
+        successes = answer(log_odds(jax.device_put(_part(truth, item=rows))).T, block)
+        seen = rng.random(successes.shape, np.float32) >= missing
+        arrays[:, rows] = (
+            (successes * seen, trials * seen) if trials > 1 else (2 * successes - 1) * seen
+        )
+    return Cells(*arrays)
+
+
+def _scattered(
+    truth: dict[str, np.ndarray], answer: Callable, trials: int, missing: float, rng: Any
+) -> Cells:
+    """Only the observed cells, which lie geometric gaps apart."""
+    shape = len(truth["intercept"]), len(truth["ability"])
+    expected = (1 - missing) * shape[0] * shape[1]
+    check_memory(100 * expected, "this simulation", "ask for fewer cells")
+    flat = rng.geometric(1 - missing, int(expected + 10 * expected**0.5 + 10)).cumsum() - 1
+    flat = flat[flat < shape[0] * shape[1]]
+    item, subject = np.divmod(flat, shape[1])
+    own = {name: x[:, None] for name, x in _part(truth, item=item, subject=subject).items()}
+    successes = answer(jax.jit(jax.vmap(log_odds))(own)[:, 0, 0], 0)
+    return from_entries(flat, successes, np.full(len(flat), trials), shape)
 
 
 def _draw(

@@ -1,6 +1,6 @@
 """Point estimates."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from typing import Any
 
@@ -11,12 +11,12 @@ from jax import Array
 
 from jirt.data.comparisons import Comparisons
 from jirt.data.responses import Responses
-from jirt.data.sources import Sources, inside
+from jirt.data.sources import Sources
 from jirt.models.base import Model
 from jirt.models.program import with_program
 from jirt.models.scale import difficulty
 from jirt.models.sites import start_values
-from jirt.posterior.prediction import predict
+from jirt.posterior.prediction import predicted_table
 from jirt.posterior.preference import predict_pairs
 from jirt.posterior.review import extent, summary_lines
 from jirt.support.text import counted
@@ -97,15 +97,19 @@ class Estimate:
         """How the fit went. ``warnings`` holds the text of every `FitWarning` it raised."""
         return deepcopy(self._diagnostics)
 
-    def predict(self, comparisons: Comparisons | None = None, *, metric: str | None = None) -> Any:
+    def predict(
+        self,
+        comparisons: Comparisons | None = None,
+        *,
+        metric: str | None = None,
+        subjects: Iterable[object] | None = None,
+        items: Iterable[object] | None = None,
+    ) -> Any:
         """Return the expected scores, or each comparison's chance, as `Posterior.predict` does."""
         draw = {name: x[None] for name, x in self._predictor.items()}
         if comparisons is not None:
             return predict_pairs(self._model, self._data, draw, comparisons)
-        scores = predict(self._model, inside(self._data), draw, metric)
-        return pd.DataFrame(
-            scores, self._subjects.index.copy(), self._items.index.copy(), copy=False
-        )
+        return predicted_table(self._model, self._data, draw, metric, subjects, items)
 
     def init_values(self) -> dict[str, Array]:
         """Return a start for each site of ``jirt.numpyro_model(data, self.model)``.

@@ -30,9 +30,8 @@ class CellList(NamedTuple):
     @classmethod
     def of(cls, cells: Cells) -> Self:
         """Every observed cell, item by item."""
-        seen = cells.observed
-        item, subject = (x.astype(np.int32) for x in np.nonzero(seen))
-        return cls(subject, item, cells.totals[seen], cells.trials[seen])
+        item, subject, successes, trials = cells.entries()
+        return cls(subject, item, successes, trials)
 
     @property
     def size(self) -> int:

@@ -1,16 +1,20 @@
 """Expected scores, averaged over draws without ever holding draws by subjects by items."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 from jax import Array, lax
 from jaxtyping import Float
 
+from jirt.data.ids import locate
 from jirt.data.parts import Parts
-from jirt.data.sources import Sources
+from jirt.data.responses import Responses
+from jirt.data.sources import Sources, inside
 from jirt.models.base import Model
 from jirt.models.blocking import tile_cells
 from jirt.models.curves import log_odds
@@ -22,6 +26,7 @@ from jirt.models.grouped.censored import CensoredNormal, Readings
 from jirt.models.grouped.ordinal import Ordinal
 from jirt.models.variables import DIMS, of_units
 from jirt.support.errors import DataError
+from jirt.support.memory import check_memory
 from jirt.support.progress import stage
 
 Draws = Mapping[str, np.ndarray]  # with the draw first
@@ -67,6 +72,8 @@ def _average(expected: Callable, draws: Draws, **fixed: np.ndarray) -> np.ndarra
     of_subjects = {name: x for name, x in draws.items() if "subject" in DIMS.get(name, ())}
     rest = jax.device_put({name: x for name, x in draws.items() if name not in of_subjects})
     height = min(subjects, max(1, tile_cells() // items))
+    remedy = "pass `subjects=` or `items=` to `predict`, and take them in parts"
+    check_memory(8 * subjects * items, f"a table of {subjects:,} x {items:,} predictions", remedy)
     scores = np.empty((subjects, items))
     starts = range(0, subjects, height)
     with stage("Predicting", len(starts)) as advance:
@@ -101,6 +108,28 @@ def predict(model: Model, parts: Parts | Sources, draws: Draws, metric: str | No
         if not parts.metrics or trait.name == metric:
             scores[:, trait.items] = _of_trait(model, traits, number, draws)
     return scores
+
+
+def predicted_table(
+    model: Model,
+    data: Responses | Sources,
+    draws: Draws,
+    metric: str | None,
+    subjects: Iterable[object] | None,
+    items: Iterable[object] | None,
+) -> pd.DataFrame:
+    """`predict`, labelled, for these subjects and items or else for all."""
+    ids = {"subject": data.subjects, "item": data.items}
+    places: dict[str, Any] = {
+        role: slice(None) if x is None else locate(x, ids[role])
+        for role, x in (("subject", subjects), ("item", items))
+    }
+    if isinstance(model, Grouped):  # whose cells depend on their benchmarks and other metrics
+        scores = predict(model, inside(data), draws, metric)[places["subject"]][:, places["item"]]
+    else:
+        own = {name: x[:, places[DIMS[name][0]]] for name, x in draws.items() if of_units(name)}
+        scores = predict(model, inside(data), own, metric)
+    return pd.DataFrame(scores, *(ids[role][at] for role, at in places.items()), copy=False)
 
 
 def _of_trait(model: Grouped, traits: list[Trait], number: int, draws: Draws) -> np.ndarray:

@@ -1,5 +1,6 @@
 """Posteriors, whichever engine made them."""
 
+from collections.abc import Iterable
 from copy import deepcopy
 from typing import TYPE_CHECKING, Any, Self
 
@@ -8,7 +9,7 @@ import pandas as pd
 
 from jirt.data.comparisons import Comparisons
 from jirt.data.responses import parts_of
-from jirt.data.sources import Data, Sources, annotate_each, inside, sources_of
+from jirt.data.sources import Data, Sources, annotate_each, sources_of
 from jirt.models.base import REPEAT_SITE, Model
 from jirt.models.lego import benchmarks_of
 from jirt.models.scale import difficulty
@@ -19,7 +20,7 @@ from jirt.posterior.arviz_groups import requested_groups
 from jirt.posterior.foreign import from_sampler
 from jirt.posterior.intervals import check_resolution, summarise
 from jirt.posterior.labelled import ids_along, label, label_cells
-from jirt.posterior.prediction import predict
+from jirt.posterior.prediction import predicted_table
 from jirt.posterior.preference import predict_pairs
 from jirt.posterior.record import Record
 from jirt.posterior.review import check_counts, extent, summary_lines
@@ -147,11 +148,19 @@ class Posterior:
             table["informative"] = ~index.isin(self._record.diagnostics["uninformative_items"])
         return table
 
-    def predict(self, comparisons: Comparisons | None = None, *, metric: str | None = None) -> Any:
+    def predict(
+        self,
+        comparisons: Comparisons | None = None,
+        *,
+        metric: str | None = None,
+        subjects: Iterable[object] | None = None,
+        items: Iterable[object] | None = None,
+    ) -> Any:
         """Return the posterior mean score of every subject on every item, answered or not.
 
         Scores are on the data's own scale. Where there are several metrics, name one; a cell's
-        prediction then also uses the other metrics' scores of that same output.
+        prediction then also uses the other metrics' scores of that same output. `subjects` and
+        `items` limit the table, so that a huge one can be taken in parts.
 
         Given `comparisons`, return instead an array with the chance that `a` wins each, if it is
         decisive. A prompt that was not fitted is taken to be like those that were.
@@ -159,8 +168,7 @@ class Posterior:
         data, draws = self._record.data, self._all_pooled()
         if comparisons is not None:
             return predict_pairs(self.model, data, draws, comparisons)
-        scores = predict(self.model, inside(data), draws, metric)
-        return pd.DataFrame(scores, self.data.subjects, self.data.items, copy=False)
+        return predicted_table(self.model, data, draws, metric, subjects, items)
 
     def to_arviz(
         self,

@@ -1,7 +1,7 @@
 """What the data cannot support, said in words. Every engine reports these."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from jirt.models.slips import oddities
 from jirt.posterior.arena_review import review_sources
 from jirt.support.errors import DataError, warn
 from jirt.support.text import counted, listed, printable
+
+T = TypeVar("T")
 
 
 def review(data: Responses | Sources, model: Model, asked: Model | str | None) -> dict[str, Any]:
@@ -39,10 +41,8 @@ def review(data: Responses | Sources, model: Model, asked: Model | str | None) -
 
 def _review_responses(data: Responses, asked: Model | str | None) -> dict[str, Any]:
     parts = parts_of(data)
-    observed, varied = parts.observed, parts.varied_items
-    empty_subjects = data.subjects[~observed.any(axis=0)]
-    empty_items = data.items[~observed.any(axis=1)]
-    groups = linked_groups(observed)
+    answered, varied, groups = parts.answered, parts.varied_items, parts.linked_groups()
+    empty_items, empty_subjects = data.items[~answered[0]], data.subjects[~answered[1]]
     doubts = []
     if len(groups) > 1:
         doubts.append(
@@ -73,6 +73,12 @@ def announce(diagnostics: dict[str, Any]) -> None:
         warn(doubt)
 
 
+def announced(result: T) -> T:
+    """Raise the warnings of an estimate or a posterior."""
+    announce(result.diagnostics)  # type: ignore[attr-defined]
+    return result
+
+
 def extent(subjects: int, items: int) -> str:
     return counted(subjects, "subject") + f" x {counted(items, 'item')}" * (items > 0)
 
@@ -93,28 +99,12 @@ def check_counts(model: Model) -> None:
         )
 
 
-def linked_groups(observed: np.ndarray) -> list[int]:
-    """The first subject of each group that shared items connect, from items by subjects."""
-    waiting, unused = np.array(observed.any(axis=0)), np.ones(len(observed), bool)
-    firsts = []
-    while waiting.any():
-        firsts.append(int(waiting.argmax()))
-        reached = np.array(firsts[-1:])
-        waiting[reached] = False
-        while len(reached) and waiting.any():
-            items = unused & observed[:, reached].any(axis=1)
-            unused &= ~items
-            reached = np.flatnonzero(waiting & observed[items].any(axis=0))
-            waiting[reached] = False
-    return firsts
-
-
 def repetition_doubts(data: Responses, predict: Callable[[], np.ndarray]) -> list[str]:
     """Warn where repeated trials vary more between cells than independent ones would."""
     cells = parts_of(data).cells
-    if cells.repeats is None:
+    if cells.kind == "binary":
         return []
-    repeated = cells.repeats > 1
+    repeated = cells.trials > 1
     successes, trials = (x[repeated].astype(float) for x in (cells.totals, cells.trials))
     expected = predict().T[repeated]
     variance = trials * expected * (1 - expected)

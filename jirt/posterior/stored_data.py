@@ -14,6 +14,7 @@ from jirt.data.parts import Parts
 from jirt.data.responses import Responses, parts_of
 from jirt.data.rewards import Rewards
 from jirt.data.sources import Sources
+from jirt.data.sparse import SparseCells
 from jirt.data.votes import Votes
 from jirt.posterior.labelled import id_coords, label_cells
 
@@ -36,8 +37,7 @@ def pack(
         if isinstance(member, Responses):
             parts = parts_of(member)
             header |= {"metric": parts.metric, "metrics": parts.metrics, "notes": parts.notes}
-            cells = zip(_CELL_NAMES[len(parts.cells.arrays)], parts.cells.arrays, strict=True)
-            groups["responses"] = label_cells(member, dict(cells))
+            groups["responses"] = _responses_group(member)
             if parts.choices is not None:
                 documents["choices"] = parts.choices.packed()
         else:
@@ -49,6 +49,25 @@ def pack(
         for role in _ROLES:
             documents[f"{prefix}{role}_metadata"] = _to_parquet(getattr(member, f"{role}_metadata"))
     return header, documents, groups
+
+
+def _responses_group(data: Responses) -> "xr.Dataset":
+    import xarray as xr
+
+    cells = parts_of(data).cells
+    arrays = cells.listed.arrays if isinstance(cells, SparseCells) else cells.arrays
+    named = dict(zip(_CELL_NAMES[len(arrays)], arrays, strict=True))
+    if not isinstance(cells, SparseCells):
+        return label_cells(data, named)
+    named |= {"row": cells.item, "column": cells.subject}
+    return xr.Dataset({name: ("cell", x.ravel()) for name, x in named.items()})
+
+
+def _cells(stored: dict[str, np.ndarray], shape: tuple[int, int]) -> Cells:
+    places = [stored.pop(x) for x in ("row", "column") if x in stored]
+    width = len(places[0]) if places else shape[1]
+    cells = Cells(*(stored[x].reshape(-1, width) for x in _CELL_NAMES[len(stored)]))
+    return SparseCells(places[0], places[1], cells, shape) if places else cells
 
 
 def comparisons_group(pairs: Comparisons) -> "xr.Dataset":
@@ -70,8 +89,8 @@ def unpack(
         prefix = "" if name == "static" else f"{name}_"
         subjects, items = (_from_parquet(documents[f"{prefix}{x}_metadata"], x) for x in _ROLES)
         if name == "static":
-            stored = arrays("responses")
-            cells = Cells(*(stored[x].reshape(-1, len(subjects)) for x in _CELL_NAMES[len(stored)]))
+            rows = len(items) * max(len(header.get("metrics", ())), 1)
+            cells = _cells(arrays("responses"), (rows, len(subjects)))
             named = header["metric"], tuple(header["notes"]), tuple(header.get("metrics", ()))
             choices = Choices.unpacked(documents.get("choices"), len(subjects))
             members[name] = Responses(Parts(cells, subjects, items, *named, choices=choices))

@@ -26,11 +26,13 @@ from jirt.posterior import surprise
 from jirt.posterior.replicates import thinned
 from jirt.posterior.result import Posterior, check_posterior
 from jirt.support.errors import DataError, check_choice, located
+from jirt.support.memory import check_memory
 from jirt.support.progress import stage, tracked
 
 _MOST_EVALUATIONS, _FEWEST_DRAWS, _MOST_DRAWS = 10**8, 16, 256
 _MOST_LEVERAGE, _EDGE = 0.5, 1e-5
 _DISPERSION_WORTH = 4  # cells, in the prior that the model's variance is right
+_BYTES_A_CELL = 120
 _BY_CELL = ("observed", "expected", "variance", "rise", "doubt")
 
 
@@ -193,6 +195,8 @@ def _moments(curves: Curves, traits: Array) -> Array:
 def _of_answers(post: Posterior, new: Responses | None) -> Sheet:
     post = scorable(post)
     cells = int(np.prod(post.data.shape)) * max(len(post.data.metrics), 1)
+    what = f"an audit of {cells:,} cells"
+    check_memory(_BYTES_A_CELL * cells, what, "fit fewer subjects or items for it")
     count = int(np.clip(_MOST_EVALUATIONS // cells, _FEWEST_DRAWS, _MOST_DRAWS))
     bank = Bank(post, count)
     if new is None:

@@ -62,4 +62,11 @@ def hessian(block: Block, blur: Array, point: Array) -> Array:
     total = jnp.zeros((len(point),) * 2).at[first, second].add(-bend)
     total += total.T
     total -= jnp.diag(total.sum(1))
-    return total.at[:, sites].add(across).at[sites].add(across.T).at[sites[:, None], sites[None]].add(among)
+    return (
+        total.at[:, sites]
+        .add(across)
+        .at[sites]
+        .add(across.T)
+        .at[sites[:, None], sites[None]]
+        .add(among)
+    )

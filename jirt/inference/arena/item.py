@@ -172,7 +172,9 @@ def bound(block: Block, guess: Guess, local: Array, noise: Array) -> Array:
     shrink while the slopes grew.
     """
     placed, (hyper, _) = place(block, guess, local, noise), unpack(block, local)
-    density = placed.log_density - charge(hyper, guess.blur, information(block, hyper, placed)).sum()
+    density = (
+        placed.log_density - charge(hyper, guess.blur, information(block, hyper, placed)).sum()
+    )
     if block.pairs is None:
         return density
     nodes, total = spread_gaps(block, guess, hyper, placed.gap)
