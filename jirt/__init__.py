@@ -1,79 +1,65 @@
 """Bayesian item response theory for language model evaluation."""
 
-from jirt import datasets, models
-from jirt.analysis.auditing.explanation import explain
-from jirt.analysis.auditing.group_audit import dif
-from jirt.analysis.auditing.item_audit import audit
-from jirt.analysis.auditing.kinship import lineage
-from jirt.analysis.auditing.subject_audit import anomalies
-from jirt.analysis.calibration_curve import calibration
-from jirt.analysis.comparison import compare
-from jirt.analysis.correlations import correlation
-from jirt.analysis.loading import load
-from jirt.analysis.misfit import item_fit
-from jirt.analysis.precision import reliability
-from jirt.analysis.predictive import posterior_predictive_check, prior_predictive_check
-from jirt.analysis.ranking import rank
-from jirt.analysis.residual_table import residuals
-from jirt.analysis.scoring.adaptive import AdaptiveTest
-from jirt.analysis.scoring.fingerprints import fingerprint
-from jirt.analysis.scoring.item_information import information
-from jirt.analysis.scoring.planning import items_needed
-from jirt.analysis.scoring.scores import score
-from jirt.analysis.scoring.selection import select
-from jirt.analysis.source_agreement import agreement
-from jirt.data.comparisons import Comparisons
-from jirt.data.responses import Responses
-from jirt.inference.block_mm import cbmm
-from jirt.inference.cross_validation import cross_validate
-from jirt.inference.estimation import estimate
-from jirt.inference.fitting import fit
-from jirt.io.reading import read
-from jirt.models.program import numpyro_model
-from jirt.models.simulation import simulate
-from jirt.posterior.point import Estimate
-from jirt.posterior.result import Posterior
-from jirt.support.errors import DataError, FitWarning
+from importlib import import_module as _import_module
+
 from jirt.support.version import VERSION as _VERSION
 
 __version__ = _VERSION
 
-__all__ = [
-    "AdaptiveTest",
-    "Comparisons",
-    "DataError",
-    "Estimate",
-    "FitWarning",
-    "Posterior",
-    "Responses",
-    "agreement",
-    "anomalies",
-    "audit",
-    "calibration",
-    "cbmm",
-    "compare",
-    "correlation",
-    "cross_validate",
-    "datasets",
-    "dif",
-    "estimate",
-    "explain",
-    "fingerprint",
-    "fit",
-    "information",
-    "item_fit",
-    "items_needed",
-    "lineage",
-    "load",
-    "models",
-    "numpyro_model",
-    "posterior_predictive_check",
-    "prior_predictive_check",
-    "rank",
-    "read",
-    "reliability",
-    "residuals",
-    "score",
-    "select",
-    "simulate",
-]
+# Each name is imported when it is first used. __init__.pyi repeats them, for type checkers.
+_HOMES = {
+    "AdaptiveTest": "analysis.scoring.adaptive",
+    "Comparisons": "data.comparisons",
+    "DataError": "support.errors",
+    "Estimate": "posterior.point",
+    "FitWarning": "support.errors",
+    "Posterior": "posterior.result",
+    "Responses": "data.responses",
+    "agreement": "analysis.source_agreement",
+    "anomalies": "analysis.auditing.subject_audit",
+    "audit": "analysis.auditing.item_audit",
+    "bootstrap": "inference.resampling",
+    "calibration": "analysis.calibration_curve",
+    "cbmm": "inference.block_mm",
+    "cbmm_many": "inference.batches",
+    "compare": "analysis.comparison",
+    "correlation": "analysis.correlations",
+    "cross_validate": "inference.cross_validation",
+    "dif": "analysis.auditing.group_audit",
+    "estimate": "inference.estimation",
+    "estimate_many": "inference.batches",
+    "explain": "analysis.auditing.explanation",
+    "fingerprint": "analysis.scoring.fingerprints",
+    "fit": "inference.fitting",
+    "fit_many": "inference.batches",
+    "information": "analysis.scoring.item_information",
+    "item_fit": "analysis.misfit",
+    "items_needed": "analysis.scoring.planning",
+    "lineage": "analysis.auditing.kinship",
+    "load": "analysis.loading",
+    "numpyro_model": "models.program",
+    "posterior_predictive_check": "analysis.predictive",
+    "prior_predictive_check": "analysis.predictive",
+    "rank": "analysis.ranking",
+    "read": "io.reading",
+    "reliability": "analysis.precision",
+    "residuals": "analysis.residual_table",
+    "score": "analysis.scoring.scores",
+    "select": "analysis.scoring.selection",
+    "simulate": "models.simulation",
+}
+_MODULES = ("datasets", "models")
+
+__all__ = sorted([*_HOMES, *_MODULES])
+
+
+def __getattr__(name: str) -> object:
+    if name in _MODULES:
+        return _import_module(f"jirt.{name}")
+    if name not in _HOMES:
+        raise AttributeError(f"module 'jirt' has no attribute {name!r}")
+    return globals().setdefault(name, getattr(_import_module(f"jirt.{_HOMES[name]}"), name))
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

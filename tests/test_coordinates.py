@@ -14,6 +14,7 @@ from jirt.data.responses import parts_of
 from jirt.inference import ability_grid, coordinates, hyper, repeats, variational
 from jirt.inference.plan import make_plan
 from jirt.inference.sites import Sites
+from jirt.inference.table import Table
 from jirt.models import FourPL, Rasch, ThreePL, TwoPL
 from jirt.models.gaussians import Gaussian
 
@@ -47,7 +48,7 @@ def arbitrary_centre(model, cells, rng):
 def test_the_potential_is_the_programs_density(model, subjects, items, trials):
     data, _ = jirt.simulate(model, subjects=subjects, items=items, trials=trials, missing=0.1)
     cells, rng = parts_of(data).cells, np.random.default_rng(0)
-    plan, program = make_plan(model, cells), jirt.numpyro_model(data, model)
+    plan, program = make_plan(model, Table(cells)), jirt.numpyro_model(data, model)
     frame = coordinates.make_frame(plan, cells, arbitrary_centre(model, cells, rng))
 
     def forward(position):

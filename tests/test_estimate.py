@@ -57,10 +57,12 @@ def test_a_safe_sweep_never_raises_the_loss(seed):
     point = jax.device_put(
         mm.Point(np.c_[rng.normal(0, 5, 30), np.ones(30)], rng.normal(0, 5, (100, 2)))
     )
-    losses = []
+    losses, real = [], (jnp.ones(30, bool), jnp.ones(100, bool))
     for _ in range(12):
-        loss, point = sweep(jirt.models.TwoPL(), cells, jnp.array([[4, 1 / 9]]), point, True, 1.0)
-        losses.append(np.asarray(loss, float).sum())
+        loss, point = sweep(
+            jirt.models.TwoPL(), cells, real, jnp.array([[4, 1 / 9]]), point, True, 1.0
+        )
+        losses.append(np.concatenate(loss, dtype=float).sum())
     assert (np.diff(losses) < 0).all()
 
 

@@ -11,6 +11,7 @@ import jirt
 from jirt.data.responses import parts_of
 from jirt.inference import curvature, hyper, laplace, patterns, seeding, tiles, variational
 from jirt.inference.plan import make_plan
+from jirt.inference.table import Table
 from jirt.models.registry import resolve
 
 
@@ -73,12 +74,10 @@ def test_structured_posterior_matches_a_dense_one(name, subjects, items, monkeyp
     monkeypatch.setattr(tiles, "tile_cells", lambda: 1)  # several tiles, the last one padded
     data, _ = jirt.simulate(name, subjects=subjects, items=items, missing=0.15)
     model, cells = resolve(name), parts_of(data).cells
-    plan = make_plan(model, cells)
-    blocks = tiles.make_tiles(cells, by_subject=plan.by_subject)
-    seed = seeding.coordinates(
-        model, cells, seeding.plain_values(model, cells, tiles.make_tiles(cells))
-    )
-    centre = variational.solve(plan, blocks, seed, False, 500).centre
+    plan = make_plan(model, table := Table(cells))
+    seed = seeding.coordinates(model, table, seeding.plain_values(model, table))
+    table = plan.arrange(table)
+    centre = variational.solve(plan, table, seed, 500).centre
 
     objective, start = dense_objective(plan, data.to_wide().to_numpy(), centre)
     with jax.default_matmul_precision("highest"):
@@ -87,16 +86,18 @@ def test_structured_posterior_matches_a_dense_one(name, subjects, items, monkeyp
         )
     assert gradient @ np.linalg.solve(hessian, gradient) < 0.01  # the centre is stationary
 
-    sums = curvature.moments(model, centre.units, centre.expansion)
+    sums = curvature.moments(model, centre.units, table.real, centre.expansion)
     priors = curvature.prior_blocks(model, sums, centre.expansion)
-    reduced = np.asarray(laplace.reduce(plan, blocks, centre.units, *priors, np.float32(1)))
+    reduced = np.asarray(
+        laplace.reduce(plan, table.tiles, table.real, centre.units, *priors, np.float32(1))
+    )
     kept, cov = len(reduced), np.linalg.inv(hessian)
     np.testing.assert_allclose(
         reduced[:, :-1], np.linalg.inv(cov[:kept, :kept]), atol=0.02, rtol=2e-3
     )
 
     # The draws have the dense covariance, given the mean of the columns' first coordinate.
-    drawn = laplace.sample(plan, blocks, centre, jax.random.key(0), 40_000).draws
+    drawn = laplace.sample(plan, table, centre, jax.random.key(0), 40_000).draws
     rows, columns = plan.orient(drawn)
     flat = np.vstack([*columns.swapaxes(0, 1), drawn.hyper, *rows])
     pinned = cov[:, : len(columns)].sum(1)

@@ -114,7 +114,7 @@ class Cells:
     @property
     def shape(self) -> tuple[int, int]:
         """The numbers of items and of subjects."""
-        return self.values.shape  # type: ignore[return-value]
+        return self.values.shape
 
     @property
     def nbytes(self) -> int:

@@ -89,11 +89,11 @@ class SparseCells(Cells):
         return Cells(*arrays)
 
     @property
-    def values(self) -> np.ndarray:  # type: ignore[override]
+    def values(self) -> np.ndarray:
         return self.dense.values
 
     @property
-    def repeats(self) -> Any:  # type: ignore[override]
+    def repeats(self) -> Any:
         return None if self.kind == "binary" else self.dense.repeats
 
     def entries(self) -> Entries:

@@ -1,15 +1,14 @@
 """Which model predicts hidden cells best, by refitting."""
 
-import re
-import warnings
 from collections.abc import Iterable, Mapping
 
 import numpy as np
 import pandas as pd
 
-from jirt.data.cells import Cells
 from jirt.data.responses import Responses, parts_of
-from jirt.inference.fitting import METHODS, fit
+from jirt.data.sparse import from_entries
+from jirt.inference.batches import posteriors, summed_up
+from jirt.inference.fitting import check_options
 from jirt.models.base import Model
 from jirt.models.registry import model_for
 from jirt.posterior.calibration import calibration_error
@@ -19,14 +18,11 @@ from jirt.posterior.result import Posterior
 from jirt.posterior.review import check_counts
 from jirt.support.errors import (
     DataError,
-    FitWarning,
-    check_choice,
     check_count,
-    check_seed,
-    located,
     warn,
 )
-from jirt.support.text import counted, listed, quoted
+from jirt.support.progress import tracked
+from jirt.support.text import counted, quoted
 
 
 def cross_validate(
@@ -40,7 +36,8 @@ def cross_validate(
 ) -> Contest:
     """Hide each fold of the observed cells in turn, fit the rest, and predict it.
 
-    A cell is hidden with all its trials, and every model sees the same folds.
+    A cell is hidden with all its trials, and every model sees the same folds. A model's folds
+    are fitted as one batch.
 
     Parameters
     ----------
@@ -63,9 +60,7 @@ def cross_validate(
         Once, with a summary, if any of the fits was doubtful.
     """
     check_count("folds", folds, minimum=2)
-    check_seed(seed)
-    check_choice("method", method, METHODS)
-    check_count("draws", draws, minimum=8)
+    settings = check_options(method, draws, seed)
     cells = CellList.of(parts_of(data).cells)
     entries = named(models, "models", lambda model: model_for(data, model).name)
     for model in entries.values():
@@ -76,21 +71,20 @@ def cross_validate(
     fold_of = deal(cells, folds, seed)
     densities, chances = ({name: np.empty(cells.size) for name in entries} for _ in range(2))
     raised: list[tuple[str, str]] = []
-    for fold in range(folds):
-        hidden = fold_of == fold
-        held = cells.take(hidden)
-        training = _without(data, held)
-        for name, model in entries.items():
-            place = f"{quoted(name)}, fold {fold + 1} of {folds}"
-            with located(place), warnings.catch_warnings():
-                warnings.simplefilter("ignore", FitWarning)
-                post = fit(training, model, method=method, draws=draws, seed=seed)
+    for name, model in entries.items():
+        places = [f"{quoted(name)}, fold {fold + 1} of {folds}" for fold in range(folds)]
+        training = (_only(data, cells.take(fold_of != fold)) for fold in range(folds))
+        fits = posteriors(zip(places, training, strict=True), model, method, settings, seed)
+        for fold, post in enumerate(tracked(f"Fitting {name}", fits, folds)):
             raised += [(name, text) for text in post.diagnostics["warnings"]]
-            densities[name][hidden], chances[name][hidden] = _predict(post, held, place)
+            hidden = fold_of == fold
+            densities[name][hidden], chances[name][hidden] = _predict(
+                post, cells.take(hidden), places[fold]
+            )
 
     scores = pd.DataFrame({name: _scores(chance, cells) for name, chance in chances.items()})
     table = standings(densities, cells.size, cells.size).join(scores.T)
-    doubts = _summary(raised, folds * len(entries))
+    doubts = summed_up(raised, folds * len(entries))
     for doubt in doubts:
         warn(doubt)
     basis = f"{counted(cells.size, 'cell')}, each hidden once in {folds} folds."
@@ -105,11 +99,10 @@ def deal(cells: CellList, folds: int, seed: int) -> np.ndarray:
     return fold_of
 
 
-def _without(data: Responses, held: CellList) -> Responses:
-    parts = parts_of(data)
-    totals, trials = parts.cells.totals.copy(), parts.cells.trials.copy()
-    totals[held.item, held.subject] = trials[held.item, held.subject] = 0
-    return Responses(parts._replace(cells=Cells.from_totals(totals, trials)))
+def _only(data: Responses, kept: CellList) -> Responses:
+    parts, flat = parts_of(data), kept.item.astype(np.int64) * data.shape[0] + kept.subject
+    cells = from_entries(flat, kept.successes, kept.trials, parts.cells.shape)
+    return Responses(parts._replace(cells=cells))
 
 
 def _predict(post: Posterior, cells: CellList, place: str) -> np.ndarray:
@@ -125,16 +118,3 @@ def _scores(chance: np.ndarray, cells: CellList) -> dict[str, float]:
         "brier": (right * (1 - chance) ** 2 + wrong * chance**2).sum() / trials,
         "calibration_error": calibration_error(chance, cells.successes, cells.trials),
     }
-
-
-def _summary(raised: list[tuple[str, str]], fits: int) -> list[str]:
-    """One text, with the first warning of each kind. Kinds differ in their opening words."""
-    kinds: dict[tuple[str, ...], list[tuple[str, str]]] = {}
-    for name, text in raised:
-        opening = re.findall("[A-Za-z]+", text.partition("(")[0])[:4]
-        kinds.setdefault(tuple(word.rstrip("s") for word in opening), []).append((name, text))
-    parts = [
-        f"{counted(len(alike), 'warning')} under {listed(dict(alike))}, the first: {alike[0][1]}"
-        for alike in kinds.values()
-    ]
-    return [f"Some of the {fits} fits were doubtful. {' '.join(parts)}"] if parts else []

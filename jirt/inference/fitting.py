@@ -286,10 +286,10 @@ def check_options(
     method: str,
     draws: int,
     seed: int,
-    chains: int,
-    warmup: int,
-    target_accept: float,
-    max_sweeps: int,
+    chains: int = 4,
+    warmup: int = 500,
+    target_accept: float = 0.8,
+    max_sweeps: int = 500,
     thin: int | None = None,
 ) -> nuts.Settings:
     check_choice("method", method, METHODS)

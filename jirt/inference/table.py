@@ -76,13 +76,18 @@ class Table:
     def _row_side(self) -> int:
         return SUBJECTS if self.by_subject else ITEMS
 
+    @property
+    def bucketed(self) -> tuple[int, int]:
+        """The shape that this process's part shares with tables of nearly its size."""
+        sizes = self.shape[SUBJECTS], int(self._counts[:, 0].max())
+        if not self.padded or sizes[0] * sizes[1] > _LARGEST_BUCKETED:
+            return sizes
+        return max(bucket(sizes[0]), self.least_room[0]), max(bucket(sizes[1]), self.least_room[1])
+
     @cached_property
     def _layout(self) -> tuple[int, int, int]:
         """This process's number of tiles, their height and their width."""
-        sizes = [self.shape[SUBJECTS], int(self._counts[:, 0].max())]
-        if self.padded and sizes[0] * sizes[1] <= _LARGEST_BUCKETED:
-            sizes = [max(bucket(x), y) for x, y in zip(sizes, self.least_room, strict=True)]
-        rows, width = sizes if self.by_subject else sizes[::-1]
+        rows, width = self.bucketed if self.by_subject else self.bucketed[::-1]
         work = self.count / self.shape[self._row_side] if self.is_listed else width * self.depth
         count, height = tiles.tiling(rows, work, self.placement.shards)
         # Every list is as long as the longest, so a few crowded rows call for fewer tiles.

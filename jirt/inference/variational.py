@@ -52,7 +52,7 @@ class Centre(NamedTuple):
     def fetched(self, table: Table) -> "Centre":
         """On the host, without the padding."""
         units, sites = (tuple(map(table.get, range(2), x)) for x in self[:2])
-        return Centre(units, sites, *jax.device_get(self[2:]))  # type: ignore[arg-type]
+        return Centre(units, sites, *jax.device_get(self[2:]))
 
 
 class Side(NamedTuple):
@@ -167,7 +167,8 @@ def _first_priors(model: Hierarchical) -> list[Gaussian]:
 
 def begin(plan: Plan, sides: Any, step: Step, repeat: repeats.Repeat) -> State:
     expansion = expand(plan.model, step.hyper)
-    return State(*_settle(plan, sides, step.maps, expansion.value), step, expansion, repeat)
+    units, sides = _settle(plan, sides, step.maps, expansion.value)
+    return State(units, sides, step, expansion, repeat)
 
 
 def advance(plan: Plan, tiles: Tiles, state: State) -> State:
@@ -234,7 +235,8 @@ def _leap(plan: Plan, state: State, extrapolate: Aitken) -> State:
     *means, hyper, _ = np.split(ahead, np.cumsum([len(x) for x in now.mean[:-1]]))
     step = state.step._replace(hyper=jax.device_put(hyper))
     expansion = expand(plan.model, step.hyper)
-    return State(*_move(plan, state.sides, means, expansion.value), step, expansion, state.repeat)
+    units, sides = _move(plan, state.sides, means, expansion.value)
+    return State(units, sides, step, expansion, state.repeat)
 
 
 class Search(NamedTuple):

@@ -3,11 +3,14 @@
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 from jirt.support.text import printable
 
 T = TypeVar("T")
+
+_SHOWING = ContextVar("a bar is showing", default=False)
 
 
 def on_terminal() -> bool:
@@ -17,7 +20,7 @@ def on_terminal() -> bool:
 @contextmanager
 def stage(label: str, steps: int | None = None) -> Iterator[Callable[[], None]]:
     """Show the label and the time spent; with `steps`, a bar that the yielded function advances."""
-    if not on_terminal():
+    if not on_terminal() or _SHOWING.get():  # Within a batch, its own bar is enough.
         yield lambda: None
         return
 
@@ -34,7 +37,11 @@ def stage(label: str, steps: int | None = None) -> Iterator[Callable[[], None]]:
         redirect_stdout=False,
     ) as display:
         task = display.add_task(printable(label), total=steps)
-        yield lambda: display.advance(task)
+        token = _SHOWING.set(steps is not None)
+        try:
+            yield lambda: display.advance(task)
+        finally:
+            _SHOWING.reset(token)
 
 
 def tracked(label: str, steps: Iterable[T], count: int) -> Iterator[T]:

@@ -1,0 +1,80 @@
+"""Batches give what a loop would, and resampling what theory does."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import jirt
+from jirt import DataError, FitWarning, Responses
+from jirt.inference import lanes
+
+
+@pytest.fixture(scope="module")
+def tables():
+    shapes = [(30, 100), (26, 98), (29, 103), (31, 97)]
+    return [
+        jirt.simulate("2pl", subjects=n, items=j, missing=0.1 * k, seed=k)[0]
+        for k, (n, j) in enumerate(shapes)
+    ]
+
+
+@pytest.mark.parametrize("solver", ["estimate", "cbmm"])
+def test_a_batch_of_estimates_is_the_loop(tables, solver, monkeypatch):
+    wide = Responses.from_wide(
+        tables[0].to_wide().iloc[:25].T.iloc[:40]
+    )  # in more room than its own
+    alone = [getattr(jirt, solver)(x) for x in tables]
+    monkeypatch.setattr(jirt.inference.mm, "joint_mode", None)  # Nothing may be solved singly.
+    together = getattr(jirt, f"{solver}_many")([*tables, wide])
+    assert len({len(x.loss) for x in together}) > 1
+    for one, other in zip(alone, together, strict=False):
+        assert other.converged
+        assert other.loss[-1] == pytest.approx(one.loss[-1], rel=1e-5)
+        pd.testing.assert_frame_equal(one.subjects, other.subjects, atol=2e-3)
+        np.testing.assert_allclose(one.predict(), other.predict(), atol=2e-3)
+
+
+def test_a_batch_of_posteriors_is_the_loop_draw_for_draw(tables):
+    compiled = lanes._centres._cache_size()
+    together = jirt.fit_many(tables, seed=3)
+    assert lanes._centres._cache_size() == compiled + 1
+    for data, other in zip(tables, together, strict=True):
+        one = jirt.fit(data, seed=3)
+        assert other.data.shape == data.shape
+        for name in ("ability", "intercept", "discrimination_scale"):
+            np.testing.assert_allclose(one.draws[name], other.draws[name], atol=0.01)
+
+
+def test_a_batch_takes_any_data_and_names_the_faulty_set(tables):
+    votes = jirt.simulate("bradley-terry", subjects=12, votes=1500)[0]
+    found = jirt.estimate_many(iter([tables[0], votes]))
+    assert [x.model.name for x in found] == ["2pl", "bradley-terry"]
+    assert jirt.fit_many([]) == []
+    with pytest.raises(DataError, match=r"datasets\[1\]: only one subject"):
+        jirt.estimate_many([tables[0], tables[0].select(subjects=["subject_00"])])
+    with pytest.raises(DataError, match="datasets is a Responses; pass a list"):
+        jirt.estimate_many(tables[0])
+    gap = Responses.from_wide(tables[0].to_wide().assign(blank=np.nan))
+    with pytest.warns(FitWarning, match=r"1 warning under 'datasets\[1\]'.*'blank'") as caught:
+        found = jirt.estimate_many([tables[1], gap, *tables[1:]])
+    assert len(caught) == 1
+    assert [bool(x.diagnostics["warnings"]) for x in found[:2]] == [False, True]
+
+
+@pytest.mark.filterwarnings("ignore:Some of the")
+def test_the_bootstrap_agrees_with_the_posterior_and_clusters_undo_copies(data, post):
+    plain = jirt.bootstrap(data, replicates=100)
+    assert plain.replicates.shape == (100, 30)
+    assert plain.table["rank"].between(plain.table["rank_lower"], plain.table["rank_upper"]).all()
+    assert (plain.table["sd"] / post.summary()["sd"]).median() == pytest.approx(1, abs=0.15)
+    quarter = data.to_wide().iloc[:, :25]
+    copies = Responses.from_wide(pd.concat([quarter.add_suffix(x) for x in "abcd"], axis=1))
+    copies = copies.annotate(items=pd.Series(np.arange(100) % 25, copies.items, name="passage"))
+    naive, clustered = (
+        jirt.bootstrap(copies, replicates=100, over=x).table["sd"] for x in ("items", "passage")
+    )
+    assert (clustered / naive).median() == pytest.approx(2, abs=0.3)
+    items = jirt.bootstrap(data, replicates=100, over="subjects").table
+    assert items["intercept"].between(items["intercept_lower"], items["intercept_upper"]).all()
+    with pytest.raises(DataError, match="over='topic' is unknown; use one of 'items', 'subjects'"):
+        jirt.bootstrap(data, over="topic")
