@@ -1,5 +1,8 @@
 """Batches give what a loop would, and resampling what theory does."""
 
+import json
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -18,14 +21,17 @@ def tables():
     ]
 
 
+@pytest.mark.filterwarnings("ignore:.*Ability strayed")
 @pytest.mark.parametrize("solver", ["estimate", "cbmm"])
 def test_a_batch_of_estimates_is_the_loop(tables, solver, monkeypatch):
     wide = Responses.from_wide(
         tables[0].to_wide().iloc[:25].T.iloc[:40]
     )  # in more room than its own
     alone = [getattr(jirt, solver)(x) for x in tables]
-    monkeypatch.setattr(jirt.inference.mm, "joint_mode", None)  # Nothing may be solved singly.
+    stacked, solved = lanes._stacked, []
+    monkeypatch.setattr(lanes, "_stacked", lambda *x: solved.extend(y := stacked(*x)) or y)
     together = getattr(jirt, f"{solver}_many")([*tables, wide])
+    assert sorted(solved) == [0, 1, 2, 3, 4]
     assert len({len(x.loss) for x in together}) > 1
     for one, other in zip(alone, together, strict=False):
         assert other.converged
@@ -78,3 +84,31 @@ def test_the_bootstrap_agrees_with_the_posterior_and_clusters_undo_copies(data, 
     assert items["intercept"].between(items["intercept_lower"], items["intercept_upper"]).all()
     with pytest.raises(DataError, match="over='topic' is unknown; use one of 'items', 'subjects'"):
         jirt.bootstrap(data, over="topic")
+
+
+def test_the_command_skips_a_bad_input_and_resumes(run, tables, monkeypatch):
+    for name, data in zip(("a", "=b", "c", "d"), tables, strict=True):
+        data.to_wide().to_csv(f"{name}.csv")
+    Path("bad.csv").write_text("model,q1,q2\nx,1,0\ny,1,maybe\n")
+    line, save, saved = "batch a.csv bad.csv =b.csv c.csv d.csv -o fits", jirt.Posterior.save, []
+
+    def interrupted(post, path):
+        if len(saved) == 3:
+            saved.append(None)
+            raise KeyboardInterrupt
+        saved.append(path.name)
+        save(post, path)
+
+    monkeypatch.setattr(jirt.Posterior, "save", interrupted)
+    assert run(line)[0] == 130
+    code, out, err = run(f"{line} --format json")
+    assert saved == ["a.nc", "=b.nc", "c.nc", None, "d.nc"]
+    assert (code, "3 of them fitted before" in err, "'maybe'" in err) == (2, True, True)
+    assert [x["status"] for x in json.loads(out)] == ["ok", "failed", "ok", "ok", "ok"]
+    summary = pd.read_csv("fits/summary.csv")
+    assert summary["fit"][2] == "'=b.nc"
+    assert summary["leader"][4] == jirt.rank(jirt.load("fits/d.nc")).table.index[0]
+
+    tables[0].to_wide().to_csv("bad.csv")
+    assert run(line)[0] == 0
+    assert saved[5:] == ["bad.nc"]

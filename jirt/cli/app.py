@@ -1,14 +1,16 @@
 """The `jirt` command."""
 
 import io
+import os
 import sys
 import warnings
-from typing import Annotated
+from typing import Annotated, Any, NoReturn
 
+import jax
 import typer
 
 import jirt
-from jirt.cli import auditing, converting, fitting, questions, scoring
+from jirt.cli import auditing, batching, converting, fitting, questions, runtime, scoring
 from jirt.cli.output import show_warning, tell
 from jirt.support.errors import DataError
 from jirt.support.text import printable
@@ -23,6 +25,7 @@ app = typer.Typer(
 )
 app.command()(fitting.demo)
 app.command()(fitting.fit)
+app.command()(batching.batch)
 app.command()(converting.convert)
 app.command()(questions.rank)
 app.command()(questions.correlation)
@@ -56,14 +59,31 @@ def _options(
 
 
 def main(arguments: list[str] | None = None) -> None:
-    """Run a command. Bad input exits 2 with one message."""
+    """Run a command. Bad input exits 2 with one message; Ctrl-C and a closed pipe exit quietly."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    if arguments is None:  # A caller in Python keeps its own settings.
+        runtime.keep_compiled_code()
     with warnings.catch_warnings():
         warnings.simplefilter("always", UserWarning)
+        warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
         warnings.showwarning = show_warning
         try:
             app(arguments, prog_name="jirt")
         except (DataError, OSError) as error:
             tell(f"error: {printable(error)}")
-            sys.exit(2 if isinstance(error, DataError) else 1)
+            _leave(2 if isinstance(error, DataError) else 1)
+        except SystemExit as stopped:
+            _leave(stopped.code)
+
+
+def _leave(status: Any) -> NoReturn:
+    try:
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # Python would complain of it again, when it closes the stream.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        status = 141
+    if status and jax.distributed.is_initialized():
+        os._exit(status)  # An orderly exit would wait for processes that may be lost, or waiting.
+    sys.exit(status)

@@ -7,12 +7,25 @@ from typing import Annotated, Any
 import typer
 
 import jirt
+from jirt.cli import runtime
 from jirt.cli.inputs import Inputs, Reading, with_reading_options
 from jirt.cli.model_options import numbers, scales, with_options
-from jirt.cli.options import Adjust, Method, Output, Prob, Seed, Style, Top
+from jirt.cli.options import (
+    Adjust,
+    Devices,
+    Draws,
+    Method,
+    ModelName,
+    Output,
+    Prob,
+    Sampler,
+    Seed,
+    Style,
+    Top,
+)
 from jirt.cli.output import Format, describe_chains, show_ranking, tell
 from jirt.inference.fitting import check_options
-from jirt.models.registry import MODELS, model_for, resolve
+from jirt.models.registry import model_for, resolve
 from jirt.support.errors import DataError, check_prob
 from jirt.support.files import check_writable
 
@@ -41,12 +54,7 @@ def fit(
         list[Path] | None,
         typer.Option(metavar="FILE", help="A table of reward-model scores, to compare in pairs."),
     ] = None,
-    model: Annotated[
-        str | None,
-        typer.Option(
-            "-m", "--model", help=f"One of {', '.join(MODELS)}; by default the data decide."
-        ),
-    ] = None,
+    model: ModelName = None,
     dims: Annotated[
         str | None, typer.Option(help="For 2pl: a number of dimensions, or auto.")
     ] = None,
@@ -72,14 +80,23 @@ def fit(
         list[str] | None,
         typer.Option(metavar="NAME", help="A metric or benchmark on which lower is better."),
     ] = None,
-    method: Annotated[Method, typer.Option(help="nuts is exact, and slower.")] = Method.laplace,
+    method: Sampler = Method.laplace,
     output: Output = None,
-    draws: Annotated[int, typer.Option(help="Draws for each chain.")] = 1000,
+    draws: Draws = 1000,
     chains: Annotated[int, typer.Option(help="Chains, for nuts.")] = 4,
     warmup: Annotated[int, typer.Option(help="Tuning steps, for nuts.")] = 500,
     target_accept: Annotated[float, typer.Option(help="Acceptance rate, for nuts.")] = 0.8,
     thin: Annotated[int | None, typer.Option(help="Keep one draw in so many, for nuts.")] = None,
     max_sweeps: Annotated[int, typer.Option(help="The most passes over the data.")] = 500,
+    devices: Devices = None,
+    coordinator: Annotated[
+        str | None,
+        typer.Option(metavar="HOST:PORT", help="For several processes: where the first listens."),
+    ] = None,
+    processes: Annotated[
+        int | None, typer.Option(help="How many processes share the items.")
+    ] = None,
+    process: Annotated[int | None, typer.Option(help="Which of them this is, from 0.")] = None,
     seed: Seed = 0,
     prob: Prob = 0.95,
     adjust: Adjust = None,
@@ -111,6 +128,7 @@ def fit(
     model_for(data, chosen)  # A refusal should be the only message.
     for source in sources:
         tell(source)
+    shared = runtime.join(coordinator, processes, process)
     post = jirt.fit(
         data,
         chosen,
@@ -122,6 +140,7 @@ def fit(
         target_accept=target_accept,
         thin=thin,
         max_sweeps=max_sweeps,
+        devices="all" if shared else runtime.devices_from(devices),
     )
     _keep(post, output)
     show_ranking(jirt.rank(post, prob=prob, adjust=adjust and adjust.value), format, top)

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from jirt.cli.output import Format
+from jirt.models.registry import MODELS
 
 
 class Method(StrEnum):
@@ -29,4 +30,13 @@ Style = Annotated[Format, typer.Option("--format", help="How to print the table.
 Top = Annotated[
     int | None,
     typer.Option(min=1, help="Print this many rows; by default 200, or all as csv or json."),
+]
+ModelName = Annotated[
+    str | None,
+    typer.Option("-m", "--model", help=f"One of {', '.join(MODELS)}; by default the data decide."),
+]
+Sampler = Annotated[Method, typer.Option(help="nuts is exact, and slower.")]
+Draws = Annotated[int, typer.Option(help="Draws for each chain.")]
+Devices = Annotated[
+    str | None, typer.Option(metavar="N|all", help="Spread the work over so many devices.")
 ]

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Callable
 from enum import StrEnum
 
 import numpy as np
@@ -58,24 +59,34 @@ def show_top(frame: pd.DataFrame, format: Format, top: int | None) -> None:
         print(f"... and {len(frame) - len(shown):,} more")
 
 
+def _text_columns(frame: pd.DataFrame) -> list[int]:
+    return [k for k, dtype in enumerate(frame.dtypes) if dtype.kind in "OU"]
+
+
+def as_csv(frame: pd.DataFrame, shown: Callable[[object], str] = str) -> str:
+    """With text that a spreadsheet keeps as text."""
+
+    def guard(value: object) -> str:
+        return inert(shown(value))
+
+    guarded = frame.rename(columns=guard)
+    for k in _text_columns(frame):
+        guarded.isetitem(k, frame.iloc[:, k].map(guard, na_action="ignore"))
+    return guarded.to_csv(index=False, lineterminator="\n")
+
+
 def show_frame(frame: pd.DataFrame, format: Format) -> None:
-    text = [name for name in frame.columns if frame[name].dtype.kind in "OU"]
     if format is Format.json:
         # JSON has no infinity.
         known = frame.notna() & ~frame.isin([np.inf, -np.inf])
         print(json.dumps(frame.astype(object).where(known, None).to_dict("records"), indent=1))
     elif format is Format.csv:
-        shown = printable if sys.stdout.isatty() else str
-
-        def guard(value: object) -> str:
-            return inert(shown(value))
-
-        guarded = frame.assign(**{x: frame[x].map(guard, na_action="ignore") for x in text})
-        guarded.rename(columns=guard).to_csv(sys.stdout, index=False, lineterminator="\n")
+        sys.stdout.write(as_csv(frame, printable if sys.stdout.isatty() else str))
     else:
         rows = [[figure(x, 3) for x in row] for row in frame.itertuples(index=False)]
-        left = [frame.columns.get_loc(x) for x in text]
-        print("\n".join(aligned([list(map(printable, frame.columns)), *rows], left)))
+        print(
+            "\n".join(aligned([list(map(printable, frame.columns)), *rows], _text_columns(frame)))
+        )
 
 
 def describe_chains(diagnostics: dict) -> str:

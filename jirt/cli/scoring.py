@@ -6,7 +6,6 @@ from typing import Annotated
 import typer
 
 import jirt
-from jirt.analysis.scoring.fingerprints import Fingerprint
 from jirt.cli.inputs import Reading, with_reading_options
 from jirt.cli.options import Prob, Saved, Seed, Style
 from jirt.cli.output import Format, show_frame, tell
@@ -130,6 +129,8 @@ def fingerprint(
 
     And later: jirt fingerprint marks.nc north --check new.csv
     """
+    from jirt.analysis.scoring.fingerprints import Fingerprint  # which is slow to import
+
     saved = jirt.load(path)
     if check:
         if not isinstance(saved, Fingerprint) or len(holders or ()) != 1:

@@ -84,7 +84,7 @@ def approximate(
     shape = make_plan(model, by_item)
     if draws and not model._bilinear and min(parameter_counts(model, by_item)) > _LARGEST_KEPT:
         raise DataError(
-            f"{by_item.shape[0]:,} subjects by {by_item.shape[1]:,} items is too large on both sides "
+            f"{by_item.shape[0]:,} subjects by {by_item.shape[1]:,} items is too large "
             f"for a posterior of this model, which takes up to {_LARGEST_KEPT:,} parameters on the "
             "smaller one; fit a selection or a 2PL, or use jirt.estimate."
         )

@@ -83,7 +83,7 @@ def parameter_counts(model: Hierarchical, table: Table) -> tuple[int, int]:
 
 
 def eliminates(plan: Plan, table: Table) -> bool:
-    """Whether the posterior forms a dense matrix over the columns. The time goes with its square."""
+    """Whether the posterior forms a dense matrix over the columns, which is dear if many."""
     if not plan.model._bilinear:
         return True
     columns = plan.orient(parameter_counts(plan.model, table))[1]

@@ -1,0 +1,54 @@
+"""What a command sets up in JAX: a cache of compiled code, devices, and fellow processes."""
+
+import os
+from contextlib import suppress
+
+import jax
+
+from jirt.inference.placement import Devices
+from jirt.support.errors import DataError
+from jirt.support.text import quoted
+
+_PATIENCE = 30  # seconds without a sign of life, after which a process counts as lost
+
+
+def keep_compiled_code() -> None:
+    """Between runs, in the user's cache, unless JAX has been told otherwise."""
+    from platformdirs import user_cache_path
+
+    if "JAX_COMPILATION_CACHE_DIR" not in os.environ:
+        with suppress(OSError):  # Without a home to write in, each run compiles.
+            folder = user_cache_path("jirt") / "compiled"
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+            jax.config.update("jax_compilation_cache_dir", str(folder))
+    if "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS" not in os.environ:
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0)
+
+
+def devices_from(text: str | None) -> Devices:
+    if text is None or text == "all":
+        return text  # type: ignore[return-value]
+    if not text.isdecimal():
+        raise DataError(f"--devices {quoted(text)} is unknown; give a number, or all.")
+    return int(text)
+
+
+def join(coordinator: str | None, processes: int | None, process: int | None) -> bool:
+    """Wait for the other processes of this fit, if there are any."""
+    if coordinator is None and processes is None and process is None:
+        return False
+    if coordinator is None or processes is None or process is None or not 0 <= process < processes:
+        raise DataError(
+            "several processes need --coordinator HOST:PORT, --processes N and --process, from 0 "
+            "to N - 1; give all three."
+        )
+    if not coordinator.rpartition(":")[2].isdecimal():
+        raise DataError(f"--coordinator {quoted(coordinator)} has no port; write HOST:PORT.")
+    jax.distributed.initialize(
+        coordinator,
+        processes,
+        process,
+        heartbeat_timeout_seconds=_PATIENCE,
+        coordinator_bind_address=coordinator,  # and not on every interface
+    )
+    return True
