@@ -33,7 +33,7 @@ for name, (function, arguments) in calls.items():
     assert len(arguments[1][0].devices()) == 4, name
     text = function.lower(*arguments).compile().as_text()
     passed = re.findall(r"= (.*) (?:all-reduce|all-gather|all-to-all|collective-permute)\\(", text)
-    sizes = {int(x) for shape in re.findall(r"\\[([\\d,]*)\\]", str(passed)) for x in shape.split(",") if x}
+    sizes = set(map(int, re.findall(r"(?<=[\\[,])\\d+(?=[\\],])", str(passed))))
     assert 32 in sizes and max(sizes) < 40 and 26 not in sizes, (name, sizes)  # 104 items, 26 each
 """
 
@@ -66,11 +66,10 @@ def test_four_devices_exchange_only_subject_sized_sums(data, post, tmp_path):
 def launch(folder: Path, *program):
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{probe.getsockname()[1]}"
+        shared = f"--coordinator 127.0.0.1:{probe.getsockname()[1]} --processes 2 --process".split()
     processes = [
         subprocess.Popen(
-            [sys.executable, *program, "fit", f"{k}.csv", "-o", f"{k}.nc"]
-            + f"--coordinator {address} --processes 2 --process {k}".split(),
+            [sys.executable, *program, "fit", f"{k}.csv", "-o", f"{k}.nc", *shared, str(k)],
             cwd=folder,
             env=os.environ | {"JAX_PLATFORMS": "cpu"},
             stdout=subprocess.DEVNULL,

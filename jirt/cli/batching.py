@@ -77,9 +77,7 @@ def batch(
     summary = folder.summary()
     show_frame(summary.drop(columns="message") if format is Format.table else summary, format)
     tally = Counter(summary["status"])
-    tell(
-        f"{counted(len(summary), 'input')}, {folder.kept:,} of them fitted before: see {folder.table}"
-    )
+    tell(f"{counted(len(summary), 'input')}, {folder.kept:,} of them fitted before: {folder.table}")
     if tally["failed"]:
         raise DataError(f"{counted(tally['failed'], 'input')} failed; mend and run this again.")
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import jax
 
-from jirt.inference.placement import Devices
+from jirt.inference.placement import Devices, Placement
 from jirt.support.errors import DataError
 from jirt.support.text import quoted
 
@@ -51,4 +51,13 @@ def join(coordinator: str | None, processes: int | None, process: int | None) ->
         heartbeat_timeout_seconds=_PATIENCE,
         coordinator_bind_address=coordinator,  # and not on every interface
     )
+    # The first exchange prints a greeting, which must stay out of the table.
+    table = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with (everyone := Placement.of("all")).watched():
+            everyone.from_each([0])
+    finally:
+        os.dup2(table, 1)
+        os.close(table)
     return True

@@ -27,14 +27,11 @@ def _spearman(first: np.ndarray, second: np.ndarray) -> float:
 def straying(
     scores: np.ndarray,
     ability: np.ndarray,
-    slopes: tuple[float, float],
+    slopes: np.ndarray,
     adjusted: Callable[[], np.ndarray],
 ) -> str | None:
-    """Say so where ability agrees too little with the scores, and varied slopes are the cause.
-
-    `slopes` is their mean and SD.
-    """
-    level, spread = slopes
+    """Say so where ability agrees too little with the scores, and varied slopes are the cause."""
+    level, spread = slopes.mean(), slopes.std()
     needed = 0.95 if spread > level else 0.9
     if spread < 0.3 * level or _spearman(ability, scores) >= needed:
         return None
@@ -52,7 +49,7 @@ def strays(table: Table, ability: np.ndarray, slopes: np.ndarray) -> str | None:
     def adjusted() -> np.ndarray:
         return np.asarray(mm.joint_mode(Rasch(), table).point.subjects)[:, 0]
 
-    return straying(table.subject_scores, ability, table.item_moments(slopes), adjusted)
+    return straying(table.subject_scores, ability, table.of_all_items(slopes), adjusted)
 
 
 def hold_to_scores(

@@ -59,7 +59,7 @@ def residual_axes(tiles: Tiles, point: mm.Point, count: int) -> mm.Point:
 def _tamed(table: Table, values: Values) -> dict[str, np.ndarray]:
     """Give the slopes a typical size of 1, and rein in what an unpenalised seed lets run away."""
     ability, slope = values["ability"], values["discrimination"]
-    typical = max(np.abs(table.placement.from_each(np.median(slope)).mean()), 0.05)
+    typical = max(np.abs(np.median(table.of_all_items(slope))), 0.05)
     stretch = min(typical, 2 / max(ability.std(), 1e-3))
     return dict(values) | {
         "ability": np.clip((ability - ability.mean()) * stretch, -6, 6),
@@ -80,5 +80,5 @@ def coordinates(model: Hierarchical, table: Table, seed: Values) -> tuple[np.nda
         values["factor"], values["loading"] = jax.device_get(
             residual_axes(table.tiles, point, further)
         )
-    values = on_model_scale(model, values)
+    values = on_model_scale(model, values, table.of_all_items(values["discrimination"]).mean())
     return model._encode(SUBJECTS, values), model._encode(ITEMS, values)

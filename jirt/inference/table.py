@@ -60,13 +60,13 @@ class Table:
         with np.errstate(invalid="ignore"):
             return sums[0] / sums[1]
 
-    def item_moments(self, values: np.ndarray) -> tuple[float, float]:
-        """The mean and SD, over all the processes, of a number that each item has."""
-        sums = self.placement.from_each(
-            [values.sum(dtype=float), np.square(values).sum(dtype=float)]
-        )
-        mean, square = sums.sum(0) / self.shape[ITEMS]
-        return mean, max(square - mean**2, 0) ** 0.5
+    def of_all_items(self, values: np.ndarray) -> np.ndarray:
+        """A number for each of this process's items, joined to those of the others."""
+        if not self.placement.shared:
+            return values
+        sizes = self._counts[:, 0]
+        each = self.placement.from_each(np.pad(values, (0, sizes.max() - len(values))))
+        return np.concatenate([x[:size] for x, size in zip(each, sizes, strict=True)])
 
     @property
     def is_listed(self) -> bool:

@@ -19,11 +19,13 @@ def _within(link: Link, value: np.ndarray) -> np.ndarray:
     return np.clip(value, *np.asarray(link(np.array([-3.0, 3.0]))))
 
 
-def on_model_scale(model: Hierarchical, given: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+def on_model_scale(
+    model: Hierarchical, given: Mapping[str, np.ndarray], mean_slope: float
+) -> dict[str, np.ndarray]:
     """Move subjects and items to where the model's priors expect them, and add any they lack."""
     values, priors = dict(given), model._given
     ability, slope = values["ability"], slopes(values)
-    shift, stretch = 0.0, max(float(slope.mean()), 0.05) if model._free_slopes else 1.0
+    shift, stretch = 0.0, max(float(mean_slope), 0.05) if model._free_slopes else 1.0
     if "ability" in priors:
         low, shift, high = np.asarray(priors.link("ability")(np.array([-1.0, 0.0, 1.0])), float)
         if model._free_slopes:
@@ -51,7 +53,7 @@ def on_model_scale(model: Hierarchical, given: Mapping[str, np.ndarray]) -> dict
 
 def start_values(model: Hierarchical, given: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """A value for every site of the model's program, inside its support."""
-    values = on_model_scale(model, given)
+    values = on_model_scale(model, given, slopes(given).mean())
     subjects, items = (np.asarray(model._encode(side, values), float) for side in (SUBJECTS, ITEMS))
     first = model._free[ITEMS].start
     found = {"ability_scale": subjects[:, 0].std(), REPEAT_SITE: given.get(REPEAT_SITE)}

@@ -65,8 +65,7 @@ def _strays(model: Grouped, traits: list[Trait], slopes: np.ndarray) -> dict[str
     for group in [[x] for x in traits] if model._across == "benchmark" else [traits]:
         weighted, plain = (_overall_lead(model, group, x) for x in (slopes, np.ones_like(slopes)))
         name, items, cells = group[0]
-        moments = slopes[items].mean(), slopes[items].std()
-        findings[name] = straying(cells.subject_scores(), weighted, moments, plain.copy)
+        findings[name] = straying(cells.subject_scores(), weighted, slopes[items], plain.copy)
     return {name: finding for name, finding in findings.items() if finding}
 
 
