@@ -1,5 +1,6 @@
 """The `jirt` command."""
 
+import gc
 import io
 import os
 import sys
@@ -64,6 +65,7 @@ def main(arguments: list[str] | None = None) -> None:
         sys.stdout.reconfigure(errors="backslashreplace")
     if arguments is None:  # A caller in Python keeps its own settings.
         runtime.keep_compiled_code()
+        gc.set_threshold(100_000)  # Tracing makes many small objects, and few cycles.
     with warnings.catch_warnings():
         warnings.simplefilter("always", UserWarning)
         warnings.filterwarnings("ignore", "Error (reading|writing) persistent compilation cache")
