@@ -43,6 +43,7 @@ _HOMES = {
     "rank": "analysis.ranking",
     "read": "io.reading",
     "reliability": "analysis.precision",
+    "report": "reporting.page",
     "residuals": "analysis.residual_table",
     "score": "analysis.scoring.scores",
     "select": "analysis.scoring.selection",

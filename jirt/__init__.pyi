@@ -37,6 +37,7 @@ from jirt.models.program import numpyro_model as numpyro_model
 from jirt.models.simulation import simulate as simulate
 from jirt.posterior.point import Estimate as Estimate
 from jirt.posterior.result import Posterior as Posterior
+from jirt.reporting.page import report as report
 from jirt.support.errors import DataError as DataError
 from jirt.support.errors import FitWarning as FitWarning
 

@@ -19,6 +19,13 @@ class Pairs:
         """`ability` is subjects by draws."""
         self.ability, self.prob, self.adjust = np.ascontiguousarray(ability), prob, adjust
 
+    def among(self, subjects: slice) -> "Pairs":
+        """Some of the subjects, held to the same adjustment as all."""
+        part = Pairs(self.ability[subjects], self.prob, self.adjust)
+        if self.adjust is not None:
+            part._threshold = self._threshold
+        return part
+
     def _compare(self, subject: int, others: slice) -> tuple[np.ndarray, np.ndarray]:
         """P(subject above each other), and whether the two are distinguishable."""
         own, rest = self.ability[subject], self.ability[others]

@@ -1,6 +1,6 @@
 """Who leads, and which subjects really differ."""
 
-from html import escape
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,6 +12,18 @@ from jirt.data.sources import inside
 from jirt.posterior.intervals import check_resolution, interval, summarise
 from jirt.posterior.result import Posterior, check_posterior
 from jirt.support.errors import DataError, check_choice, check_count
+from jirt.support.plots import (
+    BLUE,
+    GREY,
+    ORANGE,
+    dot_size,
+    label_rows,
+    legend_above,
+    name_points,
+    plotted,
+    short,
+)
+from jirt.support.results import Result
 from jirt.support.text import aligned, counted, printable
 
 if TYPE_CHECKING:
@@ -47,6 +59,17 @@ def rank(
     elo
         Add ``elo``, ``elo_lower`` and ``elo_upper``: a mean of 1,000, and 400 points for odds of
         ten to one. It needs abilities in logits, as in ``"bradley-terry"``.
+
+    Returns
+    -------
+    Ranking
+        Its ``table`` is by subject, best first. ``ability`` has the interval ``lower`` to
+        ``upper``, and ``rank`` has ``rank_lower`` to ``rank_upper``. A new ``tier`` starts at the
+        first subject that is distinguishable from the current tier's leader. ``score`` is the plain
+        mean over the items that the subject took, and ``score_rank`` the rank by it. Across
+        different scales, each score counts as its share of the way from the worst possible to the
+        best. For comparisons it is the share of wins, with a tie as half; and for several sources,
+        the mean over those that have the subject.
 
     Examples
     --------
@@ -119,26 +142,14 @@ def _rank_interval(ability: np.ndarray, prob: float) -> tuple[np.ndarray, np.nda
     return np.floor(summary["lower"]).astype(int), np.ceil(summary["upper"]).astype(int)
 
 
-class Ranking:
+class Ranking(Result):
     """The result of `jirt.rank`. The pairwise tables are computed when first asked for."""
 
-    __slots__ = ("_pairs", "_table", "_warnings")
+    __slots__ = ("_pairs",)
 
     def __init__(self, table: pd.DataFrame, pairs: Pairs, warnings: list[str]) -> None:
-        self._table, self._pairs, self._warnings = table, pairs, warnings
-
-    @property
-    def table(self) -> pd.DataFrame:
-        """By subject, best first.
-
-        ``ability`` has the interval ``lower`` to ``upper``, and ``rank`` has ``rank_lower`` to
-        ``rank_upper``. A new ``tier`` starts at the first subject that is distinguishable from the
-        current tier's leader. ``score`` is the plain mean over the items that the subject took,
-        and ``score_rank`` the rank by it. Across different scales, each score counts as its share
-        of the way from the worst possible to the best. For comparisons it is the share of wins,
-        with a tie as half; and for several sources, the mean over those that have the subject.
-        """
-        return self._table.copy()
+        super().__init__(table, [], warnings=warnings)
+        self._pairs = pairs
 
     @property
     def superiority(self) -> pd.DataFrame:
@@ -167,30 +178,69 @@ class Ranking:
             entries | {"superiority": (1 + np.sign(gap).mean()) / 2}, name=f"{a} - {b}"
         )
 
-    def plot(self, *, top: int = 40, ax: "Axes | None" = None) -> "Axes":
-        """Draw the `top` abilities with their intervals, and a band behind every other tier."""
-        import matplotlib.pyplot as plt
+    def plot(self, ax: "Axes | None" = None, *, kind: str = "intervals", top: int = 40) -> "Axes":
+        """Draw the ranking, on new axes unless `ax` is given.
 
+        Parameters
+        ----------
+        kind
+            ``"intervals"`` has the `top` abilities, with a band behind every other tier;
+            ``"pairs"``, which of those can be told apart; ``"scores"``, every subject's ability
+            against its score.
+        """
         check_count("top", top)
-        shown, (middle, lower, upper) = self._table.head(top), self._shown
-        if ax is None:
-            _, ax = plt.subplots(figsize=(8, 1.3 + 0.22 * len(shown)), layout="constrained")
-        for _, members in shown[shown["tier"] % 2 == 1].groupby("tier")["rank"]:
-            ax.axhspan(members.min() - 0.5, members.max() + 0.5, color="0.5", alpha=0.12, lw=0)
-        ax.hlines(shown["rank"], shown[lower], shown[upper], color="#0072B2")
-        ax.plot(shown[middle], shown["rank"], "o", color="#0072B2", markersize=4)
-        names = [
-            x if len(x) <= 48 else f"{x[:22]}...{x[-22:]}" for x in map(printable, shown.index)
-        ]
-        ax.set_yticks(shown["rank"], names, fontsize="small", parse_math=False)
-        ax.set_ylim(len(shown) + 0.5, 0.5)
+        height = 1.3 + 0.22 * min(top, len(self._table))
+        kinds = {
+            "intervals": (partial(self._draw, top=top), (8, height)),
+            "pairs": (partial(self._draw_pairs, top=top), (height + 3, height + 0.6)),
+            "scores": (self._draw_scores, self._figure_size()),
+        }
+        check_choice("kind", kind, kinds)
+        return plotted(*kinds[kind], ax)  # type: ignore[arg-type]
+
+    def _draw(self, ax: "Axes", top: int = 40) -> None:
+        shown, (middle, lower, upper) = self._table.head(top), self._scale
+        rows = shown["rank"] - 1
+        for _, members in rows[shown["tier"] % 2 == 1].groupby(shown["tier"]):
+            ax.axhspan(members.min() - 0.5, members.max() + 0.5, color=GREY, alpha=0.15, lw=0)
+        ax.hlines(rows, shown[lower], shown[upper], color=BLUE)
+        ax.plot(shown[middle], rows, "o", color=BLUE, markersize=4)
+        label_rows(ax, shown.index)
         ax.set_xlabel(f"{middle}, with {self._percent} interval; bands are tiers")
         if len(shown) < len(self._table):
             ax.set_title(f"Top {len(shown):,} of {len(self._table):,} subjects")
-        return ax
+
+    def _draw_pairs(self, ax: "Axes", top: int) -> None:
+        superiority, apart = self._pairs.among(slice(top)).tables
+        rows, columns = np.indices(apart.shape)
+        kinds = {
+            "row is stronger": (apart & (superiority > 0.5), BLUE, "^"),
+            "cannot tell": (~apart & (rows != columns), GREY, "o"),
+            "row is weaker": (apart & (superiority < 0.5), ORANGE, "v"),
+        }
+        for label, (own, colour, marker) in kinds.items():
+            size = min(1100 / len(apart), 90) / (3 if marker == "o" else 1)
+            ax.scatter(columns[own] + 1, rows[own], size, colour, marker=marker, lw=0, label=label)
+        names = enumerate(self._table.index[:top], 1)
+        label_rows(ax, (f"{short(name, 38)}  {place}" for place, name in names))
+        ax.locator_params("x", integer=True)
+        part = f", of the top {len(apart)}" * (len(apart) < len(self._table))
+        ax.set(xlim=(0.4, len(apart) + 0.6), xlabel=f"rank of the other subject{part}")
+        legend_above(ax, 3)
+
+    def _draw_scores(self, ax: "Axes") -> None:
+        table, (middle, lower, upper) = self._table.dropna(subset="score"), self._scale
+        faint = min(0.5, 30 / len(table) + 0.03)
+        ax.vlines(table["score"], table[lower], table[upper], color=BLUE, alpha=faint, lw=1)
+        ax.scatter(table["score"], table[middle], dot_size(len(table)), BLUE, lw=0)
+        moves = (table["rank"] - table["score_rank"]).abs()
+        named = table.loc[moves[moves > 1].nlargest(3).index]
+        ax.scatter(named["score"], named[middle], 24, ORANGE, marker="s", lw=0)
+        name_points(ax, named.index, named["score"], named[middle])
+        ax.set(xlabel="score" + "; squares move most in rank" * bool(len(named)), ylabel=middle)
 
     @property
-    def _shown(self) -> tuple[str, str, str]:
+    def _scale(self) -> tuple[str, str, str]:
         if "elo" in self._table:
             return "elo", "elo_lower", "elo_upper"
         return "ability", "lower", "upper"
@@ -199,7 +249,7 @@ class Ranking:
     def _percent(self) -> str:
         return f"{100 * self._pairs.prob:g}%"
 
-    def _findings(self) -> list[str]:
+    def _conclusions(self) -> list[str]:
         table, subjects = self._table, len(self._table)
         leader, rivals = printable(table.index[0]), int((table["tier"] == 1).sum()) - 1
         lead = f"{leader} leads, and can be told apart from the runner-up."
@@ -210,12 +260,17 @@ class Ranking:
         if subjects <= _MOST_TO_COUNT_PAIRS:
             apart, pairs = self._pairs.tables[1].sum() // 2, subjects * (subjects - 1) // 2
             spread += f"; {apart:,} of {counted(pairs, 'pair')} can be told apart"
+        elif not self._pairs.adjust:
+            apart = self._pairs.among(slice(None, None, subjects // 400)).tables[1]
+            spread += (
+                f"; about {apart.sum() / (apart.size - len(apart)):.0%} of pairs can be told apart"
+            )
         adjusted = f", adjusted by {self._pairs.adjust}" if self._pairs.adjust else ""
         return [lead, f"{spread} ({self._percent} level{adjusted})."]
 
     def _text(self, top: int) -> str:
         """The first `top` rows and the findings, as a terminal shows them."""
-        (middle, lower, upper), digits = self._shown, 0 if "elo" in self._table else 2
+        (middle, lower, upper), digits = self._scale, 0 if "elo" in self._table else 2
         rows = [
             [
                 str(row.rank),
@@ -233,14 +288,9 @@ class Ranking:
         lines = aligned([[*header, "score", "score rank"], *rows], left={1})
         if hidden := len(self._table) - len(rows):
             lines.append(f"... and {hidden:,} more")
-        return "\n".join([*lines, "", *self._findings()])
+        return "\n".join([*lines, "", *self._conclusions()])
 
     def __repr__(self) -> str:
-        return "\nwarning: ".join([self._text(_ROWS_IN_REPR), *map(printable, self._warnings)])
-
-    def _repr_html_(self) -> str:
-        sentences = [*self._findings(), *(f"Warning: {text}" for text in self._warnings)]
-        table = self._table.to_html(max_rows=_ROWS_IN_REPR, float_format="{:.3f}".format)
-        body = "".join(f"<p>{escape(text)}</p>" for text in sentences) + table
-        # The classes keep a notebook from typesetting the text between two dollar signs.
-        return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
+        return "\nwarning: ".join(
+            [self._text(_ROWS_IN_REPR), *map(printable, self._diagnostics["warnings"])]
+        )

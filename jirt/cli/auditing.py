@@ -13,7 +13,7 @@ import typer
 
 import jirt
 from jirt.cli.inputs import Reading, Table, with_reading_options
-from jirt.cli.options import Prob, Saved, Style, Top
+from jirt.cli.options import Choices, Prob, Saved, Style, Top
 from jirt.cli.output import Format, show_frame, show_top
 from jirt.cli.questions import opened, show_result
 from jirt.io.reading import read_metadata
@@ -51,9 +51,7 @@ def _judge(command: str) -> Callable[[pd.Series], str]:
 
 def audit(
     path: Saved,
-    choices: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="The chosen options, a row a subject.")
-    ] = None,
+    choices: Choices = None,
     verify: Annotated[
         str | None,
         typer.Option(metavar="COMMAND", help="A judge: reads an item as JSON, prints its opinion."),

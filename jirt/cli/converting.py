@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from jirt.cli.inputs import Inputs, Reading, with_reading_options
+from jirt.cli.inputs import Inputs, Reading, check_outputs, with_reading_options
 from jirt.cli.output import Format, show_frame, tell
 from jirt.io.writing import SUFFIXES, as_table, check_suffix, write_delimited, write_table
 from jirt.support.errors import DataError
@@ -37,7 +37,7 @@ def convert(
 
     For example: jirt convert logs/ -o results.csv
     """
-    reading.check_output(output, inputs or [])
+    check_outputs([*(inputs or []), reading.subjects, reading.items], output)
     if output is not None:
         check_suffix(output)
     data, *others = reading.sources(inputs)

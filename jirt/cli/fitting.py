@@ -8,7 +8,7 @@ import typer
 
 import jirt
 from jirt.cli import runtime
-from jirt.cli.inputs import Inputs, Reading, with_reading_options
+from jirt.cli.inputs import Inputs, Reading, check_outputs, with_reading_options
 from jirt.cli.model_options import numbers, scales, with_options
 from jirt.cli.options import (
     Adjust,
@@ -23,27 +23,40 @@ from jirt.cli.options import (
     Style,
     Top,
 )
-from jirt.cli.output import Format, describe_chains, show_ranking, tell
+from jirt.cli.output import Format, show_ranking, tell
+from jirt.cli.questions import write_report
 from jirt.inference.fitting import check_options
 from jirt.models.registry import model_for, resolve
+from jirt.posterior.chains import describe_chains
 from jirt.support.errors import DataError, check_prob
-from jirt.support.files import check_writable
+from jirt.support.text import listed
 
 
-def demo(output: Output = None, seed: Seed = 0, format: Style = Format.table) -> None:
-    """Rank a simulated leaderboard. Nothing is downloaded."""
-    if output is not None:
-        check_writable(output)
-    data, truth = jirt.simulate("2pl", subjects=20, items=400, missing=0.05, seed=seed)
-    tell(f"Simulated {data}")
+def demo(
+    output: Output = None,
+    report: Annotated[Path, typer.Option(help="Write the report here.")] = Path("jirt-demo.html"),
+    seed: Seed = 0,
+    format: Style = Format.table,
+) -> None:
+    """Rank a simulated leaderboard, and write its report. Nothing is downloaded.
+
+    For example: jirt demo --report demo.html
+    """
+    check_outputs([], output, report)
+    data, truth = jirt.simulate("2pl", subjects=30, items=400, missing=0.05, seed=seed)
+    sharp = truth["discrimination"].where(abs(truth["intercept"]) < 1).to_series().nlargest(3).index
+    scores = data.to_wide()
+    data = jirt.Responses.from_wide(scores.assign(**(1 - scores[sharp])))
+    tell(f"Simulated {data}\n  with wrong keys planted in {listed(sorted(sharp))}")
     post = jirt.fit(data, seed=seed)
     _keep(post, output)
+    write_report(post, report, title="A simulated leaderboard")
     show_ranking(jirt.rank(post), format, None)
     summary, ability = post.summary("ability"), truth["ability"].to_numpy()
     inside = ((summary["lower"] <= ability) & (ability <= summary["upper"])).sum()
     sys.stdout.flush()
     tell(f"The true ability is inside {inside} of the {len(ability)} intervals.")
-    tell("For your own results: jirt fit results.csv -o fit.nc")
+    tell("For your own results: jirt fit results.csv --report report.html")
 
 
 @with_reading_options
@@ -82,6 +95,7 @@ def fit(
     ] = None,
     method: Sampler = Method.laplace,
     output: Output = None,
+    report: Annotated[Path | None, typer.Option(help="Write the HTML report here.")] = None,
     draws: Draws = 1000,
     chains: Annotated[int, typer.Option(help="Chains, for nuts.")] = 4,
     warmup: Annotated[int, typer.Option(help="Tuning steps, for nuts.")] = 500,
@@ -105,14 +119,16 @@ def fit(
 ) -> None:
     """Fit results or votes and print the ranking.
 
-    For example: jirt fit results.csv -o fit.nc
+    For example: jirt fit results.csv -o fit.nc --report report.html
     """
     check_prob(prob)
     resolve(model)
     if lower_is_better and reverse:
         raise DataError("--lower-is-better is for all scores and --reverse for some; give one.")
     check_options(method.value, draws, seed, chains, warmup, target_accept, max_sweeps, thin)
-    reading.check_output(output, [*(inputs or []), *(rewards or [])])
+    check_outputs(
+        [*(inputs or []), *(rewards or []), reading.subjects, reading.items], output, report
+    )
     sources = reading.sources(inputs, rewards)
     data: Any = sources[0] if len(sources) == 1 else sources
     chosen = with_options(
@@ -143,6 +159,8 @@ def fit(
         devices="all" if shared else runtime.devices_from(devices),
     )
     _keep(post, output)
+    if report is not None:
+        write_report(post, report, prob=prob)
     show_ranking(jirt.rank(post, prob=prob, adjust=adjust and adjust.value), format, top)
 
 

@@ -60,10 +60,6 @@ class Reading:
     b: Column = None
     winner: Column = None
 
-    def check_output(self, output: Path | None, inputs: list[Path]) -> None:
-        """Refuse an output that cannot be written, or that would replace an input."""
-        check_output(output, [*inputs, *filter(None, (self.subjects, self.items))])
-
     def responses(self, inputs: list[Path]) -> Responses:
         """Read inputs that must be scores."""
         data = read(inputs, **self._given())
@@ -105,10 +101,13 @@ def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-def check_output(output: Path | None, inputs: list[Path]) -> None:
-    """Refuse an output that cannot be written, or that would replace an input."""
-    if output is None:
-        return
-    target = check_writable(output)
-    if target.exists() and any(x.resolve() == target for y in inputs for x in candidates(y)):
-        raise DataError(f"{output} is also an input; save under another name.")
+def check_outputs(inputs: list[Path | None], *outputs: Path | None) -> None:
+    """Refuse an output that cannot be written, or that would replace an input or another output."""
+    targets: list[Path] = []
+    for output in filter(None, outputs):
+        if (target := check_writable(output)) in targets:
+            raise DataError(f"{output} is named for two outputs; give each its own name.")
+        files = (x for entry in filter(None, inputs) for x in candidates(entry))
+        if target.exists() and any(x.resolve() == target for x in files):
+            raise DataError(f"{output} is also an input; save under another name.")
+        targets.append(target)

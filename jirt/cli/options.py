@@ -40,3 +40,6 @@ Draws = Annotated[int, typer.Option(help="Draws for each chain.")]
 Devices = Annotated[
     str | None, typer.Option(metavar="N|all", help="Spread the work over so many devices.")
 ]
+Choices = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="The chosen options, a row a subject.")
+]

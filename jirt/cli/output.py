@@ -10,7 +10,7 @@ import pandas as pd
 
 from jirt.analysis.ranking import Ranking
 from jirt.support.results import figure
-from jirt.support.text import aligned, counted, inert, printable
+from jirt.support.text import aligned, inert, printable
 
 _MOST_ROWS = 200  # in a table for reading, unless --top says otherwise
 
@@ -87,11 +87,3 @@ def show_frame(frame: pd.DataFrame, format: Format) -> None:
         print(
             "\n".join(aligned([list(map(printable, frame.columns)), *rows], _text_columns(frame)))
         )
-
-
-def describe_chains(diagnostics: dict) -> str:
-    return (
-        f"R-hat at most {diagnostics['rhat']:.3f}; ESS at least {diagnostics['ess_bulk']:,.0f} in "
-        f"the bulk and {diagnostics['ess_tail']:,.0f} in the tails; "
-        f"{counted(diagnostics['divergences'], 'divergence')}"
-    )

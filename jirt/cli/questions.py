@@ -2,12 +2,13 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 import jirt
-from jirt.cli.options import Adjust, Prob, Saved, Style, Top
+from jirt.cli.inputs import Table, check_outputs
+from jirt.cli.options import Adjust, Choices, Prob, Saved, Style, Top
 from jirt.cli.output import (
     Format,
     show_difference,
@@ -78,6 +79,32 @@ def agreement(path: Saved, prob: Prob = 0.95, format: Style = Format.table) -> N
     For example: jirt agreement fit.nc
     """
     show_result(jirt.agreement(opened(path), prob=prob), format)
+
+
+def report(
+    path: Saved,
+    output: Annotated[Path, typer.Option("-o", "--output", help="The page.")] = Path("report.html"),
+    title: Annotated[str, typer.Option(help="Its heading.")] = "Evaluation report",
+    group: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Subject metadata to compare groups by.")
+    ] = None,
+    choices: Choices = None,
+    subjects: Table = None,
+    items: Table = None,
+    prob: Prob = 0.95,
+) -> None:
+    """Write one self-contained HTML page with the findings of a saved fit.
+
+    For example: jirt report fit.nc -o report.html
+    """
+    check_outputs([path, choices, subjects, items], output)
+    post, chosen = opened(path, subjects, items), choices and read_metadata(choices, "subject")
+    write_report(post, output, title=title, group=group, choices=chosen, prob=prob)
+
+
+def write_report(post: jirt.Posterior, output: Path, **options: Any) -> None:
+    jirt.report(post, output, **options)
+    tell(f"Wrote {output}; open it in a browser.")
 
 
 def opened(path: Path, subjects: Path | None = None, items: Path | None = None) -> jirt.Posterior:

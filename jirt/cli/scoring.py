@@ -6,22 +6,13 @@ from typing import Annotated
 import typer
 
 import jirt
-from jirt.cli.inputs import Reading, with_reading_options
+from jirt.cli.inputs import Reading, check_outputs, with_reading_options
 from jirt.cli.options import Prob, Saved, Seed, Style
 from jirt.cli.output import Format, show_frame, tell
 from jirt.cli.questions import opened, show_result
 from jirt.support.errors import DataError
-from jirt.support.files import check_writable
 
 _NEW = "The new subjects' results: tables, harness logs or folders."
-
-
-def _check_outputs(source: Path, *outputs: Path | None) -> None:
-    targets = [check_writable(x) for x in outputs if x is not None]
-    if len({source.resolve(), *targets}) <= len(targets):
-        raise DataError(
-            "an output would overwrite the fit or another output; give each its own name."
-        )
 
 
 def _read(inputs: list[Path], reading: Reading) -> jirt.Responses:
@@ -56,7 +47,7 @@ def select(
 
     For example: jirt select fit.nc --size 100 -o subset.json
     """
-    _check_outputs(path, output, ids, samples)
+    check_outputs([path], output, ids, samples)
     subset = jirt.select(
         opened(path),
         size=size,
@@ -144,7 +135,7 @@ def fingerprint(
             raise DataError(
                 "name the holders, and a file for the sets with -o; a later check needs it."
             )
-        _check_outputs(path, output)
+        check_outputs([path], output)
         if output.exists():
             raise DataError(
                 f"{output} exists, and may hold sets that were handed out; choose another name."

@@ -69,3 +69,11 @@ def diagnose(
         "by_variable": by_variable,
     }
     return found, doubts
+
+
+def describe_chains(diagnostics: dict) -> str:
+    return (
+        f"R-hat at most {diagnostics['rhat']:.3f}; ESS at least {diagnostics['ess_bulk']:,.0f} in "
+        f"the bulk and {diagnostics['ess_tail']:,.0f} in the tails; "
+        f"{counted(diagnostics['divergences'], 'divergence')}"
+    )

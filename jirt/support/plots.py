@@ -1,6 +1,6 @@
 """What the plots share: Okabe and Ito's colour-blind-safe colours, and labels that stay text."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 from jirt.support.text import printable
@@ -10,6 +10,29 @@ if TYPE_CHECKING:
 
 BLUE, ORANGE, GREEN = "#0072B2", "#D55E00", "#009E73"
 SKY, YELLOW, PINK, GREY = "#56B4E9", "#E69F00", "#CC79A7", "#8C8C8C"
+
+# Matplotlib's own font has no Chinese, Japanese or Korean.
+_WIDE_FONTS = (
+    *("Noto Sans CJK SC", "Noto Sans CJK JP", "Source Han Sans SC", "PingFang SC"),
+    *("Hiragino Sans GB", "Microsoft YaHei", "WenQuanYi Zen Hei", "Arial Unicode MS"),
+)
+
+
+def plotted(draw: "Callable[[Axes], None]", size: tuple[float, float], ax: "Axes | None") -> "Axes":
+    import matplotlib.pyplot as plt
+    from matplotlib.font_manager import fontManager
+    from matplotlib.text import Text
+
+    if ax is None:
+        _, ax = plt.subplots(figsize=size, layout="constrained")
+    draw(ax)
+    installed = set(fontManager.get_font_names())
+    for text in ax.findobj(Text):
+        if not text.get_text().isascii():
+            text.set_fontfamily(
+                [*text.get_fontfamily(), *(x for x in _WIDE_FONTS if x in installed)]
+            )
+    return ax
 
 
 def short(name: object, width: int = 48) -> str:
@@ -22,6 +45,7 @@ def label_rows(ax: "Axes", names: Iterable[object]) -> None:
     """Name the rows 0, 1, ... of a plot from the top down."""
     labels = [short(name) for name in names]
     ax.set_yticks(range(len(labels)), labels, parse_math=False)
+    ax.tick_params("y", labelsize="x-small" if len(labels) > 25 else "small")
     ax.set_ylim(len(labels) - 0.5, -0.5)
 
 
@@ -44,12 +68,12 @@ def legend_above(ax: "Axes", columns: int) -> None:
 
 def name_points(ax: "Axes", names: Iterable[object], x: Iterable, y: Iterable) -> None:
     """Label a few points, on the side that has room, and skip any that would overprint another."""
-    (left, right), (bottom, top), taken = ax.get_xlim(), ax.get_ylim(), list[tuple[bool, float]]()
+    (left, right), (bottom, top), taken = ax.get_xlim(), ax.get_ylim(), list[float]()
     for name, *point in zip(names, x, y, strict=True):
         flip = (point[0] - left) / (right - left) > 0.5
         height = (point[1] - bottom) / (top - bottom)
-        if all(abs(height - other) > 0.04 for _, other in taken):
-            taken.append((flip, height))
+        if all(abs(height - other) > 0.04 for other in taken):
+            taken.append(height)
             ax.annotate(
                 short(name, 32),
                 (point[0], point[1]),

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from jirt.support.plots import plotted
 from jirt.support.text import aligned, printable
 
 if TYPE_CHECKING:
@@ -36,12 +37,7 @@ class Result(ABC):
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw the result, on new axes unless `ax` is given."""
-        import matplotlib.pyplot as plt
-
-        if ax is None:
-            _, ax = plt.subplots(figsize=self._figure_size(), layout="constrained")
-        self._draw(ax)
-        return ax
+        return plotted(self._draw, self._figure_size(), ax)
 
     def _figure_size(self) -> tuple[float, float]:
         return 6.5, 4.5
@@ -69,7 +65,8 @@ class Result(ABC):
         return "\n".join([*lines, "", *map(printable, self._sentences())])
 
     def _repr_html_(self) -> str:
-        table = self._table.to_html(max_rows=_ROWS_IN_REPR, float_format=figure)
+        shown = self._shown() if self._table.empty else self._table
+        table = shown.to_html(max_rows=_ROWS_IN_REPR, float_format=figure)
         body = "".join(f"<p>{escape(text)}</p>" for text in self._sentences()) + table
         # The classes keep a notebook from typesetting the text between two dollar signs.
         return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'

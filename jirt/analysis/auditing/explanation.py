@@ -93,7 +93,7 @@ def explain(
     table = table[["explains", *_COLUMNS[:-1], "flagged"]].rename_axis("term")
     sheet = sheet_of(post) if has_items else None
     moved = movers.movers(rank(post, prob=prob).table, sheet)
-    findings = _findings(table, moved) + findings
+    findings = [*_findings(table), *findings, _greatest_move(moved)]
     parts = moved, sheet, points
     return Explanation(table, findings, parts, warnings=post.diagnostics["warnings"])
 
@@ -147,7 +147,7 @@ def _regression(draws: np.ndarray, block: pd.DataFrame, prob: float) -> pd.DataF
     return pd.DataFrame(dict(zip(_COLUMNS, found, strict=True)), block.columns)
 
 
-def _findings(table: pd.DataFrame, moved: pd.DataFrame) -> list[str]:
+def _findings(table: pd.DataFrame) -> list[str]:
     findings = [
         f"{row.explains.capitalize()} {'rises' if row.slope > 0 else 'falls'} with "
         f"{printable(row.Index)}: by {abs(row.slope):.3g} a unit, with Spearman {row.spearman:.2f}."
@@ -161,15 +161,18 @@ def _findings(table: pd.DataFrame, moved: pd.DataFrame) -> list[str]:
         )
     else:
         findings.append("There is no metadata to explain by; attach some with `annotate`.")
+    return findings
+
+
+def _greatest_move(moved: pd.DataFrame) -> str:
     sure, first = (moved["move_lower"] > 0) | (moved["move_upper"] < 0), moved.iloc[0]
     if not first["move"]:
-        return [*findings, "Ability and score put the subjects in the same order."]
-    return [
-        *findings,
+        return "Ability and score put the subjects in the same order."
+    return (
         f"{quoted(first.name)} moves most, from rank {first['score_rank']:,.0f} by score to "
         f"{first['rank']:,.0f} by ability; {sure.sum():,} of {counted(len(moved), 'subject')} "
-        "move beyond doubt.",
-    ]
+        "move beyond doubt."
+    )
 
 
 class Explanation(Result):

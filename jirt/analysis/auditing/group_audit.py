@@ -24,7 +24,7 @@ from jirt.support.text import counted, listed, quoted
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_FEWEST_A_GROUP, _FEWEST_ITEMS, _FEW_A_GROUP = 5, 5, 30
+FEWEST_A_GROUP, _FEWEST_ITEMS, _FEW_A_GROUP = 5, 5, 30
 _MOST_ROUNDS, _LEAST_ANCHORS = 4, 0.25
 _FOR_SLOPE = 0.15  # the share of the error rate that goes to gaps in slope
 # Prior SDs for the level, slope and bend of an item's curve, and the gaps in level and slope.
@@ -78,11 +78,11 @@ def dif(
     whole = sheet_of(post, source)
     known, focal, names = _groups(column_of(whole.subjects, group), reference)
     sheet = whole.take(np.flatnonzero(known), slice(None))
-    sheet.check_size("comparing groups", 2 * _FEWEST_A_GROUP, _FEWEST_ITEMS)
+    sheet.check_size("comparing groups", 2 * FEWEST_A_GROUP, _FEWEST_ITEMS)
     power = _power(sheet, focal)
     if not power.any():
         raise DataError(
-            f"no item has scores from {_FEWEST_A_GROUP} subjects of each group that differ; "
+            f"no item has scores from {FEWEST_A_GROUP} subjects of each group that differ; "
             "run both groups on the same items."
         )
     anchors = np.ones(len(power), bool)
@@ -133,10 +133,10 @@ def _groups(labels: pd.Series, reference: object) -> tuple[np.ndarray, np.ndarra
     others = sizes.index[sizes.index != matches[0]]
     names = [str(matches[0]), str(others[0]) if len(others) == 1 else f"not {matches[0]}"]
     for name, count in zip(names, ((~focal).sum(), focal.sum()), strict=True):
-        if count < _FEWEST_A_GROUP:
+        if count < FEWEST_A_GROUP:
             raise DataError(
                 f"in the column {column}, the group {quoted(name)} has "
-                f"{counted(count, 'subject')}: too few to tell. Each side needs {_FEWEST_A_GROUP}; "
+                f"{counted(count, 'subject')}: too few to tell. Each side needs {FEWEST_A_GROUP}; "
                 "merge groups or add subjects."
             )
     return known, focal, names
@@ -153,7 +153,7 @@ def _power(sheet: Sheet, focal: np.ndarray) -> np.ndarray:
     """A weight for each item's test, from how small a gap it could show; 0 for no test."""
     weight = sheet.worth * sheet.pace
     variance = sum(1 / (weight[own].sum(0, float) + 1e-9) for own in (focal, ~focal))
-    enough = np.minimum(sheet.seen[focal].sum(0), sheet.seen[~focal].sum(0)) >= _FEWEST_A_GROUP
+    enough = np.minimum(sheet.seen[focal].sum(0), sheet.seen[~focal].sum(0)) >= FEWEST_A_GROUP
     varied = np.fmax.reduce(sheet.observed) > np.fmin.reduce(sheet.observed)
     return (enough & varied) / (1 + variance)
 
@@ -266,4 +266,13 @@ class Dif(Result):
         ax.set_xlabel(
             f"gap of the {len(shown)} clearest; right is harder for {others}", parse_math=False
         )
+        legend_above(ax, 2)
+
+    def _draw_item(self, ax: "Axes", item: str) -> None:
+        curves = self.curves(item)
+        for (name, curve), colour, style in zip(
+            curves.items(), (BLUE, ORANGE), ("-", "--"), strict=True
+        ):
+            ax.plot(curve, style, color=colour, label=f" {short(name, 24)}")
+        ax.set(xlabel="ability", ylabel="expected score")
         legend_above(ax, 2)

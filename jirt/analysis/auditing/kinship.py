@@ -237,7 +237,7 @@ class Lineage(Result):
         ax.axvline(threshold, color=GREY, ls=":")
         if count <= _MOST_NAMED:
             label_rows(ax, self._table.index)
-            ax.tick_params("y", labelsize="x-small" if count > 30 else "small", length=0)
+            ax.tick_params("y", length=0)
         else:
             ax.set(yticks=[], ylim=(count, -1), ylabel=f"{count:,} subjects")
         ax.set(

@@ -1,0 +1,1 @@
+"""The report: one page that answers every question of a fit."""

@@ -1,0 +1,95 @@
+"""The sections on the items: their map, curves and information, and how few would do."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from scipy.stats import rankdata
+
+from jirt.analysis.auditing.sheet import Sheet
+from jirt.analysis.scoring.bank import Bank, bank_of
+from jirt.analysis.scoring.item_information import information
+from jirt.models.scale import difficulty, slopes
+from jirt.posterior.replicates import thinned
+from jirt.posterior.result import Posterior
+from jirt.reporting.blocks import Section, drawn, plot_of
+from jirt.support.plots import BLUE, GREY, ORANGE, dot_size, legend_above
+from jirt.support.text import counted
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_CURVES, _TRIES, _MOST_SUBJECTS = 60, 20, 500
+
+
+def items(post: Posterior) -> Section:
+    bank, found = bank_of(post), information(post)
+    figures = [
+        drawn("Where each item separates subjects, and how sharply.", partial(_draw_map, bank)),
+        drawn("Items of every difficulty, from the easiest.", partial(_draw_curves, bank)),
+        plot_of(found, "Where the items together measure best."),
+    ]
+    return Section("The items", found._findings, figures)
+
+
+def _medians(bank: Bank) -> list[np.ndarray]:
+    """Of each item's difficulty and slope, with any metrics averaged."""
+    draws = difficulty(bank.draws), slopes(bank.draws)
+    return [np.median(x.reshape(*x.shape[:2], -1).mean(2), 0) for x in draws]
+
+
+def _draw_map(bank: Bank, ax: "Axes") -> None:
+    (hardness, slope), ability = _medians(bank), bank.calibrated
+    ends = ability.min() - 3 * bank.spread, ability.max() + 3 * bank.spread
+    ax.axvspan(
+        ability.min(), ability.max(), color=GREY, alpha=0.15, lw=0, label="the subjects' range"
+    )
+    ax.scatter(
+        hardness.clip(*ends), slope, dot_size(len(slope)), BLUE, alpha=0.6, lw=0, label="item"
+    )
+    ax.axhline(0, color=GREY, lw=0.8)
+    ax.set(xlabel="difficulty; the edges hold all beyond", ylabel="discrimination")
+    legend_above(ax, 2)
+
+
+def _draw_curves(bank: Bank, ax: "Axes") -> None:
+    ability = bank.calibrated
+    levels = np.linspace(ability.min() - bank.spread / 2, ability.max() + bank.spread / 2, 25)
+    merits = np.array([bank.outlook(bank.traits_at(x)).mean for x in levels])
+    places = np.linspace(0, merits.shape[1] - 1, _CURVES).astype(int)
+    shown = merits[:, np.unique(merits.mean(0).argsort()[places])]
+    ax.plot(levels, shown, color=BLUE, alpha=0.35, lw=0.8)
+    ax.lines[0].set_label(f"{shown.shape[1]} of {counted(merits.shape[1], 'item')}")
+    ax.plot(levels, merits.mean(1), color=ORANGE, lw=2.5, label="mean of all")
+    ax.set(xlabel="ability", ylabel="expected share of full marks")
+    legend_above(ax, 2)
+
+
+def how_few(sheet: Sheet) -> str:
+    """From random items' plain means, which no fit to these subjects can flatter."""
+    sheet.check_size("shortening a benchmark", 5, 20)
+    rows = thinned(len(sheet.subjects), min(len(sheet.subjects), _MOST_SUBJECTS))
+    lead = np.nan_to_num(sheet.observed - sheet.expected.mean(0)[None])[rows]
+    count, rng = len(sheet.items), np.random.default_rng(0)
+    sizes = np.unique(np.geomspace(5, count, 60).astype(int))
+    truth, found = rankdata(sheet.ability[rows]), []
+    for _ in range(_TRIES):
+        order = rng.permutation(count)
+        totals, taken = (
+            np.add.reduceat(x[:, order[: sizes[-1]]], np.append(0, sizes[:-1]), 1, float).cumsum(1)
+            for x in (lead, sheet.seen[rows])
+        )
+        ranks = pd.DataFrame(totals / np.maximum(taken, 1)).rank()
+        with np.errstate(invalid="ignore", divide="ignore"):
+            found.append(ranks.corrwith(pd.Series(truth)).fillna(0))
+    reached = np.mean(found, 0)
+    if not (enough := (reached >= 0.95) & (sizes < count)).any():
+        return (
+            "No smaller set of random items gives this ranking: their mean score does not reach a "
+            "rank correlation of 0.95 with it."
+        )
+    return (
+        f"About {sizes[enough][0]:,} of the {count:,} items, drawn at random, give nearly this "
+        "ranking (rank correlation 0.95). For new subjects, jirt select chooses and checks a set."
+    )

@@ -1,0 +1,115 @@
+"""The sections on whether the fit can be trusted, and how it was made."""
+
+from functools import partial
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+from scipy.stats import rankdata
+
+from jirt.analysis.precision import reliability
+from jirt.analysis.predictive import PredictiveCheck
+from jirt.posterior.chains import describe_chains
+from jirt.posterior.result import Posterior
+from jirt.posterior.surprise import Outcomes
+from jirt.reporting.blocks import Section, drawn, plot_of, tabulated
+from jirt.support.plots import BLUE, GREY, legend_above, short
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_BINS, _RANK_BINS = 12, 20
+_MEANINGS = (
+    "Real benchmarks seldom pass every check, since subjects differ in more than one ability. "
+    "Intervals then describe ability on items like these, and no more."
+)
+
+
+def trust(post: Posterior, check: PredictiveCheck | None) -> str:
+    """One sentence for the top of the page."""
+    doubts, sure = post.diagnostics["warnings"], reliability(post).marginal
+    verdict = "The fit converged and raised no warning"
+    if doubts:
+        verdict = (
+            f"Read with care: the fit raised {'warnings' if doubts[1:] else 'a warning'}, below"
+        )
+    verdict += f". Its reliability is {sure:.2f}, where 1 means no error in any ability."
+    if check is None:
+        return verdict
+    failed, count = int(check._table["flagged"].sum()), len(check._table)
+    return f"{verdict} The data pass {count - failed} of {count} predictive checks."
+
+
+def diagnostics(post: Posterior, check: PredictiveCheck | None, cells: Outcomes | None) -> Section:
+    found = post.diagnostics
+    section = Section("Can the fit be trusted?", [*found["warnings"], *reliability(post)._findings])
+    if "by_variable" in found:
+        section.sentences.append(f"{describe_chains(found)}.")
+        mixing = pd.DataFrame(found["by_variable"]).T.rename_axis("variable")
+        names = {"rhat": "R-hat", "ess_bulk": "bulk ESS", "ess_tail": "tail ESS"}
+        section.tables.append(tabulated("The worst of each variable", mixing, names))
+        caption = "Rank plot: where the chains agree, each is flat along its line."
+        section.figures.append(drawn(caption, partial(_draw_ranks, post)))
+    if cells is not None:
+        spread, far = np.sqrt(np.mean(cells.residual**2)), np.mean(np.abs(cells.residual) > 3)
+        section.sentences.append(
+            f"Residuals have a root mean square of {spread:.2f}, where the model expects about 1, "
+            f"and {far:.1%} of them lie beyond 3."
+        )
+        caption = "Calibration, in sample: each score helped to make its own prediction."
+        section.figures.append(drawn(caption, partial(_draw_calibration, cells)))
+    if check is not None:
+        section.sentences += [*check._findings, _MEANINGS * bool(check._table["flagged"].any())]
+        section.figures.append(plot_of(check, "The data, against tables drawn from the fit."))
+    return section
+
+
+def _draw_ranks(post: Posterior, ax: "Axes") -> None:
+    """For the ability whose chains differ most."""
+    ability = post._variable("ability")
+    chains, draws, _ = ability.shape
+    worst = np.argmax(ability.mean(1).var(0) / (ability.var((0, 1)) + 1e-30))
+    ranks, edges = (
+        rankdata(ability[..., worst]).reshape(chains, draws),
+        np.linspace(0, chains * draws, _RANK_BINS + 1),
+    )
+    for chain, own in enumerate(ranks):
+        heights = np.histogram(own, edges)[0] * _RANK_BINS / draws / 2
+        ax.stairs(chain + heights, edges, baseline=chain, fill=True, color=BLUE, alpha=0.6)
+        ax.axhline(chain + 0.5, color=GREY, lw=0.8, ls="--")
+    ax.set_yticks(np.arange(chains) + 0.5, [f"chain {k + 1}" for k in range(chains)])
+    name = short(post.data.subjects[worst], 32)
+    ax.set_xlabel(f"rank of the draw, for the ability of {name}", parse_math=False)
+
+
+def _draw_calibration(cells: Outcomes, ax: "Axes") -> None:
+    frame = pd.DataFrame(
+        {"expected": cells.expected, "observed": cells.observed, "variance": cells.variance}
+    )
+    bins = frame.groupby(
+        pd.qcut(frame["expected"].rank(method="first"), min(_BINS, len(frame))), observed=True
+    )
+    means = bins.mean()
+    reach, start = 2 * np.sqrt(means["variance"] / bins.size()), means["expected"].iloc[0]
+    ax.axline((start, start), slope=1, color=GREY, lw=0.8, label="perfect")
+    ax.errorbar(
+        means["expected"],
+        means["observed"],
+        reach,
+        fmt="o-",
+        color=BLUE,
+        ms=4,
+        label="equal groups of scores",
+    )
+    ax.set(xlabel="predicted", ylabel="observed")
+    legend_above(ax, 2)
+
+
+def making(post: Posterior) -> Section:
+    origin = post.provenance
+    origin.pop("fingerprint", None)
+    versions = ", ".join(f"{name} {x}" for name, x in origin.pop("versions", {}).items())
+    facts = {name.replace("_", " "): str(x) for name, x in origin.items()} | {"versions": versions}
+    table = tabulated("The fit", pd.Series(facts, name="value").rename_axis("setting").to_frame())
+    lines = [*repr(post.data).split("\n"), *post.diagnostics.get("reading", [])]
+    return Section("How it was made", [x.strip() for x in lines], tables=[table])

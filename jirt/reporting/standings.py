@@ -1,0 +1,121 @@
+"""The sections on who leads: the leaderboard, the pairs, scores, profiles and sources."""
+
+import base64
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from jirt.analysis.auditing.explanation import Explanation
+from jirt.analysis.auditing.sheet import sheet_of
+from jirt.analysis.correlations import correlation
+from jirt.analysis.ranking import Ranking
+from jirt.analysis.source_agreement import agreement
+from jirt.posterior.replicates import thinned
+from jirt.posterior.result import Posterior
+from jirt.reporting.blocks import Section, drawn, plot_of, tabulated
+from jirt.support.text import counted, printable
+
+MOST_SUBJECTS = 10_000
+
+_MOST_NUMBERS, _STEPS_AN_SD = 2_400_000, 25
+_MOST_PROFILES = 20
+_COLUMNS = {x: x for x in ("rank", "elo", "ability", "lower", "upper")} | {
+    "rank_lower": "best rank",
+    "rank_upper": "worst rank",
+    "tier": "tier",
+    "score": "score",
+    "score_rank": "score rank",
+}
+
+
+def leaderboard(post: Posterior, ranking: Ranking) -> Section:
+    unit = "SDs of these subjects" if post.model._rescales(post.data.shape[0]) else "logits"
+    sentences = [
+        f"Ability is in {unit}, about a mean of 0, with its {ranking._percent} interval. A new tier "
+        "starts at the first subject that can be told apart from the leader of the tier above."
+    ]
+    bars = ("lower", "upper", "ability")
+    table = tabulated("Subjects by ability", ranking._table, _COLUMNS, MOST_SUBJECTS, bars)
+    return Section("Leaderboard", sentences, tables=[table])
+
+
+def comparer(ranking: Ranking) -> dict[str, Any]:
+    """What the page needs to compare two subjects: a byte a draw, as a z-score."""
+    ability = ranking._pairs.ability[:MOST_SUBJECTS].astype(float)
+    count = min(ability.shape[1], _MOST_NUMBERS // len(ability))
+    z = ability[:, thinned(ability.shape[1], count)]
+    z = (z - z.mean(1, keepdims=True)) / (z.std(1, keepdims=True) + 1e-12)
+    packed = (z * _STEPS_AN_SD).round().clip(-127, 127).astype(np.int8)
+    return {
+        "names": list(map(printable, ranking._table.index[:MOST_SUBJECTS])),
+        "mean": ability.mean(1).round(5).tolist(),
+        "step": (ability.std(1) / _STEPS_AN_SD).round(7).tolist(),
+        "draws": base64.b64encode(packed.tobytes()).decode(),
+        "count": count,
+        "prob": ranking._pairs.prob,
+    }
+
+
+def pairs(ranking: Ranking) -> Section:
+    sentences = [
+        "Two subjects can be told apart when the interval of their difference excludes 0. Their own "
+        "intervals may overlap even so. Among many pairs, a few pass by chance."
+    ]
+    height = 2.2 + 0.13 * min(len(ranking._table), 40)
+    caption = "Each row against each column, in the order of the ranking."
+    figure = drawn(caption, partial(ranking._draw_pairs, top=40), (height + 2.2, height))
+    return Section("Who really differs", sentences, [figure])
+
+
+def scores(ranking: Ranking, explained: Explanation | None) -> Section:
+    sentences = [
+        "A score counts every item alike. Ability weighs an item by how well it separates strong "
+        "subjects from weak ones, and allows for which items each subject took.",
+    ]
+    figure = drawn("Each subject, with the interval of its ability.", ranking._draw_scores)
+    if explained is None:
+        return Section("Score against ability", sentences, [figure])
+    sentences.append(explained._findings[-1])
+    names = {"score_rank": "score rank", "rank": "rank", "move": "places gained"}
+    moved = explained._movers[explained._movers["move"] != 0].head(50)
+    table = tabulated("The greatest moves", moved, names | {"items": "items behind it"})
+    return Section("Score against ability", sentences, [figure], [table] * bool(len(moved)))
+
+
+def profiles(post: Posterior, ranking: Ranking) -> Section | None:
+    order = ranking._table.index
+    for role in ("benchmark", "metric"):
+        if f"{role}_ability" in post._names:
+            means, found = post.summary(f"{role}_ability")["mean"].unstack(), correlation(post)
+            caption = f"Ability on each {role}{_first_of(means)}"
+            table = tabulated(caption, means.loc[order].iloc[:, :_MOST_PROFILES])
+            figure = plot_of(found, f"How far the {role}s measure the same thing.")
+            return Section(f"By {role}", found._findings, [figure], [table])
+    labels = post.data.item_metadata.get("benchmark")
+    if labels is None or labels.nunique() < 2 or "intercept" not in post._names:
+        return None
+    sheet = sheet_of(post)
+    observed = pd.DataFrame(sheet.observed.T, columns=sheet.subjects.index)
+    means = observed.groupby(labels[sheet.items.index].to_numpy()).mean().T.astype(float)
+    sentence = (
+        f"This fit has one ability for all {counted(means.shape[1], 'benchmark')}, so these are "
+        "plain means. Model 'lego-mb' gives each benchmark an ability."
+    )
+    caption = f"Mean score on each benchmark{_first_of(means)}"
+    table = tabulated(caption, means.reindex(order).iloc[:, :_MOST_PROFILES])
+    return Section("By benchmark", [sentence], tables=[table])
+
+
+def _first_of(frame: pd.DataFrame) -> str:
+    return f": the first {_MOST_PROFILES} of {frame.shape[1]:,}" * (frame.shape[1] > _MOST_PROFILES)
+
+
+def sources(post: Posterior, prob: float) -> Section | None:
+    if "source_ability" not in post._names:
+        return None
+    found = agreement(post, prob=prob)
+    figure = plot_of(found, "Ability from each source alone, beside the joint one.")
+    table = tabulated("Subjects by source", found._shown())
+    return Section("Do the sources agree?", found._findings, [figure], [table])
