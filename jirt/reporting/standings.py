@@ -33,8 +33,8 @@ _COLUMNS = {x: x for x in ("rank", "elo", "ability", "lower", "upper")} | {
 def leaderboard(post: Posterior, ranking: Ranking) -> Section:
     unit = "SDs of these subjects" if post.model._rescales(post.data.shape[0]) else "logits"
     sentences = [
-        f"Ability is in {unit}, about a mean of 0, with its {ranking._percent} interval. A new tier "
-        "starts at the first subject that can be told apart from the leader of the tier above."
+        f"Ability is in {unit}, about a mean of 0, with its {ranking._percent} interval. A new "
+        "tier starts at the first subject that can be told apart from the leader of the tier above."
     ]
     bars = ("lower", "upper", "ability")
     table = tabulated("Subjects by ability", ranking._table, _COLUMNS, MOST_SUBJECTS, bars)
@@ -60,8 +60,8 @@ def comparer(ranking: Ranking) -> dict[str, Any]:
 
 def pairs(ranking: Ranking) -> Section:
     sentences = [
-        "Two subjects can be told apart when the interval of their difference excludes 0. Their own "
-        "intervals may overlap even so. Among many pairs, a few pass by chance."
+        "Two subjects can be told apart when the interval of their difference excludes 0. Their "
+        "own intervals may overlap even so. Among many pairs, a few pass by chance."
     ]
     height = 2.2 + 0.13 * min(len(ranking._table), 40)
     caption = "Each row against each column, in the order of the ranking."
