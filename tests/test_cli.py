@@ -1,13 +1,20 @@
+import importlib
 import io
 import json
+import re
+import shlex
+import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pandas as pd
 import pytest
+import typer
 from pandas.testing import assert_frame_equal
 
 import jirt
+from jirt.cli.app import app
 
 
 def test_fit_then_rank(run, data, post):
@@ -90,10 +97,51 @@ def test_the_demo_runs_as_a_program(tmp_path):
         [sys.executable, "-m", "jirt", "demo"], cwd=tmp_path, capture_output=True, text=True
     )
     assert done.returncode == 0
-    assert "20 subjects in" in done.stdout
+    assert "30 subjects in" in done.stdout
     assert "Simulated" in done.stderr
     assert "\x1b" not in done.stderr
-    assert not list(tmp_path.iterdir())
+    assert [x.name for x in tmp_path.iterdir()] == ["jirt-demo.html"]
+    planted = re.findall(r"item_\d+", done.stderr)
+    finding = re.search("may have a wrong key.*", (tmp_path / "jirt-demo.html").read_text())
+    assert len(planted) == 3
+    assert set(re.findall(r"item_\d+", finding[0])) <= set(planted)
+
+
+def test_a_closed_pipe_is_quiet(post, tmp_path):
+    post.save(tmp_path / "fit.nc")
+    command = [sys.executable, "-m", "jirt", "rank", "fit.nc", "--pairs", "--format", "json"]
+    with subprocess.Popen(command, cwd=tmp_path, stdout=-1, stderr=-1) as process:
+        process.stdout.close()
+        assert process.stderr.read() == b""
+
+
+def test_ctrl_c_is_quiet_and_loses_nothing(run, data, tmp_path, monkeypatch):
+    data.to_wide().to_csv("results.csv")
+    (tmp_path / "fit.nc").write_text("precious")
+    monkeypatch.setattr(jirt, "fit", lambda *_, **__: signal.raise_signal(signal.SIGINT))
+    code, out, err = run("fit results.csv -o fit.nc")
+    assert (code, out, err.strip()) == (130, "", repr(data))
+    assert (tmp_path / "fit.nc").read_text() == "precious"
+
+
+def test_every_command_has_help_with_an_example_that_parses(run):
+    commands = typer.main.get_command(app).commands
+    promised = "demo fit rank audit select score anomalies dif lineage explain fingerprint report"
+    assert {*promised.split(), "convert", "batch"} <= set(commands)
+    for name, command in commands.items():
+        assert run([name, "--help"])[0] == 0
+        words = shlex.split(command.help.partition("For example: ")[2].split("\n")[0])
+        assert words[:2] == ["jirt", name]
+        command.make_context(name, words[2:])
+    assert run("--version")[:2] == (0, f"jirt {jirt.__version__}\n")
+
+
+def test_type_checkers_see_the_public_names_and_no_others():
+    stub = Path(jirt.__file__).with_suffix(".pyi").read_text()
+    homes = {name: home for home, name in re.findall(r"from (\S+) import \w+ as (\w+)", stub)}
+    assert sorted(homes) == jirt.__all__
+    for name, home in homes.items():
+        assert getattr(jirt, name) is getattr(importlib.import_module(home), name)
 
 
 def test_progress_shows_on_a_terminal(data, monkeypatch):
@@ -111,7 +159,7 @@ def test_importing_changes_no_setting_and_loads_nothing_slow():
     program = """
 import sys, jax
 before = dict(jax.config.values)
-import jirt
+from jirt import *
 assert {name: jax.config.values[name] for name in before} == before
 assert not {"arviz", "matplotlib", "numpyro", "xarray"} & set(sys.modules)
 """

@@ -2,6 +2,17 @@
 
 import numpy as np
 
+MEANINGS = {
+    "mean_score": "the mean of all scores",
+    "subject_spread": "how much the subjects' mean scores vary",
+    "item_spread": "how much the items' mean scores vary",
+    "unanimous_items": "the share of items that all pass or all fail",
+    "item_total_mean": "how closely a typical item follows the total score",
+    "item_total_spread": "how much items vary in that",
+    "residual_dependence": "how much of the rest is a second skill, or family likeness",
+    "repeat_agreement": "how often two attempts at one item agree",
+}
+
 _FEWEST_FOR_DEPENDENCE = 5  # subjects: each item's own curve takes three degrees of freedom
 
 

@@ -17,9 +17,10 @@ from jirt.models.base import Model
 from jirt.models.grouped.base import Grouped
 from jirt.models.program import numpyro_model
 from jirt.models.registry import model_for
-from jirt.models.variables import DIMS
+from jirt.models.variables import DIMS, of_units
 from jirt.posterior.intervals import interval
-from jirt.posterior.replicates import each_draw, replicate, stored, thinned
+from jirt.posterior.marking import make_marking
+from jirt.posterior.replicates import each_draw, replicate, replicate_merits, stored, thinned
 from jirt.posterior.result import Posterior, of_answers
 from jirt.support.errors import DataError, check_count, check_prob, check_seed
 from jirt.support.plots import BLUE, ORANGE, label_rows
@@ -39,7 +40,8 @@ def posterior_predictive_check(
 ) -> "PredictiveCheck":
     """Set features of the data against those of tables drawn from the fit.
 
-    Each table has the same subjects, items, trials and missing cells as the real one.
+    Each table has the same subjects, items, trials and missing cells as the real one. Scores
+    that are not right or wrong count as shares of their range, with several metrics averaged.
 
     Parameters
     ----------
@@ -57,15 +59,33 @@ def posterior_predictive_check(
     post = of_answers(post)
     check_replicates(replicates, prob, seed)
     part, positions = _selection(post.data, max_cells, seed)
-    arrays, draws = stored(parts_of(part).cells), post._parameters()
+    parts, counts = parts_of(part), post.model._counts_only
+    draws = post._parameters() if counts else post._all_pooled()
     chosen = thinned(len(draws["ability"]), replicates)
 
-    def tables() -> Iterator[Array]:
+    def narrowed() -> Iterator[tuple[Array, dict[str, np.ndarray]]]:
         for key, draw in each_draw(draws, chosen, seed, "Drawing tables from the posterior"):
-            draw |= {name: x[positions[DIMS[name][0]]] for name, x in draw.items() if name in DIMS}
-            yield replicate(post.model._family, arrays, key, draw)
+            roles = {name: DIMS[name][0] for name in draw if of_units(name)}
+            yield key, draw | {name: draw[name][positions[x]] for name, x in roles.items()}
 
-    return _check(post.data, part, tables(), prob, "posterior")
+    if counts:
+        arrays = stored(parts.cells)
+        tables = (replicate(post.model._family, arrays, *x) for x in narrowed())
+        return _check(post.data, part, _counted(part), tables, prob, "posterior")
+
+    marking = make_marking(post.model, post.data.items, parts_of(post.data), draws)
+    marking = marking._replace(trait=marking.trait[:, positions["item"]])
+    scores, trials = (
+        x.reshape(*marking.trait.shape, -1) for x in (parts.cells.scores(), parts.cells.trials)
+    )
+    layers = (trials > 0).sum(0).T
+
+    def of_outputs(merits: np.ndarray) -> np.ndarray:
+        return np.where(trials > 0, merits, 0).sum(0).T / np.maximum(layers, 1)
+
+    real = of_outputs(marking.merit(np.arange(part.shape[1]), scores)), np.minimum(layers, 1)
+    drawn = (of_outputs(replicate_merits(marking, trials, *x)) for x in narrowed())
+    return _check(post.data, part, real, drawn, prob, "posterior")
 
 
 def prior_predictive_check(
@@ -97,7 +117,7 @@ def prior_predictive_check(
         return jax.random.bernoulli(score_key, scores.mean) if binary else scores.sample(score_key)
 
     walk = each_draw({}, np.arange(replicates), seed, "Drawing tables from the prior")
-    return _check(data, part, (draw_table(key) for key, _ in walk), prob, "prior")
+    return _check(data, part, _counted(part), (draw_table(key) for key, _ in walk), prob, "prior")
 
 
 def check_replicates(replicates: int, prob: float, seed: int) -> None:
@@ -116,7 +136,8 @@ def _selection(
 ) -> tuple[Responses, dict[str, np.ndarray]]:
     """Subjects and items that have scores, with their positions. The longer side is cut first."""
     check_count("max_cells", max_cells, minimum=100)
-    seen, rng = parts_of(data).cells.observed, np.random.default_rng(seed)
+    seen = parts_of(data).cells.observed.reshape(-1, *data.shape[::-1]).any(0)
+    rng = np.random.default_rng(seed)
 
     def pick(scored: ArrayLike, most: int) -> np.ndarray:
         return np.sort(rng.permutation(np.flatnonzero(scored))[:most])
@@ -128,12 +149,22 @@ def _selection(
     return part, {"subject": subjects, "item": items}
 
 
-def _check(
-    data: Responses, part: Responses, tables: Iterable[Array], prob: float, source: str
-) -> "PredictiveCheck":
+def _counted(part: Responses) -> tuple[np.ndarray, np.ndarray]:
     cells = parts_of(part).cells
-    trials = np.ascontiguousarray(cells.trials.T)
-    observed = pd.Series(features(np.ascontiguousarray(cells.totals.T), trials)).dropna()
+    return cells.totals.T, cells.trials.T
+
+
+def _check(
+    data: Responses,
+    part: Responses,
+    real: tuple[np.ndarray, np.ndarray],
+    tables: Iterable[ArrayLike],
+    prob: float,
+    source: str,
+) -> "PredictiveCheck":
+    """`real` has the totals and the trials of `part`, as subjects by items."""
+    totals, trials = map(np.ascontiguousarray, real)
+    observed = pd.Series(features(totals, trials)).dropna()
     drawn = pd.DataFrame([features(np.asarray(table), trials) for table in tables])
     rows = {}
     # Rounded, so that equal values tie whatever the order of their sums.
@@ -153,7 +184,7 @@ def _check(
     findings = [f"No statistic is flagged against {where}."]
     if table["flagged"].any():
         findings = [f"Outside {where}: {', '.join(table.index[table['flagged']])}."]
-    if cells.observed.sum() < parts_of(data).cells.observed.sum():
+    if parts_of(part).cells.count < parts_of(data).cells.count:
         findings.append(
             f"Checked on {part.shape[0]:,} subjects x {part.shape[1]:,} items chosen at random; "
             "raise `max_cells` for more."

@@ -17,6 +17,7 @@ from jirt.support.plots import (
     GREY,
     ORANGE,
     dot_size,
+    draw_intervals,
     label_rows,
     legend_above,
     name_points,
@@ -203,9 +204,7 @@ class Ranking(Result):
         rows = shown["rank"] - 1
         for _, members in rows[shown["tier"] % 2 == 1].groupby(shown["tier"]):
             ax.axhspan(members.min() - 0.5, members.max() + 0.5, color=GREY, alpha=0.15, lw=0)
-        ax.hlines(rows, shown[lower], shown[upper], color=BLUE)
-        ax.plot(shown[middle], rows, "o", color=BLUE, markersize=4)
-        label_rows(ax, shown.index)
+        draw_intervals(ax, shown[middle], shown[lower], shown[upper])
         ax.set_xlabel(f"{middle}, with {self._percent} interval; bands are tiers")
         if len(shown) < len(self._table):
             ax.set_title(f"Top {len(shown):,} of {len(self._table):,} subjects")

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from jirt.analysis.auditing.sheet import sheet_of
 from jirt.data.responses import parts_of
 from jirt.data.sources import Sources
 from jirt.models.arena.base import Arena
@@ -30,7 +31,8 @@ def residuals(post: Posterior) -> "Residuals":
         trials or votes, the ``observed`` and the ``expected`` mean, and ``residual``, their
         difference in SDs. Votes are scored as the subject's share of wins, with a tie as half, and
         the expectation leaves out any subject-by-prompt effect, so that it shows. Rewards are
-        standardised. Votes without prompt ids have the item ``""``.
+        standardised. Votes without prompt ids have the item ``""``. Continuous and graded scores
+        count as shares of their range, with several metrics averaged.
     """
     check_posterior(post)
     found, items = outcomes(post), post.data.items.append(pd.Index([""]))
@@ -62,7 +64,9 @@ def residuals(post: Posterior) -> "Residuals":
 def outcomes(post: Posterior) -> dict[str, surprise.Outcomes]:
     """By source, with positions among all the fit's subjects and items."""
     data, model, found = post._record.data, post.model, {}
-    if not isinstance(data, Sources) or "static" in data._members:
+    if not isinstance(data, Sources) and not model._counts_only:
+        found["static"] = sheet_of(post).outcomes(data.subjects, data.items)
+    elif not isinstance(data, Sources) or "static" in data._members:
         answers = of_answers(post)
         draws = answers._parameters()
         correlation = float(draws[REPEAT_SITE].mean()) if REPEAT_SITE in draws else 0.0

@@ -13,7 +13,7 @@ from jirt.inference.placement import Devices
 from jirt.models.base import Model
 from jirt.posterior.intervals import interval
 from jirt.support.errors import DataError, check_count, check_prob, check_seed, warn
-from jirt.support.plots import BLUE, label_rows
+from jirt.support.plots import draw_intervals
 from jirt.support.progress import tracked
 from jirt.support.results import Result
 from jirt.support.text import counted, listed, quoted
@@ -149,8 +149,5 @@ class Bootstrap(Result):
     def _draw(self, ax: "Axes") -> None:
         name = self._table.columns[0]
         shown, prefix = self._table.nlargest(_ROWS_IN_PLOT, name), f"{name}_" * (name != "ability")
-        rows = np.arange(len(shown))
-        ax.hlines(rows, shown[f"{prefix}lower"], shown[f"{prefix}upper"], color=BLUE)
-        ax.plot(shown[name], rows, "o", color=BLUE, markersize=4)
-        label_rows(ax, shown.index)
+        draw_intervals(ax, shown[name], shown[f"{prefix}lower"], shown[f"{prefix}upper"])
         ax.set_xlabel(f"{name}: the top {len(shown):,} of {len(self._table):,}")

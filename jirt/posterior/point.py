@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
@@ -19,7 +19,12 @@ from jirt.models.sites import start_values
 from jirt.posterior.prediction import predicted_table
 from jirt.posterior.preference import predict_pairs
 from jirt.posterior.review import extent, summary_lines
+from jirt.support.plots import BLUE, plotted
+from jirt.support.results import as_html
 from jirt.support.text import counted
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
 
 
 class Estimate:
@@ -119,6 +124,20 @@ class Estimate:
         return jax.device_put(
             dict(self._sites or start_values(with_program(self._model), self._values))
         )
+
+    def plot(self, ax: "Axes | None" = None) -> "Axes":
+        """Draw the loss at each sweep, on new axes unless `ax` is given."""
+
+        def draw(ax: "Axes") -> None:
+            ax.plot(np.arange(len(self._loss)) + 1, self._loss, ".-", color=BLUE)
+            ax.locator_params("x", integer=True)
+            ax.set(xlabel="sweep", ylabel="loss")
+
+        return plotted(draw, (6.5, 4.5), ax)
+
+    def _repr_html_(self) -> str:
+        ranked = self._subjects.sort_values("ability", ascending=False)
+        return as_html(repr(self).split("\n"), ranked)
 
     def __repr__(self) -> str:
         status = "converged" if self.converged else "NOT converged"

@@ -10,6 +10,8 @@ from jax import Array
 from jirt.data.cells import Cells
 from jirt.models.curves import log_odds
 from jirt.models.families import Binomial
+from jirt.models.grouped.ordinal import Ordinal
+from jirt.posterior.marking import Marking, traits_of
 from jirt.support.progress import stage
 
 
@@ -49,3 +51,29 @@ def replicate(
     if len(arrays) == 1:  # A single trial is much quicker to draw than a binomial count.
         return family.sample(key, 1, logit) * trials
     return family.sample(key, trials, logit, draw.get("repeat_correlation")).astype(trials.dtype)
+
+
+def replicate_merits(
+    marking: Marking, trials: np.ndarray, key: Array, draw: dict[str, np.ndarray]
+) -> np.ndarray:
+    """New scores of a LEGO or graded model, as merit. Arrays are by metric, item and subject."""
+
+    def layered(name: str) -> np.ndarray:
+        return draw[name].reshape(len(draw[name]), -1).T[..., None]
+
+    level = layered("discrimination") * traits_of(draw).T[marking.trait]
+    if marking.categories is not None:
+        return marking.categories[np.asarray(Ordinal.sample(key, level + layered("threshold")))]
+    logit, merits = level + layered("intercept"), np.empty(level.shape)
+    root = np.linalg.cholesky(draw.get("residual_correlation", np.eye(len(logit))))
+    errors = np.tensordot(root, jax.random.normal(key, logit.shape), 1)
+    for number, (scale, latent) in enumerate(zip(marking.ranges, marking.latent, strict=True)):
+        own, own_key = marking.trait == number, jax.random.fold_in(key, number)
+        if latent is None:
+            tries, sticky = np.maximum(trials[own], 1), draw.get("repeat_correlation")
+            count = 1 if tries.max() == 1 else tries.astype(logit.dtype)
+            merits[own] = Binomial().sample(own_key, count, logit[own], sticky) / tries
+        else:
+            noisy = logit[own] + draw["noise"].ravel()[number] * errors[own]
+            merits[own] = scale.upwards(latent.recorded(noisy))
+    return merits

@@ -25,12 +25,15 @@ from jirt.posterior.preference import predict_pairs
 from jirt.posterior.record import Record
 from jirt.posterior.review import check_counts, extent, summary_lines
 from jirt.posterior.stored_data import comparisons_group
-from jirt.support.errors import DataError, check_choice, warn
+from jirt.support.errors import DataError, check_choice, check_count, warn
 from jirt.support.files import PathLike
+from jirt.support.plots import draw_intervals, plotted
+from jirt.support.results import as_html
 from jirt.support.text import counted
 
 if TYPE_CHECKING:
     import xarray as xr
+    from matplotlib.axes import Axes
     from numpyro.infer import MCMC
 
 
@@ -229,6 +232,18 @@ class Posterior:
             found = found.annotate(items=kept) if kept.shape[1] else found
         return type(self)(self._record._replace(data=found))
 
+    def plot(self, ax: "Axes | None" = None, *, name: str = "ability", top: int = 40) -> "Axes":
+        """Draw the median and the 95% interval of a parameter, for its `top` greatest entries."""
+        check_count("top", top)
+        shown = (table := self.summary(name)).nlargest(top, "median")
+
+        def draw(ax: "Axes") -> None:
+            draw_intervals(ax, shown["median"], shown["lower"], shown["upper"])
+            part = f": the top {len(shown):,} of {len(table):,}" * (len(shown) < len(table))
+            ax.set_xlabel(f"{name}{part}", parse_math=False)
+
+        return plotted(draw, (8, 1.3 + 0.22 * len(shown)), ax)
+
     def save(self, path: PathLike) -> None:
         """Write one self-contained netCDF file. A failure leaves an existing file as it was."""
         storage.save(self._record, path)
@@ -241,6 +256,10 @@ class Posterior:
             f"{counted(chains, 'chain')} of {counted(draws, 'draw')}"
         )
         return summary_lines(head, self._record.diagnostics)
+
+    def _repr_html_(self) -> str:
+        ability = pd.DataFrame(summarise(self._pooled("ability"), 0.95), self.data.subjects)
+        return as_html(repr(self).split("\n"), ability.sort_values("mean", ascending=False))
 
 
 def check_posterior(post: object) -> None:

@@ -83,13 +83,12 @@ def how_few(sheet: Sheet) -> str:
         ranks = pd.DataFrame(totals / np.maximum(taken, 1)).rank()
         with np.errstate(invalid="ignore", divide="ignore"):
             found.append(ranks.corrwith(pd.Series(truth)).fillna(0))
-    reached = np.mean(found, 0)
-    if not (enough := (reached >= 0.95) & (sizes < count)).any():
-        return (
-            "No smaller set of random items gives this ranking: their mean score does not reach a "
-            "rank correlation of 0.95 with it."
-        )
+    reached, whole = np.mean(found, 0), f"{count:,} items"
+    broad, close = (sizes[(reached >= x) & (sizes < count)] for x in (0.95, 0.99))
+    if not len(broad):
+        return f"No random part of the {whole} gives this ranking, to a rank correlation of 0.95."
+    closer = f"0.99 takes about {close[0]:,}" if len(close) else "no random part reaches 0.99"
     return (
-        f"About {sizes[enough][0]:,} of the {count:,} items, drawn at random, give nearly this "
-        "ranking (rank correlation 0.95). For new subjects, jirt select chooses and checks a set."
+        f"About {broad[0]:,} of the {whole}, drawn at random, give the broad order (rank "
+        f"correlation 0.95); {closer}. Telling close rivals apart takes more."
     )

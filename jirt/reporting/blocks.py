@@ -70,9 +70,8 @@ def drawn(
         canvas, text = Canvas(size, layout="constrained"), io.StringIO()
         draw(ax := canvas.subplots())
         for marks in ax.collections:
-            marks.set_rasterized(
-                max(len(marks.get_offsets()), len(marks.get_paths())) > _MOST_VECTORS
-            )  # type: ignore[arg-type]
+            count = max(np.size(marks.get_offsets()) // 2, len(marks.get_paths()))
+            marks.set_rasterized(count > _MOST_VECTORS)
         blank = dict.fromkeys(("Creator", "Date", "Format", "Type"))
         canvas.savefig(text, format="svg", transparent=True, dpi=160, metadata=blank)
     svg = text.getvalue()
@@ -105,7 +104,7 @@ def tabulated(
     shown, spans = frame.head(most), []
     if bars:
         ends = shown[list(bars)].to_numpy(float)
-        spans = list(map(tuple, (100 * (ends - ends.min()) / max(np.ptp(ends), 1e-9)).round(1)))
+        spans = list(map(tuple, (100 * (ends - ends.min()) / max(np.ptp(ends), 1e-9)).round(2)))
     if names is not None:
         shown = shown[[x for x in names if x in shown]].rename(columns=names)
     shown = shown.dropna(axis=1, how="all").reset_index(allow_duplicates=True)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
+from jirt.analysis.features import MEANINGS
 from jirt.analysis.precision import reliability
 from jirt.analysis.predictive import PredictiveCheck
 from jirt.posterior.chains import describe_chains
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _BINS, _RANK_BINS = 12, 20
-_MEANINGS = (
+_CAVEAT = (
     "Real benchmarks seldom pass every check, since subjects differ in more than one ability. "
     "Intervals then describe ability on items like these, and no more."
 )
@@ -59,8 +60,11 @@ def diagnostics(post: Posterior, check: PredictiveCheck | None, cells: Outcomes 
         caption = "Calibration, in sample: each score helped to make its own prediction."
         section.figures.append(drawn(caption, partial(_draw_calibration, cells)))
     if check is not None:
-        section.sentences += [*check._findings, _MEANINGS * bool(check._table["flagged"].any())]
+        section.sentences += [*check._findings, _CAVEAT * bool(check._table["flagged"].any())]
         section.figures.append(plot_of(check, "The data, against tables drawn from the fit."))
+        table = check._table.assign(meaning=MEANINGS)
+        names = {x: x for x in ("meaning", "observed", "lower", "upper", "flagged")}
+        section.tables.append(tabulated("Predictive checks", table, names))
     return section
 
 

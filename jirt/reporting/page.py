@@ -174,9 +174,8 @@ def _cells(post: Posterior) -> Outcomes:
     if not post.data.shape[1]:
         return next(iter(outcomes(post).values()))
     sheet = sheet_of(post)
-    at = tuple(x[:: 1 + len(x) // _MOST_CHECKED] for x in np.nonzero(sheet.seen))
-    return Outcomes(
-        at[0], at[1], 0 * at[0] + 1, sheet.observed[at], sheet.expected[at], sheet.variance[at]
+    return sheet.outcomes(
+        post.data.subjects, post.data.items, 1 + sheet.seen.sum() // _MOST_CHECKED
     )
 
 

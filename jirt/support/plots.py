@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from jirt.support.text import printable
 
 if TYPE_CHECKING:
+    import pandas as pd
     from matplotlib.axes import Axes
 
 BLUE, ORANGE, GREEN = "#0072B2", "#D55E00", "#009E73"
@@ -47,6 +48,14 @@ def label_rows(ax: "Axes", names: Iterable[object]) -> None:
     ax.set_yticks(range(len(labels)), labels, parse_math=False)
     ax.tick_params("y", labelsize="x-small" if len(labels) > 25 else "small")
     ax.set_ylim(len(labels) - 0.5, -0.5)
+
+
+def draw_intervals(ax: "Axes", middle: "pd.Series", lower: "pd.Series", upper: "pd.Series") -> None:
+    """A named row for each, from the top down."""
+    rows = range(len(middle))
+    ax.hlines(rows, lower, upper, color=BLUE)
+    ax.plot(middle, rows, "o", color=BLUE, markersize=4)
+    label_rows(ax, (", ".join(map(str, x)) if isinstance(x, tuple) else x for x in middle.index))
 
 
 def dot_size(count: int) -> float:

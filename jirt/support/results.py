@@ -66,10 +66,15 @@ class Result(ABC):
 
     def _repr_html_(self) -> str:
         shown = self._shown() if self._table.empty else self._table
-        table = shown.to_html(max_rows=_ROWS_IN_REPR, float_format=figure)
-        body = "".join(f"<p>{escape(text)}</p>" for text in self._sentences()) + table
-        # The classes keep a notebook from typesetting the text between two dollar signs.
-        return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
+        return as_html(self._sentences(), shown)
+
+
+def as_html(sentences: list[str], frame: pd.DataFrame) -> str:
+    """For a notebook."""
+    table = frame.to_html(max_rows=_ROWS_IN_REPR, float_format=figure)
+    body = "".join(f"<p>{escape(text)}</p>" for text in sentences) + table
+    # The classes keep a notebook from typesetting the text between two dollar signs.
+    return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
 
 
 def figure(value: object, digits: int = 4) -> str:

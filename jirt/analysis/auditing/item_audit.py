@@ -155,7 +155,8 @@ def _findings(table: pd.DataFrame, sheet: Sheet, with_choices: bool) -> list[str
     fault = "a wrong key" if sheet.counted else "a reversed score"
     findings = [
         f"Of {counted(len(table), 'item')}: {shares}.",
-        f"{(table['suspicion'] > 0.5).sum():,} have a suspicion above 0.5; check from the top.",
+        f"Suspicion is above 0.5 for {counted((table['suspicion'] > 0.5).sum(), 'item')}; check "
+        "from the top.",
         "Suspicion means that strong subjects do no better than weak ones. An ambiguous "
         f"item or a shared misconception looks the same: only reading the item proves {fault}.",
     ]

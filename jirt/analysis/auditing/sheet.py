@@ -127,6 +127,16 @@ class Sheet:
         )
         return found.astype(np.float32)
 
+    def outcomes(self, subjects: pd.Index, items: pd.Index, stride: int = 1) -> surprise.Outcomes:
+        """One in `stride` of the observed cells, at their positions among these ids."""
+        at = row, column = tuple(x[::stride] for x in np.nonzero(self.seen))
+        return surprise.Outcomes(
+            subjects.get_indexer(self.subjects.index)[row],
+            items.get_indexer(self.items.index)[column],
+            np.ones(len(row), int),
+            *(x[at] for x in (self.observed, self.expected, self.variance)),
+        )
+
     def check_size(self, what: str, subjects: int, items: int) -> None:
         for count, least, role in zip(
             (self.seen.any(1).sum(), self.seen.any(0).sum()),

@@ -117,8 +117,9 @@ def _findings(table: pd.DataFrame, sheet: Sheet) -> list[str]:
     leaked, findings = table.index[table["leaked"]], []
     erratic = table[table["erratic"]].sort_values("person_fit").index
     for names, sign in ((leaked, "signs of a leak"), (erratic, "erratic answers")):
-        tail = f": {listed(names)}" if len(names) else ""
-        findings.append(f"{len(names):,} of {counted(len(table), 'subject')} with {sign}{tail}.")
+        who = f"{len(names):,} of {counted(len(table), 'subject')}" if len(names) else "No subject"
+        tail = f": {listed(names, 3)}" * bool(len(names))
+        findings.append(f"{who} show{'s' * (len(names) < 2)} {sign}{tail}.")
     findings += [
         "A leak flag means doing well on items that should be far too hard, more often than "
         "subjects of like ability do. Guessing or special training can do that too, so it proves "

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import logit
+from scipy.special import expit, logit
 
 UNBOUNDED = "unbounded"
 
@@ -71,6 +71,13 @@ class Scale(NamedTuple):
             return self.upwards(shares)
         low, high = self.bounds
         return low + (high - low) * (1 - shares if self.lower_is_better else shares)
+
+    def recorded(self, latent: np.ndarray) -> np.ndarray:
+        """The scores that these values on the real line are written down as."""
+        if isinstance(self.bounds, str):
+            return self.restore(latent)
+        share, edge = expit(latent), self.margin
+        return self.restore(np.where(share < edge, 0, np.where(share > 1 - edge, 1, share)))
 
     def latent(self, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Each score on the real line, and -1 or +1 where the truth lies below or above that."""

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from scipy.special import expit
 
 from jirt.data.cells import Cells
 from jirt.data.parts import Parts
@@ -74,12 +73,7 @@ def _read(model: Grouped, name: str, latent: np.ndarray) -> np.ndarray:
     assert isinstance(model, Continuous)
     bounds = pick(model.scale, name) or (0.0, 1.0)
     scale = Scale(bounds, model._reverses(name), pick(model.resolution, name) or 0.0)
-    if isinstance(bounds, str):
-        return scale.restore(latent)
-    share = expit(latent)
-    return scale.restore(
-        np.where(share < scale.margin, 0, np.where(share > 1 - scale.margin, 1, share))
-    )
+    return scale.recorded(latent)
 
 
 def simulate_groups(model: Grouped, blank: Parts, recipe: Recipe) -> tuple[Parts, Values]:

@@ -4,6 +4,16 @@ const FIRST_ROWS = 15, MORE_ROWS = 200;
 const count = (number) => number.toLocaleString("en");
 const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
 
+// The intervals in view fill their column, however far off the other subjects lie.
+function fitBars(body) {
+  const bars = [...body.querySelectorAll(".bar i")];
+  if (!bars.length) return;
+  const ends = (name) => bars.map((bar) => Number(bar.style.getPropertyValue(name)));
+  const least = Math.min(...ends("--a"));
+  body.style.setProperty("--least", least);
+  body.style.setProperty("--span", Math.max(...ends("--b")) - least || 1);
+}
+
 // Only the rows in view stay in the document, so that thousands of them cost nothing.
 function enliven(block) {
   const body = block.querySelector("tbody"), headers = [...block.querySelectorAll("th")];
@@ -20,6 +30,7 @@ function enliven(block) {
     const wanted = filter.value.trim().toLowerCase();
     const found = rows.filter((row) => texts.get(row).some((text) => text.toLowerCase().includes(wanted)));
     body.replaceChildren(...found.slice(0, limit));
+    fitBars(body);
     more.hidden = found.length <= limit;
     const shown = Math.min(limit, found.length);
     tally.textContent = shown < rows.length ? `${count(shown)} of ${count(found.length)} rows` : "";
@@ -49,7 +60,7 @@ function enliven(block) {
   });
   filter.addEventListener("input", () => { limit = first; show(); });
   more.addEventListener("click", () => { limit += MORE_ROWS; show(); });
-  if (rows.length > 4) title.after(filter);
+  if (rows.length > 8) title.after(filter);
   block.append(more, tally);
   show();
 }
