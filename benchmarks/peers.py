@@ -21,7 +21,10 @@ from common import held_out_loss, in_fresh_process, machine, row, table, timed, 
 import jirt
 
 HERE = Path(__file__).parent
-PYTHON, RSCRIPT = os.environ.get("PEER_PYTHON", sys.executable), os.environ.get("RSCRIPT", "Rscript")
+PYTHON, RSCRIPT = (
+    os.environ.get("PEER_PYTHON", sys.executable),
+    os.environ.get("RSCRIPT", "Rscript"),
+)
 # For each: a command that shows whether it is installed, and one that fits.
 PEERS = {
     "py-irt": ([PYTHON, "-c", "import py_irt"], [PYTHON, HERE / "peer_fit.py", "py-irt"]),

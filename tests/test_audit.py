@@ -332,3 +332,13 @@ def test_the_known_wrong_key_of_sat12(shared):
     key = pd.read_csv(shared / "data/classic/sat12_key.csv", index_col=0)["key"]
     top = jirt.audit(fitted(chosen == key), choices=chosen).table.iloc[0]
     assert (top.name, top["key"], top["suggested_key"]) == ("Item.32", "5", "3")
+
+
+def test_full_marks_on_a_whole_benchmark_are_named(data):
+    scores = data.to_wide()
+    labels = pd.DataFrame({"benchmark": ["kept"] * 25 + ["seen"] * 75}, data.items)
+    assert "Full marks" not in repr(jirt.anomalies(post := jirt.fit(data.annotate(items=labels))))
+    weakest = scores.mean(axis=1).idxmin()
+    scores.loc[weakest, data.items[25:]] = 1
+    found = jirt.anomalies(post, new=jirt.Responses.from_wide(scores))
+    assert f"misses were due: '{weakest}' on 'seen'." in repr(found)

@@ -263,3 +263,22 @@ def test_numpyro_on_the_plain_program_agrees_and_takes_a_prior():
         one, other = quick.summary(variable), exact.summary(variable)
         assert ((one["mean"] - other["mean"]) / other["sd"]).abs().max() < 0.3
         assert 0.85 < (one["sd"] / other["sd"]).median() < 1.15
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_the_predictive_check_passes_the_model_and_flags_a_second_skill(name):
+    data, _ = simulated(name)
+    post = jirt.fit(data, CASES[name][0])
+    table = jirt.posterior_predictive_check(post, replicates=100).table
+    assert (
+        (table["observed"] - table["replicated"]).abs() <= table["upper"] - table["lower"]
+    ).all()
+    assert jirt.residuals(post).table["residual"].std() == pytest.approx(1, abs=0.15)
+    if name in ("cm", "graded"):
+        scores = data.to_wide()
+        scores.iloc[::2, ::2] = scores.iloc[::2, ::2].clip(
+            lower=scores.stack().quantile(0.7, "lower")
+        )
+        skilled = jirt.fit(Responses.from_wide(scores), CASES[name][0])
+        flagged = jirt.posterior_predictive_check(skilled, replicates=100).table["flagged"]
+        assert flagged["residual_dependence"]

@@ -69,7 +69,7 @@ def test_it_opens_with_findings_that_lead_to_their_sections(page, awkward):
     ranking, findings = jirt.rank(awkward), page.inner_text("#findings")
     assert findings.startswith(f"{ranking.table.index[0]} leads")
     assert f"{ranking.distinguishable.sum(axis=None) // 2} of 435 pairs" in findings
-    assert f"reliability is {jirt.reliability(awkward).marginal:.2f}" in findings
+    assert f"reliability is {jirt.reliability(awkward).marginal:.3f}" in findings
     assert page.locator("#findings a").count() == 6
     for link in page.locator("a").all():
         assert page.locator(f"[id='{link.get_attribute('href')[1:]}']").count() == 1

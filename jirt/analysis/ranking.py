@@ -221,7 +221,7 @@ class Ranking(Result):
             size = min(1100 / len(apart), 90) / (3 if marker == "o" else 1)
             ax.scatter(columns[own] + 1, rows[own], size, colour, marker=marker, lw=0, label=label)
         names = enumerate(self._table.index[:top], 1)
-        label_rows(ax, (f"{short(name, 38)}  {place}" for place, name in names))
+        label_rows(ax, (f"{short(name, 38)} ({place})" for place, name in names))
         ax.locator_params("x", integer=True)
         part = f", of the top {len(apart)}" * (len(apart) < len(self._table))
         ax.set(xlim=(0.4, len(apart) + 0.6), xlabel=f"rank of the other subject{part}")

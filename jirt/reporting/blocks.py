@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from jirt.support.plots import GREY
+from jirt.support.plots import BLUE, GREY
 from jirt.support.results import Result, figure
 from jirt.support.text import printable
 
@@ -79,9 +79,8 @@ def drawn(
 
     def restyled(tag: re.Match) -> str:
         plain = re.sub(r"'DejaVu Sans'[^;\"]*", "system-ui, sans-serif", tag[0])
-        return re.sub(
-            r' xmlns(:\w+)?="[^"]*"| id="[\w.]+_\d+"', "", plain.replace(_INK, "currentColor")
-        )
+        plain = plain.replace(_INK, "currentColor").replace(BLUE.lower(), "var(--mark)")
+        return re.sub(r' xmlns(:\w+)?="[^"]*"| id="[\w.]+_\d+"', "", plain)
 
     return Figure(caption, re.sub(r"<[^>]+>", restyled, svg), round(96 * size[0]))
 
@@ -109,7 +108,9 @@ def tabulated(
         shown = shown[[x for x in names if x in shown]].rename(columns=names)
     shown = shown.dropna(axis=1, how="all").reset_index(allow_duplicates=True)
     columns = [shown.iloc[:, k] for k in range(shown.shape[1])]
-    header = [(printable(x.name).replace("_", " "), x.dtype.kind in "iuf") for x in columns]
+    header = [(printable(x.name), x.dtype.kind in "iuf") for x in columns]
+    if frame.columns.name is None:  # They are jirt's own words, and no ids.
+        header = [(name.replace("_", " "), numeric) for name, numeric in header]
     rows = list(zip(*map(_texts, columns), strict=True))
     return Table(caption, header, rows, spans, len(frame) - len(shown))
 

@@ -34,7 +34,7 @@ def trust(post: Posterior, check: PredictiveCheck | None) -> str:
         verdict = (
             f"Read with care: the fit raised {'warnings' if doubts[1:] else 'a warning'}, below"
         )
-    verdict += f". Its reliability is {sure:.2f}, where 1 means no error in any ability."
+    verdict += f". Its reliability is {sure:.3f}, where 1 means no error in any ability."
     if check is None:
         return verdict
     failed, count = int(check._table["flagged"].sum()), len(check._table)

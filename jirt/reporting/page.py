@@ -15,7 +15,7 @@ from jirt.analysis.auditing.columns import column_of
 from jirt.analysis.auditing.explanation import explain
 from jirt.analysis.auditing.item_audit import MISKEYED, Audit, audit
 from jirt.analysis.auditing.sheet import sheet_of
-from jirt.analysis.auditing.subject_audit import anomalies
+from jirt.analysis.auditing.subject_audit import Anomalies, anomalies
 from jirt.analysis.predictive import posterior_predictive_check
 from jirt.analysis.ranking import Ranking, rank
 from jirt.analysis.residual_table import outcomes
@@ -124,7 +124,7 @@ def _gather(
         (_lead(ranking), "leaderboard"),
         (ranking._conclusions()[1], "who-really-differs"),
         (audited and _to_look_at(audited), "audit"),
-        (odd and " ".join(odd._findings[:2]), "anomalies"),
+        (odd and _odd_runs(odd), "anomalies"),
         (ask("how few items would do", lambda: bank.how_few(sheet_of(post))), "the-items"),
         (checks.trust(post, check), "can-the-fit-be-trusted-"),
     ]
@@ -164,9 +164,13 @@ def _to_look_at(found: Audit) -> str:
     start = f"{counted(len(wrong), 'item')} may have a wrong key: {listed(wrong, 3)}."
     if not len(wrong):
         start = f"No item is flagged as miskeyed; the most suspect are {listed(table.index[:3])}."
-    return (
-        f"{start} {idle:.0%} of the items are too easy, too hard, noisy or repeated to tell much."
-    )
+    rest = f" {idle:.0%} of the items are too easy, too hard, noisy or repeated to tell much."
+    return start + rest * bool(idle >= 0.005)
+
+
+def _odd_runs(found: Anomalies) -> str:
+    caveat = ["A flag is a reason to look, and no proof."] * bool(found._table["leaked"].any())
+    return " ".join(found._findings[:2] + caveat)
 
 
 def _cells(post: Posterior) -> Outcomes:

@@ -99,6 +99,7 @@ def profiles(post: Posterior, ranking: Ranking) -> Section | None:
     sheet = sheet_of(post)
     observed = pd.DataFrame(sheet.observed.T, columns=sheet.subjects.index)
     means = observed.groupby(labels[sheet.items.index].to_numpy()).mean().T.astype(float)
+    means.columns.name = "benchmark"
     sentence = (
         f"This fit has one ability for all {counted(means.shape[1], 'benchmark')}, so these are "
         "plain means. Model 'lego-mb' gives each benchmark an ability."

@@ -14,13 +14,14 @@ from jirt.posterior.result import Posterior
 from jirt.support.errors import DataError, check_positive, check_prob
 from jirt.support.plots import BLUE, GREY, ORANGE, YELLOW, dot_size, legend_above, name_points
 from jirt.support.results import Result
-from jirt.support.text import counted, listed
+from jirt.support.text import counted, listed, quoted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _FEWEST_SUBJECTS, _FEWEST_ITEMS = 5, 20
 _FEWEST_NEIGHBOURS, _MOST_NEIGHBOURS = 25, 400
+_MISSES_DUE = 20
 
 
 def anomalies(
@@ -113,6 +114,22 @@ def _judged(z: np.ndarray, peers: np.ndarray, enough: np.ndarray) -> tuple[np.nd
     return null.standardised(z), q_values(null.p_values(z))
 
 
+def _flawless(sheet: Sheet) -> str:
+    """Full marks on a whole benchmark, which the test for leaks may take for a special skill."""
+    if not sheet.counted or "benchmark" not in sheet.items:
+        return ""
+    cases = []
+    for name, own in sheet.items.reset_index(drop=True).groupby("benchmark", observed=True):
+        part = sheet.take(slice(None), own.index.to_numpy())
+        due = (part.seen * (1 - part.expected)).sum(1)
+        perfect = ~(part.observed < 1).any(1) & (due >= _MISSES_DUE)
+        cases += [f"{quoted(x)} on {quoted(name)}" for x in part.subjects.index[perfect]]
+    if not cases:
+        return ""
+    rest = f", and {len(cases) - 3:,} more" * (len(cases) > 3)
+    return f" Full marks, where many misses were due: {', '.join(cases[:3])}{rest}."
+
+
 def _findings(table: pd.DataFrame, sheet: Sheet) -> list[str]:
     leaked, findings = table.index[table["leaked"]], []
     erratic = table[table["erratic"]].sort_values("person_fit").index
@@ -120,6 +137,7 @@ def _findings(table: pd.DataFrame, sheet: Sheet) -> list[str]:
         who = f"{len(names):,} of {counted(len(table), 'subject')}" if len(names) else "No subject"
         tail = f": {listed(names, 3)}" * bool(len(names))
         findings.append(f"{who} show{'s' * (len(names) < 2)} {sign}{tail}.")
+    findings[0] += _flawless(sheet)
     findings += [
         "A leak flag means doing well on items that should be far too hard, more often than "
         "subjects of like ability do. Guessing or special training can do that too, so it proves "

@@ -107,5 +107,5 @@ class Information(Result):
         ax.set(
             xlabel="ability; the band is the fitted subjects'",
             ylabel="test information",
-            ylim=(0, None),
+            ylim=(0, 1.05 * self.test["information"].max()),
         )
