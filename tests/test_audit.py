@@ -337,7 +337,8 @@ def test_the_known_wrong_key_of_sat12(shared):
 def test_full_marks_on_a_whole_benchmark_are_named(data):
     scores = data.to_wide()
     labels = pd.DataFrame({"benchmark": ["kept"] * 25 + ["seen"] * 75}, data.items)
-    assert "Full marks" not in repr(jirt.anomalies(post := jirt.fit(data.annotate(items=labels))))
+    post = jirt.fit(data.annotate(items=labels))
+    assert "Full marks" not in repr(jirt.anomalies(post))
     weakest = scores.mean(axis=1).idxmin()
     scores.loc[weakest, data.items[25:]] = 1
     found = jirt.anomalies(post, new=jirt.Responses.from_wide(scores))

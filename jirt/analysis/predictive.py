@@ -136,7 +136,7 @@ def _selection(
 ) -> tuple[Responses, dict[str, np.ndarray]]:
     """Subjects and items that have scores, with their positions. The longer side is cut first."""
     check_count("max_cells", max_cells, minimum=100)
-    seen = parts_of(data).cells.observed.reshape(-1, *data.shape[::-1]).any(0)
+    seen = np.logical_or.reduce(parts_of(data).cells.observed.reshape(-1, *data.shape[::-1]))
     rng = np.random.default_rng(seed)
 
     def pick(scored: ArrayLike, most: int) -> np.ndarray:

@@ -211,7 +211,7 @@ class Ranking(Result):
 
     def _draw_pairs(self, ax: "Axes", top: int) -> None:
         superiority, apart = self._pairs.among(slice(top)).tables
-        rows, columns = np.indices(apart.shape)
+        rows, columns = np.mgrid[: len(apart), : len(apart)]
         kinds = {
             "row is stronger": (apart & (superiority > 0.5), BLUE, "^"),
             "cannot tell": (~apart & (rows != columns), GREY, "o"),

@@ -27,7 +27,7 @@ def keep_compiled_code() -> None:
 
 def devices_from(text: str | None) -> Devices:
     if text is None or text == "all":
-        return text  # type: ignore[return-value]
+        return text
     if not text.isdecimal():
         raise DataError(f"--devices {quoted(text)} is unknown; give a number, or all.")
     return int(text)

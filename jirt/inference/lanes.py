@@ -123,7 +123,7 @@ def _centres(plan: Plan, *stacks: Any, max_sweeps: int) -> variational.Search:
             sweep,
             (first, 0, jnp.inf),
         )
-        return variational.Search(state.centre(), sweeps, left <= variational.TOLERANCE)  # type: ignore[arg-type]
+        return variational.Search(state.centre(), sweeps, left <= variational.TOLERANCE)
 
     return jax.vmap(solve)(*stacks)
 

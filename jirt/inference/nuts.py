@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jirt.inference.placement import host_generator
 from jirt.posterior.chains import STATS
 from jirt.support.progress import stage
 
@@ -95,7 +96,7 @@ def sample(
 
     def begin(chain: int) -> tuple[Any, Any]:
         own = jax.random.fold_in(key, chain)
-        rng = np.random.default_rng(np.asarray(jax.random.key_data(own)))
+        rng = host_generator(own)
         start = jnp.asarray(rng.normal(size=frame.size())), own
         options = target, settings.warmup, settings.target_accept
         advance = partial(_advance, *options, frames[chain % len(frames)], start)

@@ -20,6 +20,11 @@ Devices: TypeAlias = int | Literal["all"] | Sequence[Any] | None
 ROWS = "rows"  # the mesh's one axis
 
 
+def host_generator(key: Array) -> np.random.Generator:
+    """For draws that are made on the host, and follow from the same seed."""
+    return np.random.default_rng(np.asarray(jax.random.key_data(key)))
+
+
 @dataclass(frozen=True)
 class Placement:
     """With no `devices`, arrays go wherever JAX puts them."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from functools import partial
+from typing import Any
 
 import jax
 import numpy as np
@@ -54,7 +55,7 @@ def replicate(
 
 
 def replicate_merits(
-    marking: Marking, trials: np.ndarray, key: Array, draw: dict[str, np.ndarray]
+    marking: Marking, trials: np.ndarray, key: Array, draw: dict[str, Any]
 ) -> np.ndarray:
     """New scores of a LEGO or graded model, as merit. Arrays are by metric, item and subject."""
 

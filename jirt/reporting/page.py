@@ -107,8 +107,8 @@ def _gather(
         ask("profiles", lambda: standings.profiles(post, ranking)),
         standings.sources(post, prob),
         ask("the items", lambda: bank.items(post)),
-        audited and suspects.audit(post, audited),
-        odd and suspects.anomalies(odd),
+        suspects.audit(post, audited) if audited else None,
+        suspects.anomalies(odd) if odd else None,
         ask("lineage", lambda: suspects.relatives(post)),
     ]
     if group is not None:
@@ -116,7 +116,7 @@ def _gather(
     else:
         for name in suspects.groupings(post):
             sections.append(ask(f"groups by {name}", lambda: suspects.groups(post, name, prob)))  # noqa: B023
-    sections.append(explained and suspects.covariates(explained))
+    sections.append(suspects.covariates(explained) if explained else None)
     sections.append(checks.diagnostics(post, check, ask("calibration", lambda: _cells(post))))
     kept = [x for x in (*sections, checks.making(post)) if x]
 

@@ -17,6 +17,7 @@ from jirt.inference.arena.centre import Centre
 from jirt.inference.arena.item import Guess
 from jirt.inference.arena.marginal import SCALARS, Chart, Marginal, centred, log_prior, on_line
 from jirt.inference.arena.passes import Posture
+from jirt.inference.placement import host_generator
 from jirt.inference.tiles import dot
 from jirt.models.arena.hyperpriors import SITES, from_line
 from jirt.models.gaussians import apply
@@ -116,7 +117,7 @@ def by_laplace(
 ) -> Values:
     """The second half of the subjects' noise mirrors the first."""
     whitening = whiten(marginal, centre, sources)
-    rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
+    rng = host_generator(key)
     noise = rng.normal(size=(-(-count // 2), whitening.root.shape[1]))
     lines, points = jax.device_get(
         _lines(marginal.chart, whitening, np.vstack([noise, -noise])[:count])

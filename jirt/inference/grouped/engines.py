@@ -14,6 +14,7 @@ from jirt.inference import nuts
 from jirt.inference.axis import straying
 from jirt.inference.grouped import centre as centres
 from jirt.inference.grouped import coordinates, hyper, laplace, mode, population, ridge
+from jirt.inference.placement import host_generator
 from jirt.models.grouped.base import Grouped, Trait
 from jirt.models.grouped.design import Design, make_design, slope_bounds
 from jirt.models.grouped.options import pick
@@ -121,7 +122,7 @@ def _report(found: Found, draws: laplace.Draws, key: Array, mirrored: bool) -> V
     """Add general ability to the draws, name them and standardise them."""
     structure, (ridge_key, noise_key) = found.design.structure, jax.random.split(key)
     values = ridge.slide(structure, jax.device_get(hyper.named(structure, draws.hyper)), ridge_key)
-    rng = np.random.default_rng(np.asarray(jax.random.key_data(noise_key)))
+    rng = host_generator(noise_key)
     surprise = rng.normal(size=draws.subjects.shape[:2])
     if mirrored:
         surprise[(len(surprise) + 1) // 2 :] = -surprise[: len(surprise) // 2]

@@ -17,6 +17,7 @@ from jirt.inference import nuts
 from jirt.inference.grouped import hyper as hypers
 from jirt.inference.grouped.centre import Centre, all_of
 from jirt.inference.hyper import Evidence
+from jirt.inference.placement import host_generator
 from jirt.inference.sites import Sites
 from jirt.inference.tiles import dot
 from jirt.models.gaussians import Gaussian, apply, inverse_root
@@ -106,7 +107,7 @@ def sample(
     """Draw all the hyperparameters. Those of the items and the noise are Gaussian."""
     hyper, information = jax.device_get((centre.step.hyper, centre.step.information))
     cov = np.linalg.inv(information[: len(hyper), : len(hyper)].astype(float))
-    rng = np.random.default_rng(np.asarray(jax.random.key_data(key)))
+    rng = host_generator(key)
     found = rng.multivariate_normal(
         hyper, (cov + cov.T) / 2, draws, method="eigh", check_valid="ignore"
     )
