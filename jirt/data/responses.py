@@ -103,6 +103,8 @@ class Responses:
         benchmark
             The column that groups the items.
 
+        Notes
+        -----
         Columns named ``trials``, ``metric`` and ``benchmark`` are used without being asked for,
         so that the output of `to_long` reads back whole.
         """
