@@ -1,6 +1,7 @@
 """Settings for the tests and the doctests alike."""
 
 import atexit
+import gc
 import os
 import shutil
 import tempfile
@@ -8,6 +9,7 @@ import tempfile
 import jax
 import matplotlib
 from hypothesis import settings
+from hypothesis.internal.conjecture import providers
 
 # Most of the suite's time is compilation, which these settings halve.
 flags = "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true"
@@ -24,6 +26,9 @@ jax.config.update("jax_numpy_rank_promotion", "raise")
 matplotlib.use("Agg")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+# Otherwise examples draw on the constants of whichever modules this worker has imported.
+providers.is_local_module_file = lambda _: False
+gc.set_threshold(100_000)
 
 
 def pytest_configure(config):

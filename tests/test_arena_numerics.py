@@ -101,7 +101,7 @@ def test_the_samplers_density_is_the_programs(tangle):
         postures.append(passes.Posture(None, real * rng.normal(0, 0.1, (count, 2, local))))
     root = rng.normal(0, 0.05, (marginal.size,) * 2) + 0.3 * np.eye(marginal.size)
     position = np.append(np.zeros(SCALARS), rng.normal(size=6))
-    centre = Centre(position, root @ root.T, guesses, postures, position, 0.0, True)
+    centre = Centre(position, root @ root.T, guesses, postures, position, 0.0, True, False)
     frame = draws.make_frame(marginal, centre, tangle)
     learnt, program = marginal.chart.learnt, jirt.numpyro_model(tangle, model)
     assert set(learnt) == set(SITES) - {"repeat_correlation"}

@@ -9,7 +9,7 @@ import pytest
 
 import jirt
 from jirt import DataError, FitWarning, Responses
-from jirt.inference import lanes
+from jirt.inference import compiled, lanes
 
 
 @pytest.fixture(scope="module")
@@ -112,3 +112,16 @@ def test_the_command_skips_a_bad_input_and_resumes(run, tables, monkeypatch):
     tables[0].to_wide().to_csv("bad.csv")
     assert run(line)[0] == 0
     assert saved[5:] == ["bad.nc"]
+
+
+def test_compiled_code_is_dropped_only_near_the_systems_cap(data, tmp_path, monkeypatch):
+    cleared = []
+    monkeypatch.setattr("jax.clear_caches", lambda: cleared.append(True))
+    monkeypatch.setattr(compiled, "_MAPS", tmp_path / "maps")
+    monkeypatch.setattr(compiled, "_CAP", tmp_path / "cap")
+    (tmp_path / "maps").write_text("a map\n" * 80)
+    for cap, expected in [("1000", []), ("100", [True])]:
+        (tmp_path / "cap").write_text(cap)
+        monkeypatch.setattr(compiled, "_next_count", 0.0)
+        jirt.estimate(data)
+        assert cleared == expected

@@ -203,20 +203,21 @@ def test_compare_names_where_the_data_differ(post):
 def test_cross_validation_hides_whole_cells_once_and_scores_them(rich, monkeypatch):
     seen = []
 
-    def fit(data, model, **options):
+    def fit(data, model):
         seen.append(counts(data)[1])
         doubt = f"No scores for {len(seen)} items ('x{len(seen)}')."
-        warnings.warn(doubt, jirt.FitWarning, stacklevel=1)
         draws = rich if model == "2pl" else without(rich, "repeat_correlation")
         return by_hand(data, draws._parameters(), doubts=[doubt])
 
-    monkeypatch.setattr(cross_validation, "fit", fit)
+    monkeypatch.setattr(
+        cross_validation, "posteriors", lambda named, model, *_: (fit(x, model) for _, x in named)
+    )
     with pytest.warns(jirt.FitWarning, match="6 warnings under '1pl', '2pl'") as caught:
         table = jirt.cross_validate(rich.data, ["1pl", "2pl"], folds=3).table
     assert len(caught) == 1
     values, (successes, trials) = rich._parameters(), counts(rich.data)
-    np.testing.assert_array_equal(seen[::2], seen[1::2])
-    np.testing.assert_array_equal(sum(seen[::2]), 2 * trials)
+    np.testing.assert_array_equal(seen[:3], seen[3:])
+    np.testing.assert_array_equal(sum(seen[:3]), 2 * trials)
     assert all(((x == 0) | (x == trials)).all() for x in seen)
     assert np.ptp([(x > 0).sum(0) for x in seen], axis=0).max() == 1
 

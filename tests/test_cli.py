@@ -118,7 +118,9 @@ def test_a_closed_pipe_is_quiet(post, tmp_path):
 def test_ctrl_c_is_quiet_and_loses_nothing(run, data, tmp_path, monkeypatch):
     data.to_wide().to_csv("results.csv")
     (tmp_path / "fit.nc").write_text("precious")
-    monkeypatch.setattr(jirt, "fit", lambda *_, **__: signal.raise_signal(signal.SIGINT))
+    # Python's own handler is called, as a job in the background ignores the signal.
+    interrupt = signal.default_int_handler
+    monkeypatch.setattr(jirt, "fit", lambda *_, **__: interrupt(signal.SIGINT, None))
     code, out, err = run("fit results.csv -o fit.nc")
     assert (code, out, err.strip()) == (130, "", repr(data))
     assert (tmp_path / "fit.nc").read_text() == "precious"

@@ -265,17 +265,17 @@ def test_numpyro_on_the_plain_program_agrees_and_takes_a_prior():
         assert 0.85 < (one["sd"] / other["sd"]).median() < 1.15
 
 
+@pytest.mark.filterwarnings("ignore:Ability strayed")
 @pytest.mark.parametrize("name", CASES)
-def test_the_predictive_check_passes_the_model_and_flags_a_second_skill(name):
-    data, _ = simulated(name)
-    post = jirt.fit(data, CASES[name][0])
+def test_the_predictive_check_passes_the_model_and_flags_a_second_skill(name, fitted):
+    post = fitted(name)
     table = jirt.posterior_predictive_check(post, replicates=100).table
     assert (
         (table["observed"] - table["replicated"]).abs() <= table["upper"] - table["lower"]
     ).all()
     assert jirt.residuals(post).table["residual"].std() == pytest.approx(1, abs=0.15)
     if name in ("cm", "graded"):
-        scores = data.to_wide()
+        scores = post.data.to_wide()
         scores.iloc[::2, ::2] = scores.iloc[::2, ::2].clip(
             lower=scores.stack().quantile(0.7, "lower")
         )

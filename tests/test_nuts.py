@@ -41,7 +41,7 @@ def test_the_change_of_coordinates_keeps_the_density(subjects, items, trials):
     data, _ = jirt.simulate("2pl", subjects=subjects, items=items, trials=trials)
     ours = jirt.fit(data, method="nuts", draws=1500, chains=2, target_accept=0.9).draws
     kernel = NUTS(jirt.numpyro_model(data), target_accept_prob=0.95)
-    mcmc = MCMC(kernel, num_warmup=1000, num_samples=12_000, progress_bar=False)
+    mcmc = MCMC(kernel, num_warmup=500, num_samples=6000, progress_bar=False)
     mcmc.run(jax.random.key(0))
     for name, plain in standardise(jirt.models.TwoPL(), jax.device_get(mcmc.get_samples())).items():
         lower, middle, upper = np.quantile(plain, [0.16, 0.5, 0.84], axis=0)

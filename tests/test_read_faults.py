@@ -197,7 +197,10 @@ def test_nesting(tmp_path):
 
 def test_a_table_too_large_to_be_dense_is_refused_first(tmp_path):
     ids = np.arange(40_000)
-    pd.DataFrame({"model": ids, "item": ids, "score": 1}).to_parquet(tmp_path / "t.parquet")
+    frame = pd.DataFrame({"model": ids, "item": ids, "score": 1})
+    frame.to_parquet(tmp_path / "t.parquet")
+    assert jirt.read(tmp_path / "t.parquet").shape == (40_000, 40_000)  # kept as a list
+    frame.assign(choice="A").to_parquet(tmp_path / "t.parquet")
     message, peak = refusal_and_peak(lambda: jirt.read(tmp_path / "t.parquet"))
     assert "40,000 x 40,000 (subjects x items) is over the limit" in message
     assert peak < 50e6

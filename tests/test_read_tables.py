@@ -319,6 +319,13 @@ def test_what_is_written_reads_back(tmp_path_factory, suffix, subjects, items, s
         assert_frame_equal(jirt.read(path).to_long(), data.to_long(), atol=1e-12, rtol=0)
 
 
+def test_a_wide_table_that_looks_long_says_how_to_read_it(tmp_path):
+    data = Responses.from_wide(pd.DataFrame({"x": [0, 1], "QID": [1, 1]}, ["a", "b"]))
+    with pytest.warns(UserWarning, match="'QID' makes this table look long"):
+        write_table(as_table(data, wide=True), tmp_path / "t.csv")
+    assert_frame_equal(jirt.read(tmp_path / "t.csv", layout="wide").to_wide(), data.to_wide())
+
+
 @pytest.fixture
 def run(capsysbinary, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

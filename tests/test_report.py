@@ -90,9 +90,10 @@ def test_tables_sort_and_filter(page, awkward):
     assert column(page, 1) == table.index.tolist()
     header = page.locator("#leaderboard").get_by_role("button", name="ability")
     header.click()
-    assert column(page, 1) == table.index[::-1].tolist()  # as numbers, some of them negative
+    abilities = [f"{x:.2f}" for x in table["ability"]]
+    assert column(page, 4) == abilities[::-1]  # as numbers, some of them negative
     header.click()
-    assert column(page, 4) == [f"{x:.2f}" for x in table["ability"]]
+    assert column(page, 4) == abilities
     page.fill("#leaderboard input", "SUBJECT_1")
     assert column(page, 1) == [x for x in table.index if "subject_1" in x]
 

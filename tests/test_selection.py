@@ -300,4 +300,4 @@ def test_the_commands(bank, tmp_path, monkeypatch, capsys):
     assert "p_value" in run("fingerprint marks.nc north --check all.csv")
     assert "exists" in run("fingerprint fit.nc west -o marks.nc", 2)
     assert "is a saved fingerprint" in run("rank marks.nc", 2)
-    assert "would overwrite" in run("select fit.nc -o fit.nc", 2)
+    assert "also an input" in run("select fit.nc -o fit.nc", 2)

@@ -7,6 +7,7 @@ import jax
 
 from jirt.data.responses import Responses, parts_of
 from jirt.data.sources import Data, Sources
+from jirt.inference import compiled
 from jirt.inference.placement import Placement
 from jirt.inference.plan import eliminates, is_plain, make_plan, parameter_counts, table_for
 from jirt.inference.table import Table
@@ -64,6 +65,7 @@ def check_spread(job: Job, method: str) -> None:
 
 def check_room(job: Job, draws: int) -> None:
     """Refuse at once what cannot fit. The estimate is rough, and errs low."""
+    compiled.make_room()
     if isinstance(job.data, Sources):
         return
     cells, (subjects, items) = parts_of(job.data).cells, job.data.shape

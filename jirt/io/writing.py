@@ -12,6 +12,7 @@ from jirt.data.comparisons import Comparisons
 from jirt.data.metric_columns import plain_name
 from jirt.data.responses import Responses, parts_of
 from jirt.io.detection import suffix_of
+from jirt.io.grid import find_name
 from jirt.io.names import ROLE_NAMES
 from jirt.support.errors import DataError, warn
 from jirt.support.files import replacing
@@ -38,6 +39,11 @@ def _wide(data: Responses) -> pd.DataFrame:
             UserWarning,
         )
     scores = data.to_wide()
+    if heading := find_name(list(scores.columns), ROLE_NAMES["item"]):
+        warn(
+            f"The item {quoted(heading)} makes this table look long; read it with layout='wide'.",
+            UserWarning,
+        )
     return scores.reset_index(names="model" if "subject" in scores.columns else "subject")
 
 
