@@ -13,6 +13,7 @@ from hypothesis.internal.conjecture import providers
 
 # Most of the suite's time is compilation, which these settings halve.
 flags = "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true"
+flags += " --xla_cpu_parallel_codegen_split_count=1"
 if jax.__version_info__[:2] == (0, 10):
     flags += " --xla_cpu_use_fusion_emitters=false"
 os.environ.setdefault("XLA_FLAGS", flags)
