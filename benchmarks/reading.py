@@ -126,9 +126,9 @@ def limits(folder):
     files = {
         "5 GiB of CSV in gzip": ("t.csv.gz", block * 320, "over the limit"),
         "a million levels of JSON": ("t.json", b'[{"a": ' + b"[" * 10**6, "nested"),
-        "100,000 x 100,000 from a long table": (
+        "100,000 x 100,000 with choices, from a long table": (
             "t.csv",
-            b"model,item,score\n" + b"".join(b"m%d,q%d,1\n" % (k, k) for k in range(10**5)),
+            b"model,item,score,choice\n" + b"".join(b"m%d,q%d,1,A\n" % (k, k) for k in range(10**5)),
             "over the limit",
         ),
     }
