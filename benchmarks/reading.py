@@ -128,7 +128,8 @@ def limits(folder):
         "a million levels of JSON": ("t.json", b'[{"a": ' + b"[" * 10**6, "nested"),
         "100,000 x 100,000 with choices, from a long table": (
             "t.csv",
-            b"model,item,score,choice\n" + b"".join(b"m%d,q%d,1,A\n" % (k, k) for k in range(10**5)),
+            b"model,item,score,choice\n"
+            + b"".join(b"m%d,q%d,1,A\n" % (k, k) for k in range(10**5)),
             "over the limit",
         ),
     }

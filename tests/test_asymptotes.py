@@ -117,6 +117,7 @@ def test_the_4pl_recovers_both_asymptotes_and_predicts_better():
 
 
 @pytest.mark.filterwarnings("ignore:In this fit")
+@pytest.mark.slow
 def test_few_items_from_a_2pl_fitted_as_a_4pl_agree_between_seeds_and_warn():
     data, _ = jirt.simulate("2pl", subjects=1700, items=20)
     with pytest.warns(jirt.FitWarning, match="With 20 scores a subject.*guessing and ceiling"):

@@ -92,6 +92,7 @@ def test_bad_input_gets_one_message_and_loses_nothing(run, tmp_path, content, li
     assert {path: path.read_text() for path in tmp_path.iterdir()} == files
 
 
+@pytest.mark.slow
 def test_the_demo_runs_as_a_program(tmp_path):
     done = subprocess.run(
         [sys.executable, "-m", "jirt", "demo"], cwd=tmp_path, capture_output=True, text=True

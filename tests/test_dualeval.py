@@ -31,8 +31,9 @@ def joint(request):
 
 
 @pytest.mark.filterwarnings("ignore:The sources disagree")
-def test_intervals_cover_and_the_joint_fit_beats_either_source(joint):
-    kind, inside, errors = joint[0], [], []
+@pytest.mark.parametrize("kind", ["rewards", pytest.param("votes", marks=pytest.mark.slow)])
+def test_intervals_cover_and_the_joint_fit_beats_either_source(kind):
+    inside, errors = [], []
     for seed in range(1, 11):
         data, truth = simulated(kind, seed)
         post, true = jirt.fit(data, draws=1000), truth["ability"].to_series()

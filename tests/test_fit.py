@@ -17,7 +17,12 @@ def gap_in_sds(first, second, name="ability"):
 
 @pytest.mark.parametrize(
     ("name", "subjects", "items", "replicates"),
-    [("2pl", 12, 3000, 40), ("2pl", 100, 500, 8), ("2pl", 1000, 20, 3), ("1pl", 30, 100, 20)],
+    [
+        pytest.param("2pl", 12, 3000, 40, marks=pytest.mark.slow),
+        ("2pl", 100, 500, 8),
+        ("2pl", 1000, 20, 3),
+        ("1pl", 30, 100, 20),
+    ],
 )
 def test_intervals_cover_the_truth(name, subjects, items, replicates):
     inside = []
@@ -173,6 +178,7 @@ def test_a_thousand_trials_a_cell():
     assert (abs(summary["mean"] - truth["ability"].values) < 4 * summary["sd"]).all()
 
 
+@pytest.mark.slow
 def test_very_many_subjects_on_three_items():
     data, truth = jirt.simulate("2pl", subjects=140_000, items=3)
     ranking = jirt.rank(jirt.fit(data, draws=200))

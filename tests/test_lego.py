@@ -73,7 +73,9 @@ def test_intervals_cover_the_truth(name):
 
 
 @pytest.mark.filterwarnings("ignore:The chains disagree", "ignore:Low effective")
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize(
+    "name", ["cm", "mb", *(pytest.param(x, marks=pytest.mark.slow) for x in ("mm", "graded"))]
+)
 def test_laplace_agrees_with_nuts(name, fitted):
     post = fitted(name)
     exact = jirt.fit(post.data, post.model, method="nuts", chains=2, warmup=150, draws=350)

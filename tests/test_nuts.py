@@ -35,7 +35,9 @@ def test_laplace_agrees_with_nuts_at_its_defaults(data, post, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::jirt.FitWarning")
-@pytest.mark.parametrize(("subjects", "items", "trials"), [(5, 40, 2), (40, 6, 1)])
+@pytest.mark.parametrize(
+    ("subjects", "items", "trials"), [(5, 40, 2), pytest.param(40, 6, 1, marks=pytest.mark.slow)]
+)
 def test_the_change_of_coordinates_keeps_the_density(subjects, items, trials):
     """Against NumPyro's NUTS run directly on the public program. Few items use the grid."""
     data, _ = jirt.simulate("2pl", subjects=subjects, items=items, trials=trials)
