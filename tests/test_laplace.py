@@ -68,10 +68,15 @@ def dense_objective(plan, scores, centre):
 
 
 @pytest.mark.parametrize(
-    ("name", "subjects", "items"), [("2pl", 12, 35), ("2pl", 35, 8), ("1pl", 12, 35)]
+    ("name", "subjects", "items", "strips", "draws"),
+    [("2pl", 12, 35, 4, 40_000), ("2pl", 35, 8, 3, 40_001), ("1pl", 12, 35, 1, 40_000)],
 )
-def test_structured_posterior_matches_a_dense_one(name, subjects, items, monkeypatch):
+def test_structured_posterior_matches_a_dense_one(
+    name, subjects, items, strips, draws, monkeypatch
+):
     monkeypatch.setattr(tiles, "tile_cells", lambda: 1)  # several tiles, the last one padded
+    monkeypatch.setattr(laplace, "_THINNEST_STRIP", 1)
+    monkeypatch.setattr(laplace, "_STRIPS", strips)
     data, _ = jirt.simulate(name, subjects=subjects, items=items, missing=0.15)
     model, cells = resolve(name), parts_of(data).cells
     plan = make_plan(model, table := Table(cells))
@@ -97,7 +102,7 @@ def test_structured_posterior_matches_a_dense_one(name, subjects, items, monkeyp
     )
 
     # The draws have the dense covariance, given the mean of the columns' first coordinate.
-    drawn = laplace.sample(plan, table, centre, jax.random.key(0), 40_000).draws
+    drawn = laplace.sample(plan, table, centre, jax.random.key(0), draws).draws
     rows, columns = plan.orient(drawn)
     flat = np.vstack([*columns.swapaxes(0, 1), drawn.hyper, *rows])
     pinned = cov[:, : len(columns)].sum(1)

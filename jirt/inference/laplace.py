@@ -28,6 +28,8 @@ from jirt.models.gaussians import Gaussian, cholesky, inverse, inverse_root, pro
 from jirt.models.hierarchical import ITEMS, SUBJECTS
 from jirt.support.errors import DataError
 
+_STRIPS, _THINNEST_STRIP = 4, 384
+
 
 class Draws(NamedTuple):
     """Draws of the free coordinates on the model's own scale, the draw last."""
@@ -60,16 +62,23 @@ def reduce(
     means = columns.mean[:, column_free]
     count, free = means.shape
     kept = count * free + len(hyper_block)
+    # The sum is symmetric, so a large one is taken in strips that start on the diagonal.
+    height = max(-(-(kept + 1) // _STRIPS), _THINNEST_STRIP)
+    starts = range(0, kept + 1, height)
 
-    def visit(tile: Tiles, share: tuple, inside: Array) -> tuple[tuple[Array, Array], None]:
+    def visit(tile: Tiles, share: tuple, inside: Array) -> tuple[tuple[list[Array], Array], None]:
         row, own = share
         blocks = tile_blocks(plan, tile, row, columns, row_prior, exact)
         root = inverse_root(blocks.own) * (own & inside)[:, None, None]
         whitened = product(root, blocks.between).reshape(-1, kept + 1)
-        return (dot(whitened.T, whitened), blocks.columns), None
+        strips = [dot(whitened[:, x : x + height].T, whitened[:, x:]) for x in starts]
+        return (strips, blocks.columns), None
 
-    zeros = jnp.zeros((kept + 1, kept + 1)), jnp.zeros((free, free + 1, count))
-    (explained, likelihood), _ = scan_tiles(visit, tiles, (rows, plan.orient(real)[0]), zeros)
+    empty = [jnp.zeros((min(height, kept + 1 - x), kept + 1 - x)) for x in starts]
+    zeros = empty, jnp.zeros((free, free + 1, count))
+    (strips, likelihood), _ = scan_tiles(visit, tiles, (rows, plan.orient(real)[0]), zeros)
+    upper = jnp.vstack([jnp.pad(x, [(0, 0), (kept + 1 - x.shape[1], 0)]) for x in strips])
+    explained = jnp.where(jnp.tri(kept + 1, dtype=bool), upper.T, upper)
 
     own = likelihood[:, :-1] + column_prior.precision[..., None]
     own = (own[:, None] * jnp.eye(count)[None, :, None]).reshape(count * free, -1)
@@ -152,7 +161,11 @@ def _draw_units(
     rows, columns = plan.orient(units)
     row_free, column_free = plan.orient(plan.model._free)
     draws = offsets.shape[1]
-    drivers = jnp.concatenate([offsets, jnp.ones((1, draws))])  # The last takes up the gradient.
+    # Draws are mirrored about one point, so half of them and that point give the rest.
+    half = (draws + 1) // 2
+    middle = (offsets[:, :1] + offsets[:, half : half + 1]) / 2
+    drivers = jnp.concatenate([offsets[:, :half] - middle, middle], 1)
+    drivers = jnp.pad(drivers, [(0, 1), (0, 0)]).at[-1, -1].set(1)  # This takes up the gradient.
 
     def visit(tile: Tiles, share: tuple[Gaussian, Array], _: Array) -> tuple[None, Array]:
         row, own = share
@@ -160,6 +173,8 @@ def _draw_units(
         root = inverse_root(blocks.own)
         local_cov = product(root.mT, root)
         response = -dot(product(local_cov, blocks.between), drivers)
+        swing = response[..., :-1]
+        response = response[..., -1:] + jnp.concatenate([swing, -swing], -1)[..., :draws]
         mean, cov = row.restrict(row_free)
         size = mean.shape[1]
         noise = noise_by_unit(key, own, size, draws)
