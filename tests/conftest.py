@@ -8,6 +8,12 @@ import jirt
 from jirt.cli.app import main
 
 
+def pytest_itemcollected(item):
+    for marker in item.iter_markers("slow_for"):
+        if item.callspec.id in marker.args:
+            item.add_marker("slow")
+
+
 @pytest.fixture(scope="session")
 def shared():
     folder = Path(os.environ.get("JIRT_SHARED", Path(__file__).parents[2] / "shared"))

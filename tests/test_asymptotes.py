@@ -98,6 +98,7 @@ def test_the_estimate_reaches_the_optimum_that_scipy_finds(data):
     np.testing.assert_allclose(point.items["guessing"], 0.2)
 
 
+@pytest.mark.slow
 def test_the_4pl_recovers_both_asymptotes_and_predicts_better():
     data, _ = jirt.simulate("4pl", subjects=400, items=400, guessing=0.25, ceiling=0.9, seed=5)
     frame = data.to_wide()

@@ -250,6 +250,7 @@ def test_the_items_behind_a_move_add_up_to_it(clean):
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.slow_for("graded", "metrics")
 def test_every_audit_is_quiet_on_clean_data_of_every_model(case):
     post, new, _ = exact_fit(CASES[case][0], subjects=80, **CASES[case][1])
     halves = dict(zip(post.data.subjects, np.arange(60) % 2, strict=True))

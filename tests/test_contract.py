@@ -66,6 +66,7 @@ def test_ability_intervals_cover_the_truth(case):
 
 
 @pytest.mark.filterwarnings("ignore:The chains disagree", "ignore:Low effective")
+@pytest.mark.slow_for("4pl", "two dimensions", "repeats")
 def test_laplace_agrees_with_nuts(case):
     model, data, _, post = case
     exact = jirt.fit(data, model, method="nuts", chains=2, warmup=200, draws=500)

@@ -75,6 +75,7 @@ def test_auto_finds_the_dimensions_and_stable_factors():
 
 
 @pytest.mark.filterwarnings("ignore::jirt.FitWarning")
+@pytest.mark.slow
 def test_three_subjects_items_and_chains_keep_their_axes():
     data = jirt.Responses.from_array([[1, 1, 1], [1, 0, 0], [0, 0, 0]], items=list("abc"))
     post = jirt.fit(data, TwoPL(dims=2), method="nuts", chains=3, warmup=100, draws=100)

@@ -31,7 +31,8 @@ def joint(request):
 
 
 @pytest.mark.filterwarnings("ignore:The sources disagree")
-@pytest.mark.parametrize("kind", ["rewards", pytest.param("votes", marks=pytest.mark.slow)])
+@pytest.mark.parametrize("kind", ["rewards", "votes"])
+@pytest.mark.slow
 def test_intervals_cover_and_the_joint_fit_beats_either_source(kind):
     inside, errors = [], []
     for seed in range(1, 11):
@@ -45,6 +46,7 @@ def test_intervals_cover_and_the_joint_fit_beats_either_source(kind):
     assert together < 0.9 * min(alone)
 
 
+@pytest.mark.slow_for("votes")
 def test_the_curvature_is_the_gradients_slope(joint):
     sources = sources_of(joint[1])
     marginal, centre = engines.find_centre(joint[3].model, sources, None, 500)
@@ -58,6 +60,7 @@ def test_the_curvature_is_the_gradients_slope(joint):
 
 
 @pytest.mark.filterwarnings("ignore:The chains disagree", "ignore:Low effective")
+@pytest.mark.slow_for("votes")
 def test_laplace_agrees_with_nuts(joint):
     _, data, _, post = joint
     exact = jirt.fit(data, method="nuts", chains=1, warmup=100, draws=400)

@@ -17,6 +17,7 @@ def test_a_hyperprior_moves_the_posterior(data, post):
     assert tight.summary("intercept")["mean"].std() < post.summary("intercept")["mean"].std() / 2
 
 
+@pytest.mark.slow
 def test_priors_on_every_unit_leave_no_hyperparameter_and_match_numpyro(data):
     model = Rasch(priors={"ability": dist.Normal(0, 1), "intercept": dist.Uniform(-1, 1)})
     quick = jirt.fit(data, model)

@@ -18,12 +18,13 @@ def gap_in_sds(first, second, name="ability"):
 @pytest.mark.parametrize(
     ("name", "subjects", "items", "replicates"),
     [
-        pytest.param("2pl", 12, 3000, 40, marks=pytest.mark.slow),
+        ("2pl", 12, 3000, 40),
         ("2pl", 100, 500, 8),
         ("2pl", 1000, 20, 3),
         ("1pl", 30, 100, 20),
     ],
 )
+@pytest.mark.slow_for("2pl-12-3000-40")
 def test_intervals_cover_the_truth(name, subjects, items, replicates):
     inside = []
     for seed in range(replicates):

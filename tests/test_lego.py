@@ -57,6 +57,7 @@ def last_metric(data):
 
 
 @pytest.mark.parametrize("name", CASES)
+@pytest.mark.slow_for("mb", "mm", "graded")
 def test_intervals_cover_the_truth(name):
     inside = {}
     for seed in range(16):
@@ -73,9 +74,8 @@ def test_intervals_cover_the_truth(name):
 
 
 @pytest.mark.filterwarnings("ignore:The chains disagree", "ignore:Low effective")
-@pytest.mark.parametrize(
-    "name", ["cm", "mb", *(pytest.param(x, marks=pytest.mark.slow) for x in ("mm", "graded"))]
-)
+@pytest.mark.parametrize("name", ["cm", "mb", "mm", "graded"])
+@pytest.mark.slow_for("mb", "mm", "graded")
 def test_laplace_agrees_with_nuts(name, fitted):
     post = fitted(name)
     exact = jirt.fit(post.data, post.model, method="nuts", chains=2, warmup=150, draws=350)
@@ -251,6 +251,7 @@ def test_the_command_line_takes_scales_and_ranks_on_one_metric(
 
 
 @pytest.mark.filterwarnings("ignore:The chains disagree", "ignore:Low effective")
+@pytest.mark.slow
 def test_numpyro_on_the_plain_program_agrees_and_takes_a_prior():
     data, _ = simulated("graded")
     model = Graded(priors={"gap_scale": dist.LogNormal(np.log(0.1), 0.01)})

@@ -35,9 +35,8 @@ def test_laplace_agrees_with_nuts_at_its_defaults(data, post, tmp_path):
 
 
 @pytest.mark.filterwarnings("ignore::jirt.FitWarning")
-@pytest.mark.parametrize(
-    ("subjects", "items", "trials"), [(5, 40, 2), pytest.param(40, 6, 1, marks=pytest.mark.slow)]
-)
+@pytest.mark.parametrize(("subjects", "items", "trials"), [(5, 40, 2), (40, 6, 1)])
+@pytest.mark.slow
 def test_the_change_of_coordinates_keeps_the_density(subjects, items, trials):
     """Against NumPyro's NUTS run directly on the public program. Few items use the grid."""
     data, _ = jirt.simulate("2pl", subjects=subjects, items=items, trials=trials)
@@ -51,6 +50,7 @@ def test_the_change_of_coordinates_keeps_the_density(subjects, items, trials):
         assert np.abs((found - [lower, middle, upper]) / (upper - lower)).max() < 0.2, name
 
 
+@pytest.mark.slow
 def test_the_grid_for_few_subjects_agrees_with_nuts():
     data, _ = jirt.simulate("2pl", subjects=3, items=100, missing=0.1, seed=2)
     quick, exact = (

@@ -45,6 +45,7 @@ def test_held_out_loss_is_below_the_best_peer(yardstick, name, best_peer):
     assert yardstick.log_loss(frame.to_numpy()[hidden], predicted.to_numpy()[hidden]) < best_peer
 
 
+@pytest.mark.slow
 def test_near_equal_subjects_keep_their_order(shared):
     data = jirt.read(shared / "data/mmlu_redux/responses.csv.gz")
     with pytest.warns(jirt.FitWarning, match="slopes were constrained"):
@@ -69,6 +70,7 @@ def graded_by_quadrature(category):
     return slope, thresholds.T.ravel(), nodes @ mass / mass.sum(0)
 
 
+@pytest.mark.slow
 def test_the_graded_model_agrees_with_brute_force_on_science(shared):
     data = jirt.read(shared / "data/classic/science.csv")
     slope, thresholds, ability = graded_by_quadrature(data.to_wide().to_numpy(int) - 1)

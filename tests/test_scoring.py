@@ -16,6 +16,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:Beyond the range")
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.slow_for("graded", "metrics")
 def test_every_model_scores_new_subjects_with_honest_intervals(case):
     post, new, truth = exact_fit(CASES[case][0], **CASES[case][1])
     subset = jirt.select(post, size=40)
