@@ -158,3 +158,12 @@ def test_the_command_line_fits_saves_and_ranks_votes(arena, tmp_path, capsys):
             main(arguments)
     assert " elo " in capsys.readouterr().out
     assert np.allclose(jirt.load(saved).predict(arena[0]), arena[2].predict(arena[0]), atol=2e-3)
+
+
+def test_votes_with_prompts_take_the_audits_of_subjects_but_not_of_items(arena):
+    frame = arena[0].to_frame().assign(prompt=lambda x: np.arange(len(x)) % 40)
+    post = jirt.fit(Comparisons.from_frame(frame, item="prompt"), "bradley-terry")
+    assert not jirt.anomalies(post).table["leaked"].any()
+    assert len(jirt.lineage(post).table) == 12
+    with pytest.raises(DataError, match="has no items; fit one that has"):
+        jirt.audit(post)
