@@ -32,6 +32,7 @@ def case(request):
     return model, data, truth, jirt.fit(data, model)
 
 
+@pytest.mark.slow_for("repeats")
 def test_the_loss_never_rises_and_the_estimate_is_near_the_posterior(case):
     model, data, _, post = case
     point = jirt.estimate(data, model)

@@ -58,6 +58,7 @@ def test_the_small_matrix_routines_match_lapack(size):
     assert np.isnan(inverse_root(-matrices)[:, 0, 0]).all()
 
 
+@pytest.mark.slow
 def test_auto_finds_the_dimensions_and_stable_factors():
     data, truth = jirt.simulate(TwoPL(dims=3), subjects=150, items=300)
     post = jirt.fit(data, TwoPL(dims="auto"))

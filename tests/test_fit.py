@@ -95,6 +95,7 @@ def test_two_subjects_agree_with_mcnemar(both, first, second):
 
 
 @pytest.mark.parametrize("engine", [jirt.fit, jirt.estimate])
+@pytest.mark.slow_for("fit")
 def test_a_contrast_between_families_is_not_taken_for_ability(engine):
     rng = np.random.default_rng(0)
     level, family = rng.normal(0, 0.25, 100), np.resize([-1, 1], 100)
@@ -170,6 +171,7 @@ def test_subjects_that_all_pass_everything_are_one_tier(shape):
     assert (jirt.rank(post).table["tier"] == 1).all()
 
 
+@pytest.mark.slow
 def test_a_thousand_trials_a_cell():
     data, truth = jirt.simulate("2pl", subjects=20, items=50, trials=1000)
     post = jirt.fit(data)

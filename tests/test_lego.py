@@ -158,6 +158,7 @@ def test_a_missing_benchmark_is_predicted_with_wider_intervals():
     assert np.mean(ratios) > 1.5
 
 
+@pytest.mark.slow
 def test_identical_reruns_of_a_benchmark_are_not_taken_for_evidence(fitted):
     once = fitted("mb")
     long = once.data.to_long()

@@ -88,6 +88,7 @@ def test_the_default_beats_a_plain_mean_and_survives_a_subject_unlike_the_model(
     assert inside["odd"].mean() >= 0.9
 
 
+@pytest.mark.slow
 def test_validation_leaves_subjects_out_and_a_target_is_reached(post, tmp_path):
     subset = jirt.select(post, size=30)
     found = subset.validation
