@@ -157,7 +157,7 @@ def test_the_bootstrap_draws_clusters(data):
 
 @pytest.mark.slow
 def test_nuts_honours_clusters(clustered):
-    exact = jirt.fit(clustered.data, method="nuts", chains=2)
+    exact = jirt.fit(clustered.data, method="nuts")
     assert (exact.summary()["sd"] / clustered.summary()["sd"]).median() == pytest.approx(
         1, abs=0.05
     )
