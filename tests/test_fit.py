@@ -134,6 +134,33 @@ def test_a_small_field_reproduces_its_mean_scores(runs):
         assert (abs(ability) > 1.96) == (abs(paired) > 1.96)
 
 
+@pytest.mark.parametrize("model", ["2pl", "lego-mm"])
+@pytest.mark.slow_for("lego-mm")
+def test_the_intervals_of_held_slopes_cover_the_truth(model, tmp_path):
+    trials = {"trials": 10} if model == "2pl" else {}
+    data, truth = jirt.simulate(model, subjects=8, items=300, seed=3, **trials)
+    post = jirt.fit(data, model)
+    slopes, true = post.summary("discrimination"), truth["discrimination"].values.ravel()
+    assert post.diagnostics["slopes_held"]
+    assert 0.9 < slopes.assign(true=true).eval("lower <= true <= upper").mean() < 0.99
+    np.testing.assert_allclose(
+        slopes["mean"], post.draws["discrimination"].values.mean((0, 1)).ravel(), rtol=1e-4
+    )
+    post.save(tmp_path / "fit.nc")
+    pd.testing.assert_frame_equal(jirt.load(tmp_path / "fit.nc").summary("discrimination"), slopes)
+
+
+def test_the_interval_of_a_held_slope_reaches_below_zero_for_a_wrong_key():
+    rng = np.random.default_rng(0)
+    slopes = np.r_[-1.5, np.full(299, 1.5)]
+    logit = np.outer(np.linspace(-1.5, 1.5, 8), slopes) + np.r_[0, rng.normal(size=299)]
+    scores = pd.DataFrame(rng.binomial(10, expit(logit)) / 10).rename_axis("model")
+    long = scores.reset_index().melt("model", var_name="item", value_name="score")
+    lower = jirt.fit(Responses.from_long(long.assign(trials=10))).summary("discrimination")["lower"]
+    assert lower["0"] < -0.5 < lower.drop("0").min()
+    assert (lower > 0).mean() > 0.95  # A nearly unanimous item leaves the sign open.
+
+
 @pytest.mark.parametrize("shape", [(12, 3000), (30, 100), (1000, 20)])
 def test_a_larger_field_without_a_contrast_keeps_free_slopes(shape):
     for seed in range(10):

@@ -17,14 +17,12 @@ import pandas as pd
 
 from jirt.data.sampling import Sampling
 from jirt.data.sources import Sources
-from jirt.data.sparse import SparseCells
 from jirt.posterior import surprise
 from jirt.posterior.expectations import Expectations, Residuals, answers_and_draws
 from jirt.posterior.record import Record
 from jirt.posterior.replicates import thinned
-from jirt.support.progress import tracked
 
-_BLOCK_CELLS, _FEWEST_IN_BLOCK, _DRAWS = 2**21, 16, 64
+_DRAWS = 64
 
 
 class Sandwich(NamedTuple):
@@ -131,15 +129,9 @@ def _of_answers(record: Record) -> DesignEffects | None:
     parts, sampling = answers[0], Sampling.of(answers[0].items)
     if not sampling.is_clustered:
         return None
-    cells, subjects = parts.cells, len(parts.subjects)
-    expected = Expectations(record, *answers, cells.count)
-    count = min(cells.count // _BLOCK_CELLS, subjects // _FEWEST_IN_BLOCK)
-    blocks = np.array_split(
-        np.arange(subjects), 1 if isinstance(cells, SparseCells) else count or 1
-    )
+    expected, subjects = Expectations(record, *answers, parts.cells.count), len(parts.subjects)
     totals = np.zeros((len(expected.marking.ranges), len(Sandwich._fields), subjects))
-    for block in tracked("Allowing for clusters", blocks, len(blocks)):
-        found = expected.residuals(cells.take(np.arange(cells.shape[0]), block), block)
+    for found in expected.all_residuals("Allowing for clusters"):
         for trait in np.unique(found.trait):
             totals[trait] += sandwich(found.take(found.trait == trait), sampling, subjects)
     by_trait = zip(*(shrunk(Sandwich(*x)) for x in totals), strict=True)

@@ -1,6 +1,6 @@
 """What a fit of any scores expects in chosen cells."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -13,15 +13,17 @@ from jirt.data.cells import Cells
 from jirt.data.parts import Parts
 from jirt.data.responses import parts_of
 from jirt.data.sources import Sources
-from jirt.data.sparse import from_entries
+from jirt.data.sparse import SparseCells, from_entries
 from jirt.models.item_curves import Curves
 from jirt.models.variables import DIMS
 from jirt.posterior.marking import make_curves, make_marking, traits_of
 from jirt.posterior.record import Record
 from jirt.posterior.replicates import thinned
+from jirt.support.progress import tracked
 
 _DRAWS = (64, 8, 1)  # Few, so that few programs compile.
 _CHUNK, _MOST_EVALUATIONS = 2**16, 5 * 10**7
+_BLOCK_CELLS, _FEWEST_IN_BLOCK = 2**21, 16
 _BOUNDED = ("guessing", "ceiling")
 
 Draws = dict[str, np.ndarray]
@@ -105,6 +107,16 @@ class Expectations:
         gain *= self.marking.effective_trials(trait, trials)
         slope = self.curves.items["slope"].mean(2)[layer, item]
         return Residuals(subject, item, trait, gain * (merit - mean), gain * rise, slope)
+
+    def all_residuals(self, title: str) -> Iterator[Residuals]:
+        """Of every observed cell, a block of subjects at a time."""
+        cells, subjects = self.parts.cells, len(self.parts.subjects)
+        count = min(cells.count // _BLOCK_CELLS, subjects // _FEWEST_IN_BLOCK)
+        blocks = np.array_split(
+            np.arange(subjects), 1 if isinstance(cells, SparseCells) else count or 1
+        )
+        for block in tracked(title, blocks, len(blocks)):
+            yield self.residuals(cells.take(np.arange(cells.shape[0]), block), block)
 
 
 @partial(jax.jit, static_argnames="kernel")

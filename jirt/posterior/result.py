@@ -21,6 +21,7 @@ from jirt.posterior.arviz_groups import requested_groups
 from jirt.posterior.corrections import widened
 from jirt.posterior.design_effects import DesignEffects, design_effects
 from jirt.posterior.foreign import from_sampler
+from jirt.posterior.free_slopes import spanning_free_slopes
 from jirt.posterior.intervals import check_resolution, summarise
 from jirt.posterior.labelled import ids_along, label, label_cells
 from jirt.posterior.prediction import predicted_table
@@ -154,6 +155,9 @@ class Posterior:
         An item parameter's table also has ``informative``, which is false where all the item's
         answers are alike. Read ``difficulty`` by its median: it is heavy-tailed. A variable
         with several dimensions, such as ``benchmark_ability``, is indexed by all of them.
+
+        Where the fit held the slopes together, their ``sd``, ``lower`` and ``upper`` also span
+        what each item's own scores allow, and so are wider than their draws.
         """
         check_choice("parameter", name, self._names)
         if name in self._record.diagnostics.get("narrow", ()):
@@ -163,7 +167,10 @@ class Posterior:
         levels = ids_along(self.model, self._record.data, name, draws.shape[1:])
         levels = levels or [pd.Index([name], name="parameter")]
         index = pd.MultiIndex.from_product(levels) if len(levels) > 1 else levels[0]
-        table = pd.DataFrame(summarise(draws.reshape(len(draws), -1), prob), index)
+        summary = summarise(draws.reshape(len(draws), -1), prob)
+        if name == "discrimination" and self._record.diagnostics.get("slopes_held"):
+            summary = spanning_free_slopes(summary, self._record, prob)
+        table = pd.DataFrame(summary, index)
         if index.names == ["item"]:
             table["informative"] = ~index.isin(self._record.diagnostics["uninformative_items"])
         return table

@@ -30,7 +30,13 @@ def review(data: Responses | Sources, model: Model, asked: Model | str | None) -
     reading = model._reading(inside(data))
     if asked is None and (choice := choose(inside(data))).reason:
         reading.insert(0, f"{model.name} was chosen because {choice.reason}")
-    reading += _slope_notes(model, resolve(asked))
+    bound = getattr(model, "slope_spread", None)
+    if bound is not None and bound != getattr(resolve(asked), "slope_spread", None):
+        found["slopes_held"] = True
+        reading.append(
+            f"slopes are held together (slope_spread={bound}), so that ability is the subjects' "
+            "general level and no contrast between them"
+        )
     unscored = [
         f"No scores for {counted(len(ids), role)} ({listed(ids)}); "
         "what is reported there is only the prior."
@@ -38,16 +44,6 @@ def review(data: Responses | Sources, model: Model, asked: Model | str | None) -
         if (ids := found[f"empty_{role}s"])
     ]
     return {"reading": reading} | found | {"warnings": unscored + found["warnings"]}
-
-
-def _slope_notes(model: Model, asked: Model) -> list[str]:
-    bound = getattr(model, "slope_spread", None)
-    if bound is None or bound == getattr(asked, "slope_spread", None):
-        return []
-    return [
-        f"slopes are held together (slope_spread={bound}), so that ability is the subjects' "
-        "general level and no contrast between them; a slope's interval is mostly that prior"
-    ]
 
 
 def _review_responses(data: Responses, asked: Model | str | None) -> dict[str, Any]:

@@ -7,6 +7,7 @@ from scipy.special import ndtr
 
 from jirt.analysis.auditing.regression import Problems, solve
 from jirt.analysis.auditing.sheet import Sheet
+from jirt.posterior.free_slopes import partially_pooled
 
 _VAGUE = 5.0  # times the typical scale
 
@@ -33,13 +34,5 @@ def signed_slopes(sheet: Sheet, draws: np.ndarray | None) -> Slopes:
     """`draws` are the fit's, if it left the sign free; else the items' own slopes are pooled."""
     if draws is not None:
         return Slopes(draws.mean(0, float), draws.std(0, float), (draws < 0).mean(0))
-    own, error = own_slopes(sheet)
-    centre, variance = own.mean(), own.var() + 1e-12
-    for _ in range(50):
-        weight = 1 / (variance + error**2)
-        centre = weight @ own / weight.sum()
-        excess = weight**2 @ ((own - centre) ** 2 - error**2) / (weight**2).sum()
-        variance = max(excess, (centre / 2) ** 2, 1e-12)  # A narrower prior would forbid the sign.
-    kept = variance / (variance + error**2)
-    mean, sd = centre + kept * (own - centre), error * kept**0.5
+    mean, sd = partially_pooled(*own_slopes(sheet))
     return Slopes(mean, sd, ndtr(-mean / sd))
