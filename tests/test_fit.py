@@ -180,6 +180,11 @@ def test_a_perfect_row_is_above_a_zero_row_among_coin_flips(seed):
         assert ability.iloc[0] > ability.iloc[1]
 
 
+def test_positive_slopes_are_positive(data):
+    post = jirt.fit(data, jirt.models.TwoPL(slopes="positive"))
+    assert post.draws["discrimination"].min() > 0
+
+
 def test_unanimous_items_are_kept_finite_and_marked(data):
     frame = data.to_wide().assign(item_00=1.0, item_01=0.0)
     unanimous = frame.columns[frame.nunique() == 1].tolist()

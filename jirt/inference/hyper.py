@@ -93,7 +93,9 @@ def gauge_size(model: Hierarchical) -> int:
 def maps_at(model: Hierarchical, gauge: Array) -> tuple[Array, Array]:
     """The maps of subjects and of items to a new gauge, whose missing entries are 0."""
     dims = model._dims
-    gauge = jnp.pad(gauge, (0, dims + dims**2 - len(gauge)))
+    # Padding an empty array makes JAX 0.12.2 miscompile any `lgamma` beside it.
+    size = dims + dims**2
+    gauge = jnp.pad(gauge, (0, size - len(gauge))) if len(gauge) else jnp.zeros(size)
     log = gauge[dims:].reshape(dims, dims)
     linear = jnp.exp(log) if dims == 1 else jnp.eye(dims) + log + dot(log, log) / 2
     return gauge_maps(gauge[:dims], linear)
