@@ -12,7 +12,7 @@ from jirt.posterior.result import Posterior, check_posterior
 from jirt.support.errors import DataError, check_choice
 from jirt.support.plots import label_rows, short
 from jirt.support.results import Result
-from jirt.support.text import counted, quoted
+from jirt.support.text import counted, percent, quoted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -65,7 +65,7 @@ def correlation(post: Posterior, *, kind: str = "total", prob: float = 0.95) -> 
     )
     weakest = " and ".join(map(quoted, table["correlation"].idxmin()))
     findings = [
-        f"Correlations of {_KINDS[kind]}, with {100 * prob:g}% intervals, from "
+        f"Correlations of {_KINDS[kind]}, with {percent(prob)} intervals, from "
         f"{counted(post.data.shape[0], 'subject')}. The lowest is between {weakest}."
     ]
     if kind == "offset":

@@ -19,7 +19,7 @@ from jirt.posterior.replicates import each_draw, replicate, stored, thinned
 from jirt.posterior.result import Posterior, of_answers
 from jirt.support.plots import BLUE, ORANGE, short
 from jirt.support.results import Result
-from jirt.support.text import counted
+from jirt.support.text import counted, percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -58,7 +58,7 @@ def item_fit(
     table["flagged"] = tail < round((1 - prob) / 2, 12)
     finding = (
         f"Noisier than the model expects: {table['flagged'].sum():,} of "
-        f"{counted(scored.sum(), 'item')}. Chance alone would flag under {100 * (1 - prob):g}%."
+        f"{counted(scored.sum(), 'item')}. Chance alone would flag under {percent(1 - prob)}."
     )
     table = table.iloc[np.lexsort((-table["infit"], tail))]
     return ItemFit(table, [finding], warnings=post.diagnostics["warnings"])

@@ -25,6 +25,7 @@ from jirt.posterior.result import Posterior, of_answers
 from jirt.support.errors import DataError, check_count, check_prob, check_seed
 from jirt.support.plots import BLUE, ORANGE, label_rows
 from jirt.support.results import Result
+from jirt.support.text import percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -180,7 +181,7 @@ def _check(
     too_low = (table["observed"] < table["lower"]) & (table.index != "residual_dependence")
     table["flagged"] = too_low | (table["observed"] > table["upper"])
 
-    where = f"the {100 * prob:g}% interval of {len(drawn):,} tables drawn from the {source}"
+    where = f"the {percent(prob)} interval of {len(drawn):,} tables drawn from the {source}"
     findings = [f"No statistic is flagged against {where}."]
     if table["flagged"].any():
         findings = [f"Outside {where}: {', '.join(table.index[table['flagged']])}."]

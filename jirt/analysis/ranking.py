@@ -26,13 +26,12 @@ from jirt.support.plots import (
     plotted,
     short,
 )
-from jirt.support.results import Result
-from jirt.support.text import printable
+from jirt.support.results import FormattedResult
+from jirt.support.text import percent
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_ROWS_IN_REPR = 20
 _NO_SCORES = "{} needs scores, and this fit has only comparisons; use 'ability'."
 _ELO_MEAN, _ELO_A_LOGIT = 1000, 400 / np.log(10)
 _MORE_BLANKS, _BLANK_SDS = 0.05, 4  # beyond the others' share of blanks, and beyond chance
@@ -181,7 +180,7 @@ def _rank_interval(ability: np.ndarray, prob: float) -> tuple[np.ndarray, np.nda
     return np.floor(summary["lower"]).astype(int), np.ceil(summary["upper"]).astype(int)
 
 
-class Ranking(Result):
+class Ranking(FormattedResult):
     """The result of `jirt.rank`. The pairwise tables are computed when first asked for."""
 
     __slots__ = ("_pairs", "_unit")
@@ -302,7 +301,7 @@ class Ranking(Result):
 
     @property
     def _percent(self) -> str:
-        return ranking_text.percent(self._pairs.prob)
+        return percent(self._pairs.prob)
 
     def _conclusions(self) -> list[str]:
         about = self._table, self._pairs
@@ -310,11 +309,5 @@ class Ranking(Result):
         return [ranking_text.lead(*about), ranking_text.spread(*about), *doubts]
 
     def _text(self, top: int) -> str:
-        """The first `top` rows and the findings, as a terminal shows them."""
         lines = ranking_text.lines(self._table, self._pairs, self._unit, top)
         return "\n".join([*lines, *self._conclusions()])
-
-    def __repr__(self) -> str:
-        return "\nwarning: ".join(
-            [self._text(_ROWS_IN_REPR), *map(printable, self._diagnostics["warnings"])]
-        )

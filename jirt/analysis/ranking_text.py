@@ -4,15 +4,11 @@ import numpy as np
 import pandas as pd
 
 from jirt.analysis.pairs import Pairs
-from jirt.support.text import aligned, counted, printable
+from jirt.support.text import aligned, counted, more_rows, percent, printable
 from jirt.support.units import Units
 
 _MOST_TO_COUNT_PAIRS = 1000  # subjects; beyond that, only when the table is asked for
 _MOST_TO_SET_SIDE_BY_SIDE, _MOST_MARKED = 200, 3
-
-
-def percent(prob: float) -> str:
-    return f"{100 * prob:g}%"
 
 
 def units_of(table: pd.DataFrame, pairs: Pairs) -> Units:
@@ -169,5 +165,5 @@ def lines(table: pd.DataFrame, pairs: Pairs, ability_unit: str, top: int) -> lis
     header = [name.rstrip() for name in columns]
     found = aligned([header, *map(list, zip(*columns.values(), strict=True))], left={1})
     if hidden := len(table) - len(shown):
-        found.append(f"... and {hidden:,} more")
+        found.append(more_rows(hidden))
     return [*found, "", _legend(table, pairs, ability_unit)]

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from jirt.support.results import figure
-from jirt.support.text import aligned, inert, printable
+from jirt.support.text import aligned, inert, more_rows, printable
 
 if TYPE_CHECKING:
     from jirt.analysis.ranking import Ranking
@@ -61,7 +61,7 @@ def show_top(frame: pd.DataFrame, format: Format, top: int | None) -> None:
     shown = frame.iloc[: top or (MOST_ROWS if format is Format.table else None)]
     show_frame(shown, format)
     if format is Format.table and len(shown) < len(frame):
-        print(f"... and {len(frame) - len(shown):,} more")
+        print(more_rows(len(frame) - len(shown)))
 
 
 def _text_columns(frame: pd.DataFrame) -> list[int]:

@@ -131,6 +131,6 @@ def _overlap_error(part: Parts, number: int, items: np.ndarray, subjects: np.nda
     item, subject = items[0], subjects[0]
     return DataError(
         f"part {number} repeats {counted(len(items), 'cell')} of an earlier one, first at "
-        f"subject {quoted(part.subjects.index[subject])}, item {quoted(part.items.index[item])}; "
+        f"{part.cell_name(subject, item)}; "
         "set `overlap` to 'trials' to count both, or to 'first' or 'last' to keep one."
     )

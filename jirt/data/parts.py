@@ -27,6 +27,12 @@ class Parts(NamedTuple):
     metrics: tuple[str, ...] = ()
     choices: Choices | None = None
 
+    def cell_name(self, subject: Any, item: Any) -> str:
+        """The cell at these positions, for a message."""
+        return (
+            f"subject {quoted(self.subjects.index[subject])}, item {quoted(self.items.index[item])}"
+        )
+
     def unstacked(self, array: np.ndarray) -> np.ndarray:
         """Give an array along the rows of `cells` a leading axis for the metric."""
         return array.reshape(-1, len(self.items), *array.shape[1:])

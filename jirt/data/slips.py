@@ -5,7 +5,7 @@ import numpy as np
 from jirt.data.cells import Cells, not_counts
 from jirt.data.parts import Parts
 from jirt.support.errors import DataError
-from jirt.support.text import counted, quoted
+from jirt.support.text import counted
 
 _RARE, _FEW = 0.02, 0.2
 _MOST_CODES = 21
@@ -45,8 +45,7 @@ def check_binary(parts: Parts) -> None:
         "otherwise use model 'graded' for a few levels of credit, or 'lego-cm' for any score"
     )
     raise DataError(
-        f"subject {quoted(parts.subjects.index[subject])}, item "
-        f"{quoted(parts.items.index[item])}: the score {score:g} is neither right (1) nor "
+        f"{parts.cell_name(subject, item)}: the score {score:g} is neither right (1) nor "
         f"wrong (0), as a binary model needs; {remedy}."
     )
 
@@ -77,7 +76,7 @@ def oddities(parts: Parts) -> list[str]:
     subject, item = np.unravel_index(odd.T.argmax(), odd.T.shape)
     return [
         f"Taken at face value: {counted(odd.sum(), 'odd score')} {kind}, first "
-        f"{table[item, subject]:g} at subject {quoted(parts.subjects.index[subject])}, item "
-        f"{quoted(parts.items.index[item])}. Remove any totals, and leave missing "
-        "cells empty; or if the scores are right, declare their `scale` or `categories`."
+        f"{table[item, subject]:g} at {parts.cell_name(subject, item)}. Remove any totals, and "
+        "leave missing cells empty; or if the scores are right, declare their `scale` or "
+        "`categories`."
     ]

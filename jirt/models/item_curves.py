@@ -21,9 +21,9 @@ from jirt.models.curves import with_asymptotes
 from jirt.models.families import Binomial, Counts
 from jirt.models.grouped.censored import CensoredNormal, Readings
 from jirt.models.grouped.ordinal import Ordinal
+from jirt.support.sequences import golden_sequence
 
 _STRATA = 4
-_GOLDEN = (np.sqrt(5) - 1) / 2
 
 
 @jax.tree_util.register_dataclass
@@ -85,7 +85,7 @@ class Curves:
             return chance, chance
         noise, margin, origin, span = (self.items[x] for x in ("noise", "margin", "origin", "span"))
         # Each draw takes the noise at other quantiles, so that together they cover it.
-        phase = (0.5 + _GOLDEN * np.arange(logit.shape[2]))[None, None] % 1
+        phase = golden_sequence(np.arange(logit.shape[2]))[None, None]
         shares = [
             CensoredNormal.share(logit + noise * ndtri((k + phase) / _STRATA), margin)
             for k in range(_STRATA)

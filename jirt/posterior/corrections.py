@@ -18,9 +18,9 @@ from jirt.models.item_curves import Curves
 from jirt.posterior.design_effects import DesignEffects
 from jirt.posterior.expectations import Draws, Expectations
 from jirt.posterior.record import Record
+from jirt.support.sequences import golden_sequence
 
 _BY_TRAIT = ("benchmark_ability", "metric_ability")
-_GOLDEN = (np.sqrt(5) - 1) / 2
 _NEGLIGIBLE = 0.5  # SDs: two sound estimates from the same data differ by less
 
 
@@ -49,7 +49,7 @@ def widened(record: Record, effects: DesignEffects) -> Draws:
     draws = record.pooled()
     count = len(draws["ability"])
     # Each draw has its own effect, which gives the tails of a t. Mirrored draws share one.
-    z = ndtri((0.5 + _GOLDEN * (np.arange(count) % ((count + 1) // 2))) % 1)[:, None, None]
+    z = ndtri(golden_sequence(np.arange(count) % ((count + 1) // 2)))[:, None, None]
     spread = 2 / (9 * effects.df)
     chi_square = np.maximum(1 - spread + z * np.sqrt(spread), 0.25) ** 3  # Wilson and Hilferty
     clustered = np.maximum(effects.effect - 1 + effects.share, 0)

@@ -28,11 +28,11 @@ from jirt.models.variables import DIMS, of_units
 from jirt.support.errors import DataError
 from jirt.support.memory import check_memory
 from jirt.support.progress import stage
+from jirt.support.sequences import golden_sequence
 
 Draws = Mapping[str, np.ndarray]  # with the draw first
 
 _FEWEST_PHASES = 64
-_GOLDEN = (np.sqrt(5) - 1) / 2
 
 
 def _chance(draw: dict[str, Array], _: dict[str, Array]) -> Array:
@@ -150,7 +150,7 @@ def _of_trait(model: Grouped, traits: list[Trait], number: int, draws: Draws) ->
         return scale.restore(level + _average(_level, own, shift=shift))
     repeats = -(-_FEWEST_PHASES // len(own["ability"]))
     own = {name: np.repeat(x, repeats, axis=0) for name, x in own.items()}
-    own["phase"] = np.clip((0.5 + _GOLDEN * np.arange(len(own["ability"]))) % 1, 1e-4, 1 - 1e-4)
+    own["phase"] = np.clip(golden_sequence(np.arange(len(own["ability"]))), 1e-4, 1 - 1e-4)
     return scale.restore(_average(_share, own, shift=shift, sd=sd, margin=np.array(scale.margin)))
 
 

@@ -3,10 +3,11 @@
 import inspect
 import math
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager
 from numbers import Integral, Real
 from pathlib import Path
+from typing import Any
 
 _PACKAGE = Path(__file__).parents[1]
 
@@ -44,6 +45,14 @@ def check_choice(name: str, value: object, choices: Collection[object]) -> None:
 def check_count(name: str, value: object, minimum: int = 1) -> None:
     if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
         raise DataError(f"{name}={value!r} must be a whole number, at least {minimum}.")
+
+
+def as_counts(name: str, given: Any) -> list[int]:
+    """One count or several, distinct and in order."""
+    counts = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    for count in counts or [given]:
+        check_count(name, count)
+    return sorted(set(map(int, counts)))
 
 
 def check_seed(value: int) -> None:

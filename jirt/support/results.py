@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from jirt.support.plots import plotted
-from jirt.support.text import aligned, printable
+from jirt.support.text import aligned, more_rows, printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -61,12 +61,26 @@ class Result(ABC):
         rows = [[*map(figure, row)] for row in shown.itertuples(index=False)]
         lines = aligned([[*shown.columns], *rows], left=ids)
         if hidden := len(self._shown()) - len(rows):
-            lines.append(f"... and {hidden:,} more")
+            lines.append(more_rows(hidden))
         return "\n".join([*lines, "", *map(printable, self._sentences())])
 
     def _repr_html_(self) -> str:
         shown = self._shown() if self._table.empty else self._table
         return as_html(self._sentences(), shown)
+
+
+class FormattedResult(Result):
+    """A result that lays out its own table, for its repr and for the command line."""
+
+    __slots__ = ()
+
+    @abstractmethod
+    def _text(self, top: int) -> str:
+        """The first `top` rows and the findings, as a terminal shows them."""
+
+    def __repr__(self) -> str:
+        warnings = map(printable, self._diagnostics["warnings"])
+        return "\nwarning: ".join([self._text(_ROWS_IN_REPR), *warnings])
 
 
 def as_html(sentences: list[str], frame: pd.DataFrame) -> str:

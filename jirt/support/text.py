@@ -1,7 +1,7 @@
 """Users' text, made fit for messages, terminals and spreadsheets."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 
 # Control characters, line separators, and the marks that reverse the direction of text.
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -35,15 +35,24 @@ def quoted(value: object, width: int = 80) -> str:
     return shown if len(shown) <= width else f"{shown[: width - 3]}..."
 
 
-def listed(values: Iterable[object], most: int = 5) -> str:
+def listed(values: Iterable[object], most: int = 5, quote: Callable[[object], str] = quoted) -> str:
     """Show the first few values in a message."""
     everything = list(values)
     rest = f" and {len(everything) - most:,} more" if len(everything) > most else ""
-    return ", ".join(map(quoted, everything[:most])) + rest
+    return ", ".join(map(quote, everything[:most])) + rest
 
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def percent(prob: float) -> str:
+    return f"{100 * prob:g}%"
+
+
+def more_rows(count: int) -> str:
+    """The last line of a table that was cut short."""
+    return f"... and {count:,} more"
 
 
 def aligned(rows: list[list[str]], left: Collection[int] = ()) -> list[str]:

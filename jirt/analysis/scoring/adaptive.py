@@ -29,6 +29,7 @@ from jirt.support.errors import (
     located,
 )
 from jirt.support.files import PathLike
+from jirt.support.sequences import golden_sequence
 from jirt.support.text import counted, printable, quoted
 
 _USUAL_LENGTH, _FEWEST_TO_STOP = 100, 10
@@ -36,7 +37,6 @@ _INFORMATION_SHARE, _WEIGHT_FLOOR, _SHARPNESS = 0.5, 1.7, 0.6
 _CHOSEN = (True, False, False, True, False)  # in turn: whether an item is the best, and not drawn
 _MOST_CANDIDATES = 4096
 _CERTAIN = 1e9  # the pressure on an item that was not left to chance
-_GOLDEN = (np.sqrt(5) - 1) / 2
 
 
 class AdaptiveTest:
@@ -172,7 +172,7 @@ class AdaptiveTest:
                 self._pressure[place] = _CERTAIN
             else:
                 steps = (weights * allowed)[self._order].cumsum()
-                share = (self._phase + _GOLDEN * self._drawn().sum()) % 1
+                share = golden_sequence(self._drawn().sum(), self._phase)
                 place = int(self._order[np.searchsorted(steps, share * steps[-1], "right")])
                 self._pressure += weights / weights.sum()
             self._asked.append(place)

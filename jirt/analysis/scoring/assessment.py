@@ -12,9 +12,8 @@ from jirt.data.ids import locate
 from jirt.data.responses import Responses, parts_of
 from jirt.data.scales import Scale
 from jirt.support.errors import DataError, located
+from jirt.support.sequences import golden_sequence
 from jirt.support.text import listed, quoted
-
-_GOLDEN = (np.sqrt(5) - 1) / 2
 
 
 class Assessment:
@@ -82,7 +81,7 @@ class Assessment:
     def row(self, prob: float) -> dict[str, float]:
         bank, belief, tails = self.bank, self.belief, np.array([1 - prob, 1 + prob]) / 2
         lower, upper = belief.quantiles(tails)
-        shares = (0.5 + _GOLDEN * np.arange(4 * DRAWS)) % 1
+        shares = golden_sequence(np.arange(4 * DRAWS))
         levels = belief.quantiles(shares).reshape(4, DRAWS, 1)
         best, worst = np.quantile(1 + (bank.rivals[None, :, bank.scored] > levels).sum(2), tails)
         place = 1 + int((bank.calibrated > belief.ability).sum())

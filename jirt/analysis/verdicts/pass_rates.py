@@ -11,18 +11,18 @@ from jirt.analysis.verdicts.means import extremity, share_interval
 from jirt.analysis.verdicts.scores import answers_of
 from jirt.data.cells import not_counts
 from jirt.data.sampling import Sampling, check_clusters
-from jirt.support.errors import DataError, check_count, check_prob, warn
+from jirt.support.errors import DataError, as_counts, check_prob, warn
 from jirt.support.plots import BLUE, ORANGE, label_rows, legend_above
 from jirt.support.progress import tracked
-from jirt.support.results import Result
-from jirt.support.text import aligned, counted, listed, printable, quoted
+from jirt.support.results import FormattedResult
+from jirt.support.text import aligned, counted, listed, more_rows, percent, printable
 from jirt.support.units import Units
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _COLUMNS = [f"{name}{end}" for name in ("any", "all") for end in ("", "_lower", "_upper")]
-_ROWS_IN_PLOT, _ROWS_IN_REPR = 40, 20
+_ROWS_IN_PLOT = 40
 
 
 def pass_at(
@@ -69,9 +69,8 @@ def pass_at(
     if (unfit := not_counts(totals, trials)).any():
         at = unfit.argmax()
         raise DataError(
-            f"subject {quoted(parts.subjects.index[subject[at]])}, item "
-            f"{quoted(parts.items.index[item[at]])}: the score {totals[at] / trials[at]:g} is no "
-            "share of successes; give a row for each trial, or their number as `trials`."
+            f"{parts.cell_name(subject[at], item[at])}: the score {totals[at] / trials[at]:g} is "
+            "no share of successes; give a row for each trial, or their number as `trials`."
         )
     check_clusters(parts.items)
     members = pd.Series(subject).groupby(subject).indices
@@ -97,7 +96,7 @@ def pass_at(
     index = pd.MultiIndex.from_tuples(rows, names=["subject", "k"])
     finding = (
         "pass@k is the chance that any of k attempts succeeds, and pass^k that all do. Intervals "
-        f"are {100 * prob:g}%, for items like these."
+        f"are {percent(prob)}, for items like these."
     )
     table = pd.DataFrame(list(rows.values()), index, [*_COLUMNS, "items"])
     return PassRates(table, [finding], warnings=doubts)
@@ -106,15 +105,13 @@ def pass_at(
 def _counts(asked: int | Iterable[int] | None, typical: list[int]) -> list[int]:
     if asked is None:
         return sorted({1, int(np.quantile(typical, 0.5, method="lower"))})
-    counts = list(asked) if isinstance(asked, Iterable) and not isinstance(asked, str) else [asked]
-    for count in counts or [asked]:  # type: ignore[list-item]
-        check_count("k", count)
+    counts = as_counts("k", asked)
     if max(counts) > max(typical):
         raise DataError(
             f"k={max(counts)} is above the number of trials: most items have "
             f"{counted(max(typical), 'trial')} or fewer; lower k, or run each item more often."
         )
-    return sorted(set(map(int, counts)))
+    return counts
 
 
 def _all_among(hits: np.ndarray, trials: np.ndarray, count: int) -> np.ndarray:
@@ -142,7 +139,7 @@ def _rates(
     return found
 
 
-class PassRates(Result):
+class PassRates(FormattedResult):
     """The result of `jirt.pass_at`."""
 
     __slots__ = ()
@@ -157,11 +154,8 @@ class PassRates(Result):
             for rate, lower, upper in (rates[:3], rates[3:]):
                 rows[-1] += [units.level(rate), f"[{units.number(lower)}, {units.number(upper)}]"]
             rows[-1].append(f"{items:,}")
-        hidden = [f"... and {len(self._table) - top:,} more"] if len(self._table) > top else []
+        hidden = [more_rows(len(self._table) - top)] if len(self._table) > top else []
         return "\n".join([*aligned(rows, left={0}), *hidden, "", *self._findings])
-
-    def __repr__(self) -> str:
-        return "\nwarning: ".join([self._text(_ROWS_IN_REPR), *self._diagnostics["warnings"]])
 
     def _figure_size(self) -> tuple[float, float]:
         return 7.5, 1.6 + 0.3 * min(len(self._table), _ROWS_IN_PLOT)

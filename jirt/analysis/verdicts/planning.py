@@ -16,7 +16,7 @@ from scipy.special import ndtri, stdtr, stdtrit
 from jirt.analysis.verdicts.means import imagined_squares, typical_square, unseen_variance
 from jirt.analysis.verdicts.pairing import Pair
 from jirt.analysis.verdicts.wording import Quote, Wording
-from jirt.support.errors import DataError, check_count
+from jirt.support.errors import DataError, as_counts
 from jirt.support.plots import BLUE, GREY
 from jirt.support.results import Result
 from jirt.support.text import counted, printable
@@ -110,15 +110,13 @@ def plan_for(
 def _runs(pilot: _Pilot, asked: Iterable[int] | None) -> np.ndarray:
     if asked is None:
         return np.unique([pilot.runs, *(() if pilot.between_runs is None else _USUAL_RUNS)])
-    counts = list(asked) if isinstance(asked, Iterable) else [asked]
-    for count in counts or [asked]:  # type: ignore[list-item]
-        check_count("runs", count)
+    counts = as_counts("runs", asked)
     if pilot.between_runs is None and set(counts) != {pilot.runs}:
         raise DataError(
             f"runs={asked!r} takes the noise between runs, which these data do not show; run both "
             "subjects twice on right and wrong answers, or leave `runs` out."
         )
-    return np.unique(counts)
+    return np.array(counts)
 
 
 def _findings(start: str, pilot: _Pilot, gap: float, power: float, prob: float) -> list[str]:

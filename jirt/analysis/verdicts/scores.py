@@ -11,7 +11,6 @@ from jirt.data.responses import Responses, parts_of
 from jirt.data.scales import UNBOUNDED, Range, Scale, as_range, describe, recognise
 from jirt.data.slips import oddities, refuse_slips
 from jirt.support.errors import DataError
-from jirt.support.text import quoted
 
 SHARES = (0.0, 1.0)
 
@@ -80,9 +79,8 @@ def _declared(parts: Parts, scale: Range) -> Scale:
         if outside.any():
             at = outside.argmax()
             raise DataError(
-                f"subject {quoted(parts.subjects.index[subject[at]])}, item "
-                f"{quoted(parts.items.index[item[at]])}: the score {scores[at]:g} is outside the "
-                f"scale, {describe(bounds, False)}; correct it, or widen `scale`."
+                f"{parts.cell_name(subject[at], item[at])}: the score {scores[at]:g} is outside "
+                f"the scale, {describe(bounds, False)}; correct it, or widen `scale`."
             )
     return Scale(bounds, False, 0)
 

@@ -18,7 +18,7 @@ from jirt.data.scales import Range
 from jirt.support.errors import DataError, check_choice, check_prob, located, warn
 from jirt.support.plots import BLUE, GREEN, GREY, ORANGE, label_rows, legend_above, short
 from jirt.support.progress import tracked
-from jirt.support.results import Result
+from jirt.support.results import FormattedResult
 from jirt.support.text import counted, listed, quoted
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 REQUIREMENTS = ("better", "not-worse")
 
 _NO_GROUP = "(none)"
-_ROWS_IN_PLOT, _ROWS_IN_REPR = 40, 20
+_ROWS_IN_PLOT = 40
 _MARKS = {
     BETTER: (BLUE, "^"),
     WORSE: (ORANGE, "v"),
@@ -177,7 +177,7 @@ def _judged(pairs: dict[Any, Pair], plain: PlainScores, margin: float, prob: flo
     return pd.DataFrame(rows, pd.Index(list(pairs)))
 
 
-class Versus(Result):
+class Versus(FormattedResult):
     """The result of `jirt.versus`."""
 
     __slots__ = ("_pairs", "_wording")
@@ -274,9 +274,6 @@ class Versus(Result):
 
     def _text(self, top: int) -> str:
         return self._wording.text(self.changes, top)
-
-    def __repr__(self) -> str:
-        return "\nwarning: ".join([self._text(_ROWS_IN_REPR), *self._diagnostics["warnings"]])
 
     def _plotted(self) -> pd.DataFrame:
         """Each candidate and then its groups, by label; of too many, the most decided."""

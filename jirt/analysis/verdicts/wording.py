@@ -9,12 +9,12 @@ import pandas as pd
 
 from jirt.analysis.verdicts.pairing import BETTER, EQUIVALENT, UNDECIDED, WORSE
 from jirt.analysis.verdicts.scores import PlainScores
-from jirt.support.text import aligned, counted, printable
+from jirt.support.text import aligned, counted, listed, more_rows, percent, printable
 from jirt.support.units import Units
 
 Quote = Callable[[object], str]
 
-_MOST_SENTENCES, _MOST_NAMED, _MOST_IN_COMMENT = 3, 5, 50
+_MOST_SENTENCES, _MOST_IN_COMMENT = 3, 50
 
 
 def as_code(text: object) -> str:
@@ -22,11 +22,6 @@ def as_code(text: object) -> str:
     text = printable(text).replace("|", "\N{BROKEN BAR}")
     fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
     return f"{fence} {text} {fence}" if "`" in text else f"`{text}`"
-
-
-def _some(names: list, quote: Quote) -> str:
-    rest = f" and {len(names) - _MOST_NAMED:,} more" if len(names) > _MOST_NAMED else ""
-    return ", ".join(map(quote, names[:_MOST_NAMED])) + rest
 
 
 class Wording(NamedTuple):
@@ -74,7 +69,7 @@ class Wording(NamedTuple):
             for candidate, group in self.groups.index
         ]
         found = [
-            f"{verdict}: {_some(own, str)}"
+            f"{verdict}: {listed(own, quote=str)}"
             for verdict in (WORSE, BETTER, EQUIVALENT)
             if (own := np.array(names)[self.groups["verdict"] == verdict].tolist())
         ]
@@ -90,7 +85,7 @@ class Wording(NamedTuple):
                 f"{x:,} {name}" for name, x in table["verdict"].value_counts().items()
             )
             found = [f"Of {len(table):,} candidates against {quote(self.baseline)}: {tally}."]
-        basis = f"Intervals are {100 * self.prob:g}%, in {self.units.name}, for items like these"
+        basis = f"Intervals are {percent(self.prob)}, in {self.units.name}, for items like these"
         if self.clusters:
             basis += f" in their {counted(self.clusters, 'cluster')}"
         if len(table) > 1:
@@ -103,7 +98,7 @@ class Wording(NamedTuple):
             return []
         gain = changes["difference"].droplevel(0) * (1 - 2 * self.plain.lower_is_better)
         return [
-            f"{word}: {_some(own.index.tolist(), quote)}."
+            f"{word}: {listed(own.index, quote=quote)}."
             for word, own in (("Lost", gain[gain < 0]), ("Gained", gain[gain > 0]))
             if len(own)
         ]
@@ -117,7 +112,7 @@ class Wording(NamedTuple):
             ]
         header = ["candidate", quote(self.by)][:levels]
         header += ["baseline", "score", "points" if units.per_point else "difference"]
-        header += [f"{100 * self.prob:g}% interval", "verdict", "items", "gained", "lost"]
+        header += [f"{percent(self.prob)} interval", "verdict", "items", "gained", "lost"]
         rows = [
             [
                 *map(quote, row.Index if levels > 1 else [row.Index]),
@@ -136,7 +131,7 @@ class Wording(NamedTuple):
         lines = []
         for table in (x for x in (self.table, self.groups) if x is not None):
             lines += lay_out(self._rows(table, quote, top), range(table.index.nlevels))
-            lines += ["", f"... and {len(table) - top:,} more", ""] if len(table) > top else [""]
+            lines += ["", more_rows(len(table) - top), ""] if len(table) > top else [""]
         return lines
 
     def text(self, changes: pd.DataFrame, top: int) -> str:
@@ -152,8 +147,8 @@ class Wording(NamedTuple):
         if self.table["items"].min() < self.baseline_items:
             wanted += f", on {self.table['items'].min():,} of its {self.baseline_items:,} items"
         if met.all():
-            return f"Passed: {_some(met.index.tolist(), quote)} shown to be {wanted}."
-        return f"Failed: {_some(met.index[~met].tolist(), quote)} not shown to be {wanted}."
+            return f"Passed: {listed(met.index, quote=quote)} shown to be {wanted}."
+        return f"Failed: {listed(met.index[~met], quote=quote)} not shown to be {wanted}."
 
     def markdown(self, changes: pd.DataFrame, met: pd.Series | None, doubts: list[str]) -> str:
         def lay_out(rows: list[list[str]], left: range) -> list[str]:

@@ -230,7 +230,6 @@ def refuse_cells(parts: Parts, trait: Trait, faulty: np.ndarray, fault: str) -> 
     if faulty.any():
         subject, item = np.unravel_index(faulty.T.argmax(), faulty.T.shape)
         raise DataError(
-            f"subject {quoted(parts.subjects.index[subject])}, item "
-            f"{quoted(parts.items.index[trait.items[item]])}: the score "
+            f"{parts.cell_name(subject, trait.items[item])}: the score "
             f"{trait.cells.scores()[item, subject]:g} {fault}"
         )
