@@ -68,13 +68,13 @@ class Expectations:
         at = thinned(available, next(x for x in _DRAWS if x <= most))
         few = {}
         for name, x in draws.items():
+            if name not in DIMS:
+                few[name] = x.mean(0, float)[None].astype(x.dtype)
+                continue
             # Moved to the mean of all the draws, a few err only in their spread.
-            is_moved = name not in _BOUNDED and x.ndim > 1 and name in DIMS
+            is_moved = name not in _BOUNDED and x.ndim > 1
             move = x.mean(0, float) - x[at].mean(0, float) if is_moved else 0
             few[name] = np.ascontiguousarray(x[at] + move, x.dtype)
-        few |= {
-            k: x.mean(0, float)[None].astype(x.dtype) for k, x in draws.items() if k not in DIMS
-        }
         self.parts = parts
         self.marking = make_marking(record.model, parts.items.index, parts, draws)
         self.curves, self.traits = make_curves(self.marking, few), traits_of(few).swapaxes(0, 1)

@@ -48,10 +48,8 @@ class Pair(NamedTuple):
 
     def judged(self, plain: PlainScores, margin: float, prob: float) -> dict[str, Any]:
         """A row of the table."""
-        gap, sign = (
-            paired(self.differences, self.sampling, self.width),
-            1 - 2 * plain.lower_is_better,
-        )
+        differences, sign = self.differences, 1 - 2 * plain.lower_is_better
+        gap = paired(differences, self.sampling, self.width)
         span = np.inf if isinstance(plain.bounds, str) else np.ptp(plain.bounds)
         lower, upper = np.clip(gap.interval(prob), -span, span)
         verdict = UNDECIDED
@@ -66,8 +64,8 @@ class Pair(NamedTuple):
             "superiority": float(gap._replace(mean=sign * gap.mean).above),
             "verdict": verdict,
             "items": len(self.items),
-            "gained": int((sign * self.differences > 0).sum()),
-            "lost": int((sign * self.differences < 0).sum()),
+            "gained": int((sign * differences > 0).sum()),
+            "lost": int((sign * differences < 0).sum()),
             "baseline_score": self.scores[:, 0].mean(),
             "score": self.scores[:, 1].mean(),
         }

@@ -210,6 +210,11 @@ class Versus(FormattedResult):
             tables[candidate] = table.join(about.rename(columns={x: f"item_{x}" for x in table}))
         return pd.concat(tables, names=["candidate"])
 
+    @property
+    def _named_changes(self) -> pd.DataFrame | None:
+        """The text names items only where there is one candidate."""
+        return self.changes if len(self._pairs) == 1 else None
+
     def meets(self, requirement: str) -> pd.Series:
         """Return whether each candidate is ``"better"``, or ``"not-worse"``.
 
@@ -266,14 +271,14 @@ class Versus(FormattedResult):
     def to_markdown(self, require: str | None = None, plan: Plan | None = None) -> str:
         """Return a comment for a pull request, with any requirement's outcome and any plan."""
         met = None if require is None else self.meets(require)
-        comment = self._wording.markdown(self.changes, met, self._diagnostics["warnings"])
+        comment = self._wording.markdown(self._named_changes, met, self._diagnostics["warnings"])
         return comment if plan is None else f"{comment}\n\n{' '.join(plan._sentences_by(as_code))}"
 
     def _conclusions(self) -> list[str]:
         return self._wording.sentences()
 
     def _text(self, top: int) -> str:
-        return self._wording.text(self.changes, top)
+        return self._wording.text(self._named_changes, top)
 
     def _plotted(self) -> pd.DataFrame:
         """Each candidate and then its groups, by label; of too many, the most decided."""

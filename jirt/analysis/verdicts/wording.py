@@ -93,8 +93,8 @@ class Wording(NamedTuple):
         direction = " Lower scores are better." if self.plain.lower_is_better else ""
         return [*found, *self._of_groups(quote), f"{basis}.{direction}", *self.plain.notes]
 
-    def _of_changes(self, changes: pd.DataFrame, quote: Quote) -> list[str]:
-        if len(self.table) > 1:
+    def _of_changes(self, changes: pd.DataFrame | None, quote: Quote) -> list[str]:
+        if changes is None:
             return []
         gain = changes["difference"].droplevel(0) * (1 - 2 * self.plain.lower_is_better)
         return [
@@ -134,7 +134,7 @@ class Wording(NamedTuple):
             lines += ["", more_rows(len(table) - top), ""] if len(table) > top else [""]
         return lines
 
-    def text(self, changes: pd.DataFrame, top: int) -> str:
+    def text(self, changes: pd.DataFrame | None, top: int) -> str:
         lines = self._tables(top, printable, aligned)
         return "\n".join([*lines, *self.sentences(), *self._of_changes(changes, printable)])
 
@@ -150,7 +150,9 @@ class Wording(NamedTuple):
             return f"Passed: {listed(met.index, quote=quote)} shown to be {wanted}."
         return f"Failed: {listed(met.index[~met], quote=quote)} not shown to be {wanted}."
 
-    def markdown(self, changes: pd.DataFrame, met: pd.Series | None, doubts: list[str]) -> str:
+    def markdown(
+        self, changes: pd.DataFrame | None, met: pd.Series | None, doubts: list[str]
+    ) -> str:
         def lay_out(rows: list[list[str]], left: range) -> list[str]:
             rule = [":--" if k in left else "--:" for k in range(len(rows[0]))]
             return [f"| {' | '.join(row)} |" for row in (rows[0], rule, *rows[1:])]
