@@ -10,7 +10,7 @@ from scipy import sparse
 
 import jirt
 from jirt.data.sources import sources_of
-from jirt.inference.arena import paper
+from jirt.inference.pairwise import paper
 from jirt.models import DualEval
 
 

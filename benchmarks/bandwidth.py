@@ -17,10 +17,11 @@ from common import machine, row, table, timed
 
 import jirt
 from jirt.data.responses import parts_of
-from jirt.inference import block_mm, mm, seeding, variational
+from jirt.inference import seeding, variational
+from jirt.inference.joint_mode import binary_mm, cbmm
 from jirt.inference.plan import make_plan
-from jirt.inference.table import Table
-from jirt.inference.tiles import cross, row_sums, scan_tiles
+from jirt.inference.tiling.table import Table
+from jirt.inference.tiling.tiles import cross, row_sums, scan_tiles
 from jirt.models import TwoPL
 
 
@@ -66,9 +67,9 @@ def main(subjects=2000, items=10_000):
     del block
     data, _ = jirt.simulate("2pl", subjects=subjects, items=items, missing=0.1)
     cells, model = Table(parts_of(data).cells, padded=True), TwoPL()
-    point = mm.solve(model, cells.tiles, cells.real, 4.0, 1e-3, 20).point
-    tuned, plain = jax.jit(mm.sweep, static_argnums=0), jax.jit(block_mm.sweep)
-    precision = jnp.array([[4, mm.INTERCEPT_PRECISION]])
+    point = binary_mm.solve(model, cells.tiles, cells.real, 4.0, 1e-3, 20).point
+    tuned, plain = jax.jit(binary_mm.sweep, static_argnums=0), jax.jit(cbmm.sweep)
+    precision = jnp.array([[4, binary_mm.INTERCEPT_PRECISION]])
     seconds = {
         "bare pass": warm(lambda: bare(cells.tiles, point)),
         "estimate": warm(

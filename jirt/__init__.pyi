@@ -3,7 +3,7 @@ from . import models as models
 from .analysis.auditing.explanation import explain as explain
 from .analysis.auditing.group_audit import dif as dif
 from .analysis.auditing.item_audit import audit as audit
-from .analysis.auditing.kinship import lineage as lineage
+from .analysis.auditing.lineage import lineage as lineage
 from .analysis.auditing.subject_audit import anomalies as anomalies
 from .analysis.calibration_curve import calibration as calibration
 from .analysis.comparison import compare as compare
@@ -29,10 +29,10 @@ from .data.responses import Responses as Responses
 from .inference.batches import cbmm_many as cbmm_many
 from .inference.batches import estimate_many as estimate_many
 from .inference.batches import fit_many as fit_many
-from .inference.block_mm import cbmm as cbmm
 from .inference.cross_validation import cross_validate as cross_validate
 from .inference.estimation import estimate as estimate
 from .inference.fitting import fit as fit
+from .inference.joint_mode.cbmm import cbmm as cbmm
 from .inference.resampling import bootstrap as bootstrap
 from .io.reading import read as read
 from .models.program import numpyro_model as numpyro_model

@@ -14,25 +14,25 @@ from scipy.special import expit, log_expit
 
 import jirt
 from jirt.data.sources import sources_of
-from jirt.inference.arena import draws, paper, passes
-from jirt.inference.arena.centre import Centre
-from jirt.inference.arena.marginal import SCALARS, Marginal
-from jirt.inference.backtracking import Point
+from jirt.inference.lbfgs import Point
+from jirt.inference.pairwise import draws, paper, passes
+from jirt.inference.pairwise.centre import Centre
+from jirt.inference.pairwise.marginal import SCALARS, Marginal
+from jirt.likelihoods import comparisons
 from jirt.models import DualEval
-from jirt.models.arena import likelihood
-from jirt.models.arena.hyperpriors import SITES, from_line
+from jirt.models.pairwise.hyperpriors import SITES, from_line
 from jirt.models.registry import model_for
 
 
 @given(st.floats(-8, 8), st.floats(0.01, 5), st.floats(-5, 0))
 def test_the_outcomes_of_a_vote_are_davidsons(gap, tie, fail):
     hyper = {"tie_weight": tie, "both_bad_weight": 0.7}
-    chances = np.exp(likelihood.vote_log_density(hyper, np.eye(4), np.full(4, gap), fail))
+    chances = np.exp(comparisons.vote_log_density(hyper, np.eye(4), np.full(4, gap), fail))
     odds = np.array([np.exp(gap / 2), np.exp(-gap / 2), tie, 0.7 * np.exp(fail)])
     assert chances == pytest.approx(odds / odds.sum(), rel=1e-4)
     plain, score = odds[:3] / odds[:3].sum(), np.array([0.5, -0.5, 0])
     variance = plain @ score**2 - (plain @ score) ** 2
-    assert likelihood.vote_information(hyper, gap) == pytest.approx(variance, rel=1e-4)
+    assert comparisons.vote_information(hyper, gap) == pytest.approx(variance, rel=1e-4)
 
 
 @given(st.integers(0, 99), st.floats(0.2, 2), st.floats(0.05, 2))
@@ -41,7 +41,7 @@ def test_a_prompts_rewards_are_jointly_normal(seed, noise, level):
     rewards[3] = np.nan
     hyper = {"reward_mean": -0.4, "reward_noise": noise, "reward_level_scale": level}
     joint = stats.multivariate_normal(np.delete(worths, 3) - 0.4, noise**2 * np.eye(4) + level**2)
-    found = likelihood.reward_log_density(hyper, rewards, worths)
+    found = comparisons.reward_log_density(hyper, rewards, worths)
     assert found == pytest.approx(joint.logpdf(np.delete(rewards, 3)), rel=1e-4)
 
 
@@ -129,7 +129,7 @@ def test_the_samplers_density_is_the_programs(tangle):
             expected = theirs(sites) + np.log(sites["discrimination"]).sum()
             # The padding is sampled too, from its prior.
             for (block, *_), values in zip(frame.groups, decoded[1], strict=True):
-                prior = dist.Normal(*likelihood.item_prior(sites, block.kind.prefix))
+                prior = dist.Normal(*comparisons.item_prior(sites, block.kind.prefix))
                 expected += prior.log_prob(values[block.items < 0, :2]).sum()
                 if block.kind.repeated:
                     unused = values[:, 2:][block.answers < 0]

@@ -6,7 +6,8 @@ from scipy.special import expit, log_expit
 
 import jirt
 from jirt.data.responses import parts_of
-from jirt.inference import block_mm, tiles
+from jirt.inference.joint_mode import cbmm
+from jirt.inference.tiling import tiles
 
 SUBJECTS, ITEMS = 300, 400
 
@@ -35,8 +36,7 @@ def paper_matrix(point):
 def test_it_follows_a_naive_twin(data, dims, temperature, monkeypatch):
     monkeypatch.setattr(tiles, "tile_cells", lambda: 1)  # several tiles, the last one padded
     subjects, items = (
-        np.array(x, float)
-        for x in block_mm.start(tiles.make_tiles(parts_of(data).cells), 100, dims)
+        np.array(x, float) for x in cbmm.start(tiles.make_tiles(parts_of(data).cells), 100, dims)
     )
     signs, items = np.nan_to_num(2 * data.to_wide().to_numpy() - 1), temperature * items
     path = naive_cbmm(signs, subjects[:, :-1], items[:, :-1], items[:, -1], temperature, 8)
@@ -53,8 +53,8 @@ def test_the_algorithm_itself_never_raises_the_loss(seed):
     """From a wild start, and without the solver's guard against rounding."""
     rng = np.random.default_rng(seed)
     data, _ = jirt.simulate("2pl", subjects=30, items=100, missing=0.5, seed=seed)
-    cells, sweep = tiles.make_tiles(parts_of(data).cells), jax.jit(block_mm.sweep)
-    point = block_mm.mm.Point(
+    cells, sweep = tiles.make_tiles(parts_of(data).cells), jax.jit(cbmm.sweep)
+    point = cbmm.binary_mm.Point(
         np.c_[rng.normal(0, 3, (30, 2)), np.ones(30)], rng.exponential(2, (100, 3))
     )
     losses = []

@@ -14,7 +14,7 @@ from jirt.data.responses import parts_of
 from jirt.inference import ability_grid, coordinates, hyper, repeats, variational
 from jirt.inference.plan import make_plan
 from jirt.inference.sites import Sites
-from jirt.inference.table import Table
+from jirt.inference.tiling.table import Table
 from jirt.models import FourPL, Rasch, ThreePL, TwoPL
 from jirt.models.gaussians import Gaussian
 
@@ -85,7 +85,7 @@ def test_the_ability_grid_matches_direct_integration():
     right = floor + (1 - floor) * expit(slope * ability + intercept)
     density = right[0] * right[1] * (1 - right[2]) * stats.norm.pdf(ability, 0.3, 1.5) * 0.005
 
-    cells = model._family.decode((jnp.tile(jnp.array([1, 1, -1]), (20_000, 1)),))
+    cells = model.likelihood.decode((jnp.tile(jnp.array([1, 1, -1]), (20_000, 1)),))
     joint = ability_grid.log_joint(
         model, cells, {k: jnp.array(x, float) for k, x in items.items()}, prior, 64
     )

@@ -14,7 +14,8 @@ import jirt
 ON_FOUR_DEVICES = """
 import re, sys
 import jax, numpy as np, jirt
-from jirt.inference import laplace, mm, variational
+from jirt.inference import laplace, variational
+from jirt.inference.joint_mode import binary_mm
 
 def exchanged(module, name):
     original = getattr(module, name)

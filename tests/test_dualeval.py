@@ -14,7 +14,7 @@ from scipy.special import expit
 import jirt
 from jirt import Comparisons, FitWarning, Responses
 from jirt.data.sources import sources_of
-from jirt.inference.arena import engines, paper
+from jirt.inference.pairwise import engines, paper
 
 SIZE = {"subjects": 30, "items": 100, "prompts": 100}
 KINDS = {"rewards": {}, "votes": {"votes": 2000}}

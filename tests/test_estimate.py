@@ -7,7 +7,8 @@ from scipy.special import expit, log_expit
 
 import jirt
 from jirt.data.responses import parts_of
-from jirt.inference import mm, tiles
+from jirt.inference.joint_mode import binary_mm
+from jirt.inference.tiling import tiles
 from jirt.models.registry import MODELS
 
 
@@ -53,9 +54,12 @@ def test_a_safe_sweep_never_raises_the_loss(seed):
     """From a wild start, where the fast sweep does, and without the solver's guard."""
     rng = np.random.default_rng(seed)
     data, _ = jirt.simulate("2pl", subjects=30, items=100, missing=0.3, seed=seed)
-    cells, sweep = tiles.make_tiles(parts_of(data).cells), jax.jit(mm.sweep, static_argnums=0)
+    cells, sweep = (
+        tiles.make_tiles(parts_of(data).cells),
+        jax.jit(binary_mm.sweep, static_argnums=0),
+    )
     point = jax.device_put(
-        mm.Point(np.c_[rng.normal(0, 5, 30), np.ones(30)], rng.normal(0, 5, (100, 2)))
+        binary_mm.Point(np.c_[rng.normal(0, 5, 30), np.ones(30)], rng.normal(0, 5, (100, 2)))
     )
     losses, real = [], (jnp.ones(30, bool), jnp.ones(100, bool))
     for _ in range(12):
@@ -93,6 +97,6 @@ def test_a_few_items_do_not_hand_one_of_them_all_the_slope():
 
 def test_new_data_and_tolerance_compile_nothing_new(data):
     jirt.estimate(data)
-    compiled = mm.solve._cache_size()
+    compiled = binary_mm.solve._cache_size()
     jirt.estimate(jirt.simulate("2pl", subjects=30, items=100, seed=9)[0], tol=1e-5)
-    assert mm.solve._cache_size() == compiled
+    assert binary_mm.solve._cache_size() == compiled

@@ -15,9 +15,9 @@ from scipy.special import expit, logit
 import jirt
 from jirt.data.responses import parts_of
 from jirt.inference.grouped import population, ridge
+from jirt.likelihoods import censored_normal, ordinal
+from jirt.likelihoods.censored_normal import CensoredNormal, Readings
 from jirt.models import LegoMB, LegoMM
-from jirt.models.grouped import censored, ordinal
-from jirt.models.grouped.censored import CensoredNormal, Readings
 from jirt.models.grouped.design import make_design
 from jirt.models.grouped.structure import subject_covariance
 from jirt.models.registry import model_for
@@ -60,7 +60,7 @@ def test_correlated_readings_have_the_normal_density_and_its_derivatives(side, t
     value, mean, cov = cell(len(side))
     value[1] = np.nan
     family = CensoredNormal(tuple(np.flatnonzero(side).tolist()))
-    cells = Readings(*map(jnp.asarray, (*censored.encode(value, side), cov)))
+    cells = Readings(*map(jnp.asarray, (*censored_normal.encode(value, side), cov)))
     found = jax.jit(family.condition)(cells, mean)
     assert found.log_density == pytest.approx(
         exact_log_density(value, side, mean, cov), abs=tolerance

@@ -9,9 +9,10 @@ from scipy.special import expit
 
 import jirt
 from jirt.data.responses import parts_of
-from jirt.inference import curvature, hyper, laplace, patterns, seeding, tiles, variational
+from jirt.inference import curvature, hyper, laplace, patterns, seeding, variational
 from jirt.inference.plan import make_plan
-from jirt.inference.table import Table
+from jirt.inference.tiling import tiles
+from jirt.inference.tiling.table import Table
 from jirt.models.registry import resolve
 
 

@@ -11,7 +11,7 @@ from scipy import stats
 from scipy.special import expit, log_expit
 
 import jirt
-from jirt.models.families import Binomial, Counts
+from jirt.likelihoods.binomial import Binomial, Counts
 from jirt.models.scale import standardise
 
 FAMILY = Binomial()

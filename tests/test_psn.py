@@ -13,13 +13,13 @@ from scipy.special import expit
 import jirt
 from jirt.data.cells import Cells
 from jirt.data.features import feature_matrix
-from jirt.inference import last_layer
-from jirt.inference.branches import Outputs
-from jirt.inference.evidence import gather
-from jirt.inference.set_aside import set_aside
-from jirt.inference.tiles import make_tiles
+from jirt.inference.psn import last_layer
+from jirt.inference.psn.gauss_newton import gather
+from jirt.inference.psn.network import Outputs
+from jirt.inference.psn.validation_split import set_aside
+from jirt.inference.tiling.tiles import make_tiles
+from jirt.likelihoods.binomial import Binomial
 from jirt.models import PSN
-from jirt.models.families import Binomial
 
 
 @pytest.fixture(scope="module")

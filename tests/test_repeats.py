@@ -8,7 +8,7 @@ from scipy import stats
 from scipy.special import expit
 
 import jirt
-from jirt.models.families import Binomial, Counts
+from jirt.likelihoods.binomial import Binomial, Counts
 
 FAMILY = Binomial()
 CELLS = st.integers(0, 200).flatmap(lambda n: st.tuples(st.integers(0, n), st.just(n)))

@@ -7,9 +7,9 @@ import pandas as pd
 from scipy import special
 
 from jirt.data.direction import as_recorded, complement, complemented_items
+from jirt.data.entry_errors import check_binary
 from jirt.data.ids import locate
 from jirt.data.responses import Responses, parts_of
-from jirt.data.slips import check_binary
 from jirt.posterior.calibration import bin_totals, calibration_error
 from jirt.posterior.pointwise import CellList
 from jirt.posterior.result import Posterior, of_answers

@@ -113,7 +113,7 @@ def _check_same(data: Responses, other: Responses) -> None:
 
 def _leave_out(post: Posterior, data: Responses, cells: CellList, by: str) -> np.ndarray:
     """`leave_one_out` for each unit of `cells`, whose positions are those in `data`."""
-    family, draws = post.model._family, post._parameters()
+    family, draws = post.model.likelihood, post._parameters()
     own = cells._replace(
         subject=post.data.subjects.get_indexer(data.subjects)[cells.subject],
         item=post.data.items.get_indexer(data.items)[cells.item],

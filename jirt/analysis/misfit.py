@@ -13,8 +13,8 @@ from jaxtyping import Float
 
 from jirt.analysis.predictive import check_replicates
 from jirt.data.responses import parts_of
+from jirt.likelihoods.binomial import Binomial
 from jirt.models.curves import log_odds
-from jirt.models.families import Binomial
 from jirt.posterior.replicates import each_draw, replicate, stored, thinned
 from jirt.posterior.result import Posterior, of_answers
 from jirt.support.plots import BLUE, ORANGE, short
@@ -43,7 +43,7 @@ def item_fit(
     """
     post = of_answers(post)
     check_replicates(replicates, prob, seed)
-    family, cells, draws = post.model._family, parts_of(post.data).cells, post._parameters()
+    family, cells, draws = post.model.likelihood, parts_of(post.data).cells, post._parameters()
     arrays, totals = stored(cells), np.zeros((4, post.data.shape[1]))
     chosen = thinned(len(draws["ability"]), replicates)
     for key, draw in each_draw(draws, chosen, seed, "Checking the items"):

@@ -12,9 +12,9 @@ from numpy.typing import ArrayLike
 
 from jirt.analysis.features import features
 from jirt.data.responses import Responses, parts_of
-from jirt.models.arena.base import Arena
 from jirt.models.base import Model
 from jirt.models.grouped.base import Grouped
+from jirt.models.pairwise.base import Arena
 from jirt.models.program import numpyro_model
 from jirt.models.registry import data_for, model_for
 from jirt.models.variables import DIMS, of_units
@@ -71,7 +71,7 @@ def posterior_predictive_check(
 
     if counts:
         arrays = stored(parts.cells)
-        tables = (replicate(post.model._family, arrays, *x) for x in narrowed())
+        tables = (replicate(post.model.likelihood, arrays, *x) for x in narrowed())
         return _check(post.data, part, _counted(part), tables, prob, "posterior")
 
     marking = make_marking(post.model, post.data.items, parts_of(post.data), draws)

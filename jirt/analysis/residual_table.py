@@ -8,9 +8,9 @@ import pandas as pd
 from jirt.analysis.auditing.sheet import sheet_of
 from jirt.data.responses import parts_of
 from jirt.data.sources import Sources
-from jirt.models.arena.base import Arena
-from jirt.models.base import REPEAT_SITE
-from jirt.posterior import surprise
+from jirt.likelihoods.binomial import REPEAT_SITE
+from jirt.models.pairwise.base import Arena
+from jirt.posterior import residuals as surprise
 from jirt.posterior.result import Posterior, check_posterior, of_answers
 from jirt.support.errors import check_choice
 from jirt.support.plots import BLUE, GREEN, ORANGE

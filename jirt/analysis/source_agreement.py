@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from jirt.posterior.arena_review import disagreement
 from jirt.posterior.intervals import check_resolution, interval
+from jirt.posterior.pairwise_review import disagreement
 from jirt.posterior.result import Posterior, check_posterior
 from jirt.support.errors import DataError
 from jirt.support.plots import BLUE, GREEN, ORANGE, label_rows

@@ -42,7 +42,7 @@ def batch(
     """
     from jirt.inference.batches import posteriors
     from jirt.inference.fitting import check_options
-    from jirt.inference.placement import Placement
+    from jirt.inference.tiling.placement import Placement
     from jirt.models.registry import resolve
 
     settings, chosen = check_options(method.value, draws, seed), devices_from(devices)

@@ -4,8 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from jirt.cli.options import numbers
+from jirt.data.entry_errors import oddities, refuse_slips
 from jirt.data.responses import parts_of
-from jirt.data.slips import oddities, refuse_slips
 from jirt.data.sources import Data, inside
 from jirt.models.base import Model
 from jirt.models.choice import choose, undeclared

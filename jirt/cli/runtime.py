@@ -14,7 +14,7 @@ from jirt.support.errors import DataError
 from jirt.support.text import quoted
 
 if TYPE_CHECKING:
-    from jirt.inference.placement import Devices
+    from jirt.inference.tiling.placement import Devices
 
 _PATIENCE = 30  # seconds without a sign of life, after which a process counts as lost
 _MOST_CACHED_BYTES = 2**28
@@ -70,7 +70,7 @@ def join(coordinator: str | None, processes: int | None, process: int | None) ->
     """Wait for the other processes of this fit, if there are any."""
     import jax
 
-    from jirt.inference.placement import Placement
+    from jirt.inference.tiling.placement import Placement
 
     if coordinator is None and processes is None and process is None:
         return False

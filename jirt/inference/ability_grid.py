@@ -10,10 +10,10 @@ from jax import Array
 from jaxtyping import Float
 
 from jirt.inference.plan import Plan
-from jirt.inference.tiles import dot
+from jirt.inference.tiling.tiles import dot
 from jirt.inference.variational import Centre
+from jirt.likelihoods.binomial import Counts
 from jirt.models.curves import log_odds
-from jirt.models.families import Counts
 from jirt.models.gaussians import Gaussian
 from jirt.models.hierarchical import SUBJECTS, Hierarchical
 
@@ -41,7 +41,7 @@ def log_joint(
     standard = np.linspace(-_REACH, _REACH, count)
     odds = log_odds(model._decode(SUBJECTS, [_nodes(prior, standard)]) | items).T
     right, wrong = (
-        model._family.log_density(Counts(y, jnp.ones(())), odds) for y in jnp.array([1.0, 0.0])
+        model.likelihood.log_density(Counts(y, jnp.ones(())), odds) for y in jnp.array([1.0, 0.0])
     )
     joint = dot(cells.successes, right) + dot(cells.trials - cells.successes, wrong)
     return joint + jax.nn.log_softmax(-(standard**2) / 2)[None]

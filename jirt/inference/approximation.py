@@ -12,8 +12,8 @@ from jirt.data.cells import Cells
 from jirt.inference import blockwise, dimensions, laplace, patterns, repeats, seeding, variational
 from jirt.inference.hyper import constrain
 from jirt.inference.plan import Plan, eliminates, is_plain, make_plan, parameter_counts
-from jirt.inference.table import Table
-from jirt.models.base import REPEAT_SITE
+from jirt.inference.tiling.table import Table
+from jirt.likelihoods.binomial import REPEAT_SITE
 from jirt.models.hierarchical import ITEMS, SUBJECTS, Hierarchical
 from jirt.models.scale import standardise
 from jirt.support.errors import DataError

@@ -4,8 +4,6 @@ With asymptotes no parabola bounds the loss. So each unit steps on Fisher's curv
 quasi-Newton correction takes up the slow directions, and a step uphill is halved.
 """
 
-from collections import deque
-from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -16,27 +14,21 @@ import numpy as np
 from jax import Array
 from jax.scipy.special import logit
 
-from jirt.inference import cubature, mm, repeats, variational
+from jirt.inference import cubature, repeats, variational
 from jirt.inference.expectation import flat
 from jirt.inference.forces import Force
+from jirt.inference.joint_mode import binary_mm
+from jirt.inference.lbfgs import Point, minimise_by_blocks
 from jirt.inference.plan import Plan, make_plan
-from jirt.inference.table import Table
-from jirt.inference.tiles import Tiles, dot, scan_tiles
-from jirt.models.gaussians import apply, inverse, outer
+from jirt.inference.tiling.table import Table
+from jirt.inference.tiling.tiles import Tiles, dot, scan_tiles
+from jirt.models.gaussians import inverse, outer
 from jirt.models.hierarchical import ITEMS, Hierarchical
 
 _MEMORY, _LONGEST_STEP, _MOST_HALVINGS = 10, 2.0, 12
 _POOL_SD, _POOL_MEAN_SD = 0.4, 1.5
 _FEWEST_TO_POOL, _POOL_SWEEPS = 100, 40
 _POOL_MEANS = {"guessing": 0.15, "ceiling": 0.93}
-
-
-class Point(NamedTuple):
-    """The free coordinates, each as units by coordinates. The last is empty without repeats."""
-
-    subjects: Any
-    items: Any
-    repeat: Any
 
 
 class Penalty(NamedTuple):
@@ -70,9 +62,9 @@ def penalty_for(model: Hierarchical, table: Table, pools: np.ndarray | None) -> 
     noise = np.sqrt(answers / np.array(table.shape)).sum()
     signed = getattr(model, "slopes", None) == "signed"
     usual = {
-        "discrimination": (float(signed), mm.slope_precision(model, table), 0),
+        "discrimination": (float(signed), binary_mm.slope_precision(model, table), 0),
         "loading": (0, max((0.2 * noise) ** 2, 4), 0),
-        "intercept": (0, mm.INTERCEPT_PRECISION, 0),
+        "intercept": (0, binary_mm.INTERCEPT_PRECISION, 0),
     } | {site: (float(logit(x)), _POOL_SD**-2, 1) for site, x in _POOL_MEANS.items()}
     rows = []
     for site, at in model._layouts[ITEMS].items():
@@ -91,7 +83,7 @@ def _likelihood(
     plan: Plan, tile: Tiles, items: Array, subjects: Array
 ) -> tuple[Array, Force, Force]:
     """Each item's log-likelihood, and the forces on the items and on the subjects."""
-    family = plan.model._family
+    family = plan.model.likelihood
     if not plan.model._bilinear:
         size = plan.sizes[0]
         point = [*items.T[:, None, None, :], *subjects.T[:, None, :, None]]
@@ -149,7 +141,7 @@ def survey(plan: Plan, tiles: Tiles, penalty: Penalty, point: Point) -> tuple[Ar
         )
         return jnp.concatenate(terms) / 2
 
-    loss, forces = sweep(point.repeat[:, 0])
+    loss, forces = sweep(point.shared[:, 0])
     pushes = jax.grad(lambda *x: penalties(*x).sum(), (0, 1))(*point[:2])
     stiffness = penalty.on_subjects * jnp.eye(point.subjects.shape[1]), jnp.diag(penalty.precision)
     gradient = [push - force.pull for push, force in zip(pushes, forces, strict=True)]
@@ -158,12 +150,12 @@ def survey(plan: Plan, tiles: Tiles, penalty: Penalty, point: Point) -> tuple[Ar
     ]
 
     first = second = jnp.zeros(0)
-    if len(point.repeat):
+    if len(point.shared):
 
         def slope(repeat: Array) -> Array:
             return jax.jvp(lambda x: sweep(x)[0].sum(), (repeat,), (jnp.ones(1),))[1]
 
-        first, second = jax.jvp(slope, (point.repeat[:, 0],), (jnp.ones(1),))
+        first, second = jax.jvp(slope, (point.shared[:, 0],), (jnp.ones(1),))
     # The second bound keeps the correlation's step under 1.
     second = jnp.maximum(jnp.abs(second), jnp.abs(first) + 0.25)
     return (
@@ -171,27 +163,6 @@ def survey(plan: Plan, tiles: Tiles, penalty: Penalty, point: Point) -> tuple[Ar
         Point(gradient[0], gradient[1], first.reshape(-1, 1)),
         Point(spread[0], spread[1], 1 / second.reshape(-1, 1, 1)),
     )
-
-
-@jax.jit
-def _precondition(spread: Point, gradient: Point) -> Point:
-    return Point(*map(apply, spread, gradient))
-
-
-def quasi_newton(
-    gradient: np.ndarray,
-    history: deque[tuple[np.ndarray, np.ndarray]],
-    precondition: Callable[[np.ndarray], np.ndarray],
-) -> np.ndarray:
-    """The two loops of L-BFGS, around a first guess at the inverse curvature."""
-    shares = []
-    for step, change in reversed(history):
-        shares.append(np.vdot(step, gradient) / np.vdot(step, change))
-        gradient = gradient - shares[-1] * change
-    direction = precondition(gradient)
-    for (step, change), share in zip(history, reversed(shares), strict=True):
-        direction += step * (share - np.vdot(change, direction) / np.vdot(step, change))
-    return -direction
 
 
 def solve(
@@ -210,45 +181,6 @@ def solve(
     return descend(partial(survey, plan, tiles, penalty), first, tol, max_sweeps)
 
 
-def descend(
-    survey: Callable[[Point], tuple[Array, Point, Point]], first: Point, tol: float, max_sweeps: int
-) -> tuple[Point, np.ndarray, bool]:
-    """Go downhill from `first`, given the loss, its gradient and each unit's inverse curvature."""
-    ends = np.cumsum([part.size for part in first])[:-1]
-
-    def pack(point: Point) -> np.ndarray:
-        return np.concatenate([np.ravel(part) for part in point], dtype=float)
-
-    def unpack(vector: np.ndarray) -> Point:
-        return Point(*map(np.reshape, np.split(vector, ends), (part.shape for part in first)))
-
-    def look(position: np.ndarray) -> tuple[float, np.ndarray, Callable[[np.ndarray], np.ndarray]]:
-        loss, gradient, spread = survey(unpack(position))
-        total = float(np.asarray(loss).sum(dtype=float))
-
-        def own_steps(pull: np.ndarray) -> np.ndarray:
-            # Both sides move at once, so at first each goes half way.
-            return pack(_precondition(spread, unpack(pull))) * (0.8 if history else 0.5)
-
-        return total, pack(gradient), own_steps
-
-    position = pack(first)
-    loss, gradient, precondition = look(position)
-    history: deque[tuple[np.ndarray, np.ndarray]] = deque(maxlen=_MEMORY)
-    losses, kept, halvings = [loss], [loss], 0
-    while len(losses) < max_sweeps and np.isfinite(loss):
-        direction = quasi_newton(gradient, history, precondition)
-        step = direction / max(1, np.abs(direction).max() / _LONGEST_STEP) / 2**halvings
-        trial = look(position + step)
-        if trial[0] <= loss:
-            if np.vdot(step, trial[1] - gradient) > 0:
-                history.append((step, trial[1] - gradient))
-            position, (loss, gradient, precondition), halvings = position + step, trial, 0
-            kept.append(loss)
-        else:
-            halvings += 1
-        losses.append(loss)
-        # Quasi-Newton steps gain unevenly, so three are judged together.
-        if halvings > _MOST_HALVINGS or (len(kept) > 3 and kept[-4] - loss <= 3 * tol * abs(loss)):
-            return unpack(position), np.array(losses), True
-    return unpack(position), np.array(losses), False
+def descend(survey: Any, first: Point, tol: float, max_sweeps: int) -> tuple:
+    found = minimise_by_blocks(survey, first, tol, max_sweeps)
+    return found.position, found.losses, found.status.converged

@@ -10,11 +10,12 @@ import pandas as pd
 from jirt.data.comparisons import Comparisons
 from jirt.data.responses import Responses
 from jirt.data.sources import Data
-from jirt.inference import block_mm, lanes, mm
+from jirt.inference import lanes
 from jirt.inference.estimation import find_mode
 from jirt.inference.fitting import check_options, find_posterior
 from jirt.inference.jobs import Job, make_job
-from jirt.inference.placement import Devices, Placement
+from jirt.inference.joint_mode import binary_mm, cbmm
+from jirt.inference.tiling.placement import Devices, Placement
 from jirt.models.base import Model
 from jirt.posterior.point import Estimate
 from jirt.posterior.result import Posterior
@@ -31,7 +32,7 @@ def estimate_many(
     datasets: Iterable[Data],
     model: Model | str | None = None,
     *,
-    tol: float = mm.TOLERANCE,
+    tol: float = binary_mm.TOLERANCE,
     max_sweeps: int | None = None,
     devices: Devices = None,
 ) -> list[Estimate]:
@@ -70,9 +71,9 @@ def cbmm_many(
 
     found = _in_windows(
         named,
-        lambda data: block_mm.prepare(data, *options, placement),
+        lambda data: cbmm.prepare(data, *options, placement),
         heads,
-        lambda prepared, head: block_mm.finish(prepared[0], prepared[1], head, *options),
+        lambda prepared, head: cbmm.finish(prepared[0], prepared[1], head, *options),
     )
     return _collected(named, found)
 
@@ -103,14 +104,14 @@ def fit_many(
 def estimates(
     named: Named,
     model: Model | str | None,
-    tol: float = mm.TOLERANCE,
+    tol: float = binary_mm.TOLERANCE,
     max_sweeps: int | None = None,
     devices: Devices = None,
 ) -> Iterator[Estimate]:
     """One at a time, and with no warning raised; as is the next."""
     placement, sweeps = (
         _in_one_process(devices),
-        mm.MAX_SWEEPS if max_sweeps is None else max_sweeps,
+        binary_mm.MAX_SWEEPS if max_sweeps is None else max_sweeps,
     )
     check_positive("tol", tol)
     check_count("max_sweeps", sweeps)

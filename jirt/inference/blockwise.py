@@ -19,8 +19,8 @@ from jirt.inference import repeats, weak_links
 from jirt.inference.expectation import expect, flat
 from jirt.inference.laplace import Draws, Sample, mirrored_noise, noise_by_unit
 from jirt.inference.plan import Plan
-from jirt.inference.table import Table
-from jirt.inference.tiles import Tiles, column_sums, dot, row_sums, scan_tiles
+from jirt.inference.tiling.table import Table
+from jirt.inference.tiling.tiles import Tiles, column_sums, dot, row_sums, scan_tiles
 from jirt.inference.variational import Centre
 from jirt.models.blocking import tile_cells
 from jirt.models.gaussians import Gaussian, inverse, inverse_root, outer

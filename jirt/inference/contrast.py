@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from jirt.inference import mm
-from jirt.inference.table import Table
+from jirt.inference.joint_mode import binary_mm
+from jirt.inference.tiling.table import Table
 from jirt.models.rasch import Rasch
 
 
@@ -22,7 +22,7 @@ def contrast_doubts(table: Table, ability: np.ndarray, slopes: np.ndarray) -> li
     if spread < 0.3 * level or _spearman(ability, table.subject_scores) >= needed:
         return []
     # Plain scores mislead where subjects took different items; a 1PL allows for that.
-    adjusted = np.asarray(mm.joint_mode(Rasch(), table).point.subjects)[:, 0]
+    adjusted = np.asarray(binary_mm.joint_mode(Rasch(), table).point.subjects)[:, 0]
     if (agreement := _spearman(ability, adjusted)) >= needed:
         return []
     return [

@@ -25,7 +25,7 @@ from jirt.inference import ability_grid, repeats
 from jirt.inference.hyper import Priors, maps_at, priors_at
 from jirt.inference.plan import Plan
 from jirt.inference.sites import Sites
-from jirt.inference.tiles import dot
+from jirt.inference.tiling.tiles import dot
 from jirt.inference.variational import Centre
 from jirt.models.curves import log_odds
 from jirt.models.gaussians import Gaussian, cholesky, enlarged, inverse
@@ -101,9 +101,9 @@ def _log_likelihood(
 
     model = plan.model
     correlation = repeats.constrain(model, repeat)[0]
-    counts = model._family.decode(cells)._replace(correlation=correlation)
+    counts = model.likelihood.decode(cells)._replace(correlation=correlation)
     values = model._decode(SUBJECTS, units[0]) | model._decode(ITEMS, units[1])
-    density = log_density(model._family, counts, log_odds(values))
+    density = log_density(model.likelihood, counts, log_odds(values))
     return dot(density, jnp.ones(density.shape[1]))
 
 
@@ -209,7 +209,7 @@ def _log_prior(prior: Gaussian, unit: Vector) -> Array:
 
 def _on_grid(plan: Plan, frame: Frame, priors: Priors, items: Vector) -> Array:
     model = plan.model
-    cells, values = model._family.decode(frame.cells), model._decode(ITEMS, items)
+    cells, values = model.likelihood.decode(frame.cells), model._decode(ITEMS, items)
     return ability_grid.log_joint(model, cells, values, priors.subjects, len(frame.grid))
 
 

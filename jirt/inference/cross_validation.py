@@ -113,7 +113,7 @@ def _predict(post: Posterior, cells: CellList, place: str) -> np.ndarray:
     cells = cells._replace(
         successes=np.where(flipped, cells.trials - cells.successes, cells.successes)
     )
-    walk = chunks(post.model._family, post._parameters(), cells, f"Predicting {place}")
+    walk = chunks(post.model.likelihood, post._parameters(), cells, f"Predicting {place}")
     density, mean = np.hstack([(log_mean_exp(x.log_likelihood), x.mean.mean(1)) for x in walk])
     return np.array([density, np.where(flipped, 1 - mean, mean)])
 

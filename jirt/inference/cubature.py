@@ -15,9 +15,9 @@ from jax import Array
 from jaxtyping import Float
 
 from jirt.inference.plan import Plan
-from jirt.inference.tiles import Tiles, dot
+from jirt.inference.tiling.tiles import Tiles, dot
+from jirt.likelihoods.binomial import Counts
 from jirt.models.curves import with_asymptotes
-from jirt.models.families import Counts
 from jirt.models.gaussians import Gaussian, cholesky
 from jirt.models.hierarchical import ITEMS, SUBJECTS
 
@@ -71,7 +71,7 @@ def place(plan: Plan, tile: Tiles, rows: Gaussian, columns: Gaussian, prior: Gau
     offsets = dot(cholesky(column.cov), turns.mT).swapaxes(0, 1)[:, None]
     signs = np.resize([1.0, -1.0], (1, plan.nodes, 1, 1))
     point = [trait[:, None], *(column.mean.T[:, None, :, None] + signs * offsets)]
-    density = plan.model._family.log_density(cells_of(plan, tile), log_odds(plan, point)).sum(1)
+    density = plan.model.likelihood.log_density(cells_of(plan, tile), log_odds(plan, point)).sum(1)
     density -= (trait - prior.mean[0]) ** 2 / (2 * prior.cov[0, 0])
     density += (np.log(masses) + nodes**2 / 2)[:, None]
     posterior = jax.nn.softmax(density.reshape(plan.nodes // 2, 2, -1), axis=0) / 2
@@ -99,7 +99,7 @@ def rate(function: Callable[[list[Array]], Array], axis: int) -> Callable[[list[
 
 
 def cells_of(plan: Plan, tile: Tiles) -> Counts:
-    return plan.model._family.decode(tuple(array.T[None] for array in tile))
+    return plan.model.likelihood.decode(tuple(array.T[None] for array in tile))
 
 
 class Linearised(NamedTuple):
@@ -141,7 +141,7 @@ def linearise(
     def odds(point: list[Array]) -> Array:
         return log_odds(plan, point)
 
-    residual, weight = plan.model._family.derivatives(cells_of(plan, tile), odds(coordinates))
+    residual, weight = plan.model.likelihood.derivatives(cells_of(plan, tile), odds(coordinates))
     return Linearised(
         masses * residual,
         masses * weight,

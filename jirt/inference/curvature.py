@@ -17,7 +17,7 @@ from jirt.inference import cubature
 from jirt.inference.expectation import expect, flat
 from jirt.inference.hyper import Expansion, gauge_size
 from jirt.inference.plan import Plan
-from jirt.inference.tiles import Tiles, dot
+from jirt.inference.tiling.tiles import Tiles, dot
 from jirt.models.gaussians import Gaussian, apply, cholesky, inverse, outer, product
 from jirt.models.hierarchical import Hierarchical
 

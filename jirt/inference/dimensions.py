@@ -11,7 +11,7 @@ import numpy as np
 
 from jirt.inference import seeding, variational
 from jirt.inference.plan import make_plan
-from jirt.inference.table import Table
+from jirt.inference.tiling.table import Table
 from jirt.models.hierarchical import Hierarchical
 from jirt.models.two_pl import TwoPL
 from jirt.support.progress import stage

@@ -7,19 +7,22 @@ import pandas as pd
 
 from jirt.data.responses import Responses, parts_of
 from jirt.data.sources import Data, Sources
-from jirt.inference import backtracking, dimensions, mm, network, repeats, seeding
-from jirt.inference.arena import engines as arena
-from jirt.inference.arena import paper
+from jirt.inference import backtracking, dimensions, repeats, seeding
 from jirt.inference.grouped import engines
 from jirt.inference.jobs import Job, check_room, check_spread, make_job
-from jirt.inference.placement import Devices, Placement
+from jirt.inference.joint_mode import binary_mm
+from jirt.inference.pairwise import engines as arena
+from jirt.inference.pairwise import paper
 from jirt.inference.plan import is_plain
-from jirt.inference.table import Table
-from jirt.models.arena.hyperpriors import SITES
-from jirt.models.base import REPEAT_SITE, Model
+from jirt.inference.psn import training
+from jirt.inference.tiling.placement import Devices, Placement
+from jirt.inference.tiling.table import Table
+from jirt.likelihoods.binomial import REPEAT_SITE
+from jirt.models.base import Model
 from jirt.models.dualeval import DualEval
 from jirt.models.grouped.base import Grouped
 from jirt.models.hierarchical import ITEMS, SUBJECTS, Hierarchical
+from jirt.models.pairwise.hyperpriors import SITES
 from jirt.models.psn import PSN
 from jirt.models.scale import slopes, standardise
 from jirt.models.variables import DIMS, of_units
@@ -43,7 +46,7 @@ def estimate(
     data: Data,
     model: Model | str | None = None,
     *,
-    tol: float = mm.TOLERANCE,
+    tol: float = binary_mm.TOLERANCE,
     max_sweeps: int | None = None,
     devices: Devices = None,
 ) -> Estimate:
@@ -82,7 +85,7 @@ def estimate(
 
 
 def find_mode(
-    job: Job, tol: float, max_sweeps: int | None, head: mm.Solution | None = None
+    job: Job, tol: float, max_sweeps: int | None, head: binary_mm.Solution | None = None
 ) -> Estimate:
     """`estimate`, without raising its warnings. A batch gives the solution as a `head` start."""
     data, model, chosen = job.data, job.asked, job.model
@@ -90,7 +93,7 @@ def find_mode(
     check_room(job, 0)
     check_positive("tol", tol)
     if max_sweeps is None:
-        max_sweeps = paper.MAX_SWEEPS if isinstance(chosen, DualEval) else mm.MAX_SWEEPS
+        max_sweeps = paper.MAX_SWEEPS if isinstance(chosen, DualEval) else binary_mm.MAX_SWEEPS
     check_count("max_sweeps", max_sweeps)
     if isinstance(data, Sources):
         sites, values, loss, converged = arena.by_mode(chosen, data, float(tol), int(max_sweeps))  # type: ignore[arg-type]
@@ -102,7 +105,7 @@ def find_mode(
         mode = Mode(found.values, found.loss, found.converged, found.sites)
         return package(data, chosen, "mm", mode, found.doubts, asked=model)
     if isinstance(chosen, PSN):
-        trained = network.train(chosen, data, 0)
+        trained = training.train(chosen, data, 0)
         method, mode, doubts = "adam", Mode(*trained[:3]), trained.doubts
     else:
         assert isinstance(chosen, Hierarchical)
@@ -120,10 +123,10 @@ def _joint_mode(
     seed: seeding.Values | None,
     tol: float,
     max_sweeps: int,
-    head: mm.Solution | None,
+    head: binary_mm.Solution | None,
 ) -> Mode:
     if is_plain(model) and not model._correlates(table.cells):
-        solution = head or mm.joint_mode(model, table, tol, max_sweeps)
+        solution = head or binary_mm.joint_mode(model, table, tol, max_sweeps)
         mode = Mode(seeding.named(solution.point), solution.losses(), bool(solution.converged))
         if not model._free_slopes:
             del mode.values["discrimination"]
@@ -131,8 +134,8 @@ def _joint_mode(
     start = seeding.coordinates(model, table, seed or seeding.plain_values(model, table))
     point, loss, converged = backtracking.solve(model, table, start, tol, max_sweeps)
     values = model._decode(SUBJECTS, point.subjects.T) | model._decode(ITEMS, point.items.T)
-    if len(point.repeat):
-        values[REPEAT_SITE] = repeats.constrain(model, point.repeat[0])[0]
+    if len(point.shared):
+        values[REPEAT_SITE] = repeats.constrain(model, point.shared[0])[0]
     return Mode({name: np.asarray(x, float) for name, x in values.items()}, loss, converged)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from jax import Array, lax
 
 from jirt.inference.plan import Plan
-from jirt.inference.tiles import Tiles, cross
+from jirt.inference.tiling.tiles import Tiles, cross
 from jirt.models.blocking import fuses_loops
 from jirt.models.gaussians import Gaussian, outer
 
@@ -42,7 +42,7 @@ def hermite_points(count: int) -> tuple[Array, Array]:
 
 def expect(plan: Plan, tile: Tiles, rows: Gaussian, columns: Gaussian) -> Expectations:
     """Gauss-Hermite quadrature. Stein's lemma gives the higher derivatives from the first two."""
-    family = plan.model._family
+    family = plan.model.likelihood
     mean, sd = logit_moments(tile, rows, columns)
 
     def add(sums: list[Array], point: tuple[Array, Array]) -> tuple[list[Array], None]:

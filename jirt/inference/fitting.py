@@ -10,27 +10,28 @@ from jirt.data.ids import locate
 from jirt.data.responses import Responses, parts_of
 from jirt.data.sampling import check_clusters
 from jirt.data.sources import Data, Sources
-from jirt.inference import last_layer, network, nuts
+from jirt.inference import nuts
 from jirt.inference.approximation import Approximation, approximate, named_draws, narrowness
-from jirt.inference.arena import engines as arena
 from jirt.inference.coordinates import decode, make_frame, potential
 from jirt.inference.grouped import engines
 from jirt.inference.grouped.centre import TOLERANCE
 from jirt.inference.jobs import Job, check_room, check_spread, make_job
 from jirt.inference.laplace import Draws
-from jirt.inference.placement import Devices, Placement
-from jirt.inference.table import Table
-from jirt.models.arena.base import Arena
+from jirt.inference.pairwise import engines as arena
+from jirt.inference.psn import last_layer, training
+from jirt.inference.tiling.placement import Devices, Placement
+from jirt.inference.tiling.table import Table
 from jirt.models.base import Model
 from jirt.models.grouped.base import Grouped
 from jirt.models.hierarchical import Hierarchical
+from jirt.models.pairwise.base import Arena
 from jirt.models.psn import PSN
 from jirt.models.scale import slopes, standardise
 from jirt.models.variables import DIMS, of_units
-from jirt.posterior.arena_review import disagreement_doubts
 from jirt.posterior.chains import diagnose
 from jirt.posterior.corrections import recentred
 from jirt.posterior.dependence import dependence_doubts
+from jirt.posterior.pairwise_review import disagreement_doubts
 from jirt.posterior.point import Estimate
 from jirt.posterior.record import Record, provenance
 from jirt.posterior.result import Posterior, of_answers
@@ -171,7 +172,7 @@ class _Outcome(NamedTuple):
 
 
 def _fit_network(model: PSN, data: Responses, draws: int, seed: int) -> _Outcome:
-    trained = network.train(model, data, seed)
+    trained = training.train(model, data, seed)
     values, checks, doubts = last_layer.sample(model, data, trained, jax.random.key(seed), draws)
     checks, doubts = {"converged": trained.converged} | checks, trained.doubts + doubts
     return _Outcome(model, standardise(model, values), {}, checks, doubts, {"draws": draws})

@@ -10,7 +10,7 @@ from jaxtyping import Float
 from jirt.inference import cubature
 from jirt.inference.expectation import expect, flat
 from jirt.inference.plan import Plan
-from jirt.inference.tiles import Tiles, column_sums, row_sums
+from jirt.inference.tiling.tiles import Tiles, column_sums, row_sums
 from jirt.models.gaussians import Gaussian, apply
 
 

@@ -13,7 +13,7 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 from jaxtyping import Float
 
-from jirt.inference.tiles import dot
+from jirt.inference.tiling.tiles import dot
 from jirt.models.gaussians import Gaussian, gauge_maps
 from jirt.models.hierarchical import Hierarchical
 from jirt.models.priors import STARTS

@@ -8,9 +8,9 @@ import jax
 from jirt.data.responses import Responses, parts_of
 from jirt.data.sources import Data, Sources
 from jirt.inference import compiled
-from jirt.inference.placement import Placement
 from jirt.inference.plan import eliminates, is_plain, make_plan, parameter_counts, table_for
-from jirt.inference.table import Table
+from jirt.inference.tiling.placement import Placement
+from jirt.inference.tiling.table import Table
 from jirt.models.base import Model
 from jirt.models.hierarchical import Hierarchical
 from jirt.models.registry import data_for, model_for

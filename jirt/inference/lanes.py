@@ -9,12 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import lax
 
-from jirt.inference import block_mm, mm, repeats, seeding, variational
+from jirt.inference import repeats, seeding, variational
 from jirt.inference.approximation import Approximation
 from jirt.inference.hyper import no_step
-from jirt.inference.placement import Placement
+from jirt.inference.joint_mode import binary_mm, cbmm
 from jirt.inference.plan import Plan, make_plan
-from jirt.inference.table import Table
+from jirt.inference.tiling.placement import Placement
+from jirt.inference.tiling.table import Table
 from jirt.models.blocking import tile_cells
 from jirt.models.hierarchical import Hierarchical
 
@@ -78,30 +79,39 @@ def _stacked(
 
 
 @partial(jax.jit, static_argnames=("model", "max_sweeps"))
-def _modes(model: Hierarchical, *stacks: Any, tol: float, max_sweeps: int) -> mm.Solution:
-    return jax.vmap(lambda *x: mm.solve(model, *x, tol, max_sweeps))(*stacks)
+def _modes(model: Hierarchical, *stacks: Any, tol: float, max_sweeps: int) -> binary_mm.Solution:
+    return jax.vmap(lambda *x: binary_mm.solve(model, *x, tol, max_sweeps))(*stacks)
 
 
 def modes(
-    tables: Tables, placement: Placement, tol: float = mm.TOLERANCE, max_sweeps: int = mm.MAX_SWEEPS
-) -> dict[int, mm.Solution]:
-    """`mm.joint_mode`, for tables that each come with a model."""
+    tables: Tables,
+    placement: Placement,
+    tol: float = binary_mm.TOLERANCE,
+    max_sweeps: int = binary_mm.MAX_SWEEPS,
+) -> dict[int, binary_mm.Solution]:
+    """`binary_mm.joint_mode`, for tables that each come with a model."""
 
     def inputs(key: int, table: Table) -> tuple:
-        return table.host_tiles(), table.host_real(), mm.slope_precision(tables[key][0], table)
+        return (
+            table.host_tiles(),
+            table.host_real(),
+            binary_mm.slope_precision(tables[key][0], table),
+        )
 
     found = _stacked(tables, placement, inputs, partial(_modes, tol=tol, max_sweeps=max_sweeps))
     return {key: solution.fetched(table) for key, (table, solution) in found.items()}
 
 
 @partial(jax.jit, static_argnames=("dims", "max_sweeps"))
-def _block_modes(dims: int, tiles: Any, real: Any, tol: float, max_sweeps: int) -> mm.Solution:
-    return jax.vmap(lambda x: block_mm.solve(x, real[1].shape[1], dims, tol, max_sweeps))(tiles)
+def _block_modes(
+    dims: int, tiles: Any, real: Any, tol: float, max_sweeps: int
+) -> binary_mm.Solution:
+    return jax.vmap(lambda x: cbmm.solve(x, real[1].shape[1], dims, tol, max_sweeps))(tiles)
 
 
 def block_modes(
     tables: Tables, placement: Placement, tol: float, max_sweeps: int
-) -> dict[int, mm.Solution]:
+) -> dict[int, binary_mm.Solution]:
     """The same for cBMM, where a table comes with its number of dimensions."""
     solve = partial(_block_modes, tol=tol, max_sweeps=max_sweeps)
     found = _stacked(tables, placement, lambda _, x: (x.host_tiles(), x.host_real()), solve)

@@ -21,8 +21,8 @@ from jaxtyping import Float
 from jirt.inference import repeats
 from jirt.inference.curvature import PriorTerms, moments, prior_blocks, tile_blocks, variance_rates
 from jirt.inference.plan import Plan
-from jirt.inference.table import Table
-from jirt.inference.tiles import Tiles, dot, scan_tiles
+from jirt.inference.tiling.table import Table
+from jirt.inference.tiling.tiles import Tiles, dot, scan_tiles
 from jirt.inference.variational import Centre
 from jirt.models.gaussians import Gaussian, cholesky, inverse, inverse_root, product
 from jirt.models.hierarchical import ITEMS, SUBJECTS

@@ -13,7 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jirt.inference.placement import host_generator
+from jirt.inference.tiling.placement import host_generator
 from jirt.posterior.chains import STATS
 from jirt.support.progress import stage
 

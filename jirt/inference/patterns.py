@@ -20,9 +20,9 @@ from jirt.data.cells import Cells
 from jirt.inference.hyper import constrain
 from jirt.inference.laplace import Draws, Sample, draw_kept
 from jirt.inference.plan import Plan, is_plain
-from jirt.inference.tiles import dot
+from jirt.inference.tiling.tiles import dot
 from jirt.inference.variational import Centre
-from jirt.models.families import Counts
+from jirt.likelihoods.binomial import Counts
 from jirt.models.hierarchical import Hierarchical
 
 _MOST_SUBJECTS, _MOST_PATTERNS = 16, 128
@@ -85,7 +85,7 @@ def _log_joint(
         len(ability), -1
     )
     right, wrong = (
-        model._family.log_density(Counts(y, jnp.ones(())), logit) for y in jnp.array([1.0, 0.0])
+        model.likelihood.log_density(Counts(y, jnp.ones(())), logit) for y in jnp.array([1.0, 0.0])
     )
     answers = jnp.concatenate([signs > 0, signs < 0], axis=1).astype(float)
     return dot(answers, jnp.concatenate([right, wrong])) + log_mass.reshape(1, -1)

@@ -8,8 +8,8 @@ import numpy as np
 
 from jirt.data.responses import Responses, parts_of
 from jirt.data.sparse import SparseCells
-from jirt.inference.placement import Placement
-from jirt.inference.table import Table
+from jirt.inference.tiling.placement import Placement
+from jirt.inference.tiling.table import Table
 from jirt.models.hierarchical import Hierarchical
 from jirt.support.errors import DataError
 

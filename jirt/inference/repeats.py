@@ -16,7 +16,7 @@ from jirt.inference import cubature
 from jirt.inference.expectation import hermite_points, logit_moments
 from jirt.inference.hyper import Priors, constrain_site
 from jirt.inference.plan import Plan
-from jirt.inference.tiles import Tiles, scan_tiles, with_scalar
+from jirt.inference.tiling.tiles import Tiles, scan_tiles, with_scalar
 from jirt.models.base import Model
 from jirt.models.gaussians import Gaussian
 
@@ -45,7 +45,7 @@ def attach(model: Model, tiles: Tiles, free: Array) -> Tiles:
 
 def _expected(plan: Plan, tile: Tiles, rows: Gaussian, columns: Gaussian, prior: Gaussian) -> Array:
     """The expected log-likelihood of a tile."""
-    family = plan.model._family
+    family = plan.model.likelihood
     if not plan.model._bilinear:
         point, masses, _ = cubature.place(plan, lax.stop_gradient(tile), rows, columns, prior)
         logit = cubature.log_odds(plan, point)

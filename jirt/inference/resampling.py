@@ -10,7 +10,7 @@ from jirt.data.responses import Responses, parts_of
 from jirt.data.sampling import CLUSTER, group_codes
 from jirt.inference.batches import estimates, summed_up
 from jirt.inference.estimation import estimate
-from jirt.inference.placement import Devices
+from jirt.inference.tiling.placement import Devices
 from jirt.models.base import Model
 from jirt.posterior.intervals import interval
 from jirt.support.errors import DataError, check_count, check_prob, check_seed, warn

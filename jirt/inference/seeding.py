@@ -8,9 +8,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jirt.inference import mm
-from jirt.inference.table import Table
-from jirt.inference.tiles import Tiles, dot, scan_tiles
+from jirt.inference.joint_mode import binary_mm
+from jirt.inference.tiling.table import Table
+from jirt.inference.tiling.tiles import Tiles, dot, scan_tiles
 from jirt.models.hierarchical import ITEMS, SUBJECTS, Hierarchical
 from jirt.models.rasch import Rasch
 from jirt.models.sites import on_model_scale
@@ -25,21 +25,21 @@ def plain(model: Hierarchical) -> Hierarchical:
     return TwoPL(slope_spread=model.slope_spread) if isinstance(model, Sloped) else Rasch()
 
 
-def named(point: mm.Point) -> dict[str, np.ndarray]:
+def named(point: binary_mm.Point) -> dict[str, np.ndarray]:
     subjects, items = (np.asarray(x, float) for x in point)
     return {"ability": subjects[:, 0], "discrimination": items[:, 0], "intercept": items[:, 1]}
 
 
 def plain_values(model: Hierarchical, table: Table) -> dict[str, np.ndarray]:
-    return named(mm.joint_mode(plain(model), table).point)
+    return named(binary_mm.joint_mode(plain(model), table).point)
 
 
 @partial(jax.jit, static_argnames="count")
-def residual_axes(tiles: Tiles, point: mm.Point, count: int) -> mm.Point:
+def residual_axes(tiles: Tiles, point: binary_mm.Point, count: int) -> binary_mm.Point:
     """The main directions of a 2PL's residuals, with SD 1, and each item's loadings on them."""
-    family, subjects = TwoPL._family, len(point.subjects)
+    family, subjects = TwoPL.likelihood, len(point.subjects)
 
-    def iterate(_: int, state: mm.Point) -> mm.Point:
+    def iterate(_: int, state: binary_mm.Point) -> binary_mm.Point:
         basis = state.subjects
 
         def visit(tile: Tiles, rows: Array, _: Array) -> tuple[Array, Array]:
@@ -50,10 +50,12 @@ def residual_axes(tiles: Tiles, point: mm.Point, count: int) -> mm.Point:
         image, loadings = scan_tiles(visit, tiles, point.items, jnp.zeros_like(basis))
         axes, triangle = jnp.linalg.qr(jnp.concatenate([point.subjects, image], axis=1))
         axes = axes * jnp.where(jnp.diag(triangle) < 0, -1, 1)[None]
-        return mm.Point(axes[:, 2:] * np.sqrt(subjects), loadings)
+        return binary_mm.Point(axes[:, 2:] * np.sqrt(subjects), loadings)
 
     basis = jnp.asarray(np.random.default_rng(0).normal(size=(subjects, count)))
-    return lax.fori_loop(0, 10, iterate, mm.Point(basis, jnp.zeros((len(point.items), count))))
+    return lax.fori_loop(
+        0, 10, iterate, binary_mm.Point(basis, jnp.zeros((len(point.items), count)))
+    )
 
 
 def _tamed(model: Hierarchical, table: Table, values: Values) -> dict[str, np.ndarray]:
@@ -75,7 +77,7 @@ def coordinates(model: Hierarchical, table: Table, seed: Values) -> tuple[np.nda
     values, further = _tamed(model, table, seed), model._dims - 1
     if further and ("factor" not in values or values["factor"].shape[1] != further):
         ones = np.ones_like(values["ability"])
-        point = mm.Point(
+        point = binary_mm.Point(
             jnp.asarray(np.c_[values["ability"], ones]),
             jnp.asarray(np.c_[values["discrimination"], values["intercept"]]),
         )

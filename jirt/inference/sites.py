@@ -8,7 +8,7 @@ from jax import Array
 from jaxtyping import Float
 
 from jirt.inference.hyper import Evidence
-from jirt.inference.tiles import dot
+from jirt.inference.tiling.tiles import dot
 from jirt.models.gaussians import Gaussian, apply, enlarged, inverse, outer, product
 
 

@@ -29,8 +29,8 @@ from jirt.inference.hyper import (
 )
 from jirt.inference.plan import Plan, is_plain
 from jirt.inference.sites import Sites
-from jirt.inference.table import Table
-from jirt.inference.tiles import Tiles, scan_tiles
+from jirt.inference.tiling.table import Table
+from jirt.inference.tiling.tiles import Tiles, scan_tiles
 from jirt.models.gaussians import Gaussian, apply, inverse
 from jirt.models.hierarchical import Hierarchical
 

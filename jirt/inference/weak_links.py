@@ -15,8 +15,8 @@ from jax import Array
 from jaxtyping import Float
 
 from jirt.inference.plan import Plan
-from jirt.inference.table import Table
-from jirt.inference.tiles import Tiles, column_sums, cross, row_sums, scan_tiles
+from jirt.inference.tiling.table import Table
+from jirt.inference.tiling.tiles import Tiles, column_sums, cross, row_sums, scan_tiles
 from jirt.models.gaussians import Gaussian, product
 
 DIRECTIONS = 32
@@ -38,7 +38,7 @@ def _respond(
     plan: Plan, tiles: Tiles, units: tuple[Gaussian, Gaussian], row_cov: Array, moves: Array
 ) -> tuple[Array, Array]:
     """For moves of the columns: ``B' D^-1 B`` times them, and the rows' response ``D^-1 B``."""
-    (rows, columns), family = plan.orient(units), plan.model._family
+    (rows, columns), family = plan.orient(units), plan.model.likelihood
     row_free, column_free = plan.orient(plan.model._free)
     count, size, directions = moves.shape
     carried = (columns.mean[:, row_free, None, None] * moves[:, None]).reshape(count, -1)

@@ -10,8 +10,7 @@ import pandas as pd
 from jirt.data.cells import Cells
 from jirt.data.direction import as_names, reversed_items
 from jirt.data.parts import Parts
-from jirt.data.slips import check_binary
-from jirt.models.families import Binomial
+from jirt.likelihoods.binomial import REPEAT_SITE, Binomial
 from jirt.models.user_priors import UserPriors
 from jirt.models.variables import DIMS
 from jirt.support.errors import DataError, check_choice
@@ -23,7 +22,6 @@ if TYPE_CHECKING:
 # Among fewer subjects the spread of abilities is too uncertain to serve as a unit.
 FEWEST_SUBJECTS_TO_SCALE = 5
 
-REPEAT_SITE = "repeat_correlation"
 
 # Where a site's prior must lie. Any other may be anywhere on the real line.
 _RANGES = {
@@ -55,7 +53,7 @@ class Model:
     lower_is_better: bool | Sequence[str] | None = None
 
     name: ClassVar[str]
-    _family: ClassVar[Binomial] = Binomial()
+    likelihood: ClassVar[Binomial] = Binomial()
     _free_slopes: ClassVar[bool]
 
     def __post_init__(self) -> None:
@@ -84,7 +82,7 @@ class Model:
     def _settled(self, parts: Parts) -> Self:
         """Refuse scores that the model cannot take, and fill in the options left to the data."""
         self._check_one_metric(parts)
-        check_binary(parts)
+        self.likelihood.check(parts)
         return self
 
     @property

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from jirt.models.arena.base import REWARD_SITES, Arena
+from jirt.models.pairwise.base import REWARD_SITES, Arena
 from jirt.support.errors import DataError
 
 

@@ -1,10 +1,12 @@
-"""The item response curve: from named parameters to the log-odds of a right answer."""
+"""The linear predictor and the item response curve, from named parameters."""
 
 from collections.abc import Mapping
 
 import jax.numpy as jnp
 from jax import Array
 from jaxtyping import Float
+
+from jirt.models.variables import DIMS, of_units
 
 _FLAT_BEYOND = 30.0  # logits; further out, the squares in a derivative would overflow
 
@@ -18,17 +20,30 @@ def with_asymptotes(logit: Array, values: Mapping[str, Array]) -> Array:
     return jnp.log((ceiling * odds + guessing) / ((1 - ceiling) * odds + (1 - guessing)))
 
 
+def linear_predictor(values: Mapping[str, Array]) -> Array:
+    """``discrimination * ability + intercept + loading . factor``, of arrays that broadcast.
+
+    The last two have the further dimensions last.
+    """
+    logit = values["ability"]
+    if "discrimination" in values:
+        logit = logit * values["discrimination"]
+    if "factor" in values:
+        logit += jnp.einsum(
+            "...k,...k->...", values["factor"], values["loading"], precision="highest"
+        )
+    return logit + values["intercept"]
+
+
 def log_odds(
     values: Mapping[str, Array], offset: Array | float = 0.0
 ) -> Float[Array, "subject item"]:
     """Every subject's log-odds on every item, from one draw of any model's parameters."""
-    logit = values["ability"][:, None]
+    table = {
+        name: x[:, None] if DIMS[name][0] == "subject" else x[None]
+        for name, x in values.items()
+        if of_units(name)
+    }
     if "item_benchmark" in values:
-        logit = values["benchmark_ability"][:, values["item_benchmark"]]
-    if "discrimination" in values:
-        logit = logit * values["discrimination"][None]
-    logit = logit + values["intercept"][None] + offset
-    if "factor" in values:
-        logit += jnp.matmul(values["factor"], values["loading"].T, precision="highest")
-    asymptotes = {name: values[name][None] for name in ("guessing", "ceiling") if name in values}
-    return with_asymptotes(logit, asymptotes)
+        table["ability"] = values["benchmark_ability"][:, values["item_benchmark"]]
+    return with_asymptotes(linear_predictor(table) + offset, table)

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Self
 
-from jirt.models.arena.base import Arena
-from jirt.models.arena.hyperpriors import SITES
+from jirt.models.pairwise.base import Arena
+from jirt.models.pairwise.hyperpriors import SITES
 from jirt.support.errors import DataError, check_choice, check_positive
 
 _WEIGHTS = ("static_weight", "pair_weight", "both_bad_weight")

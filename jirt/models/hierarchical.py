@@ -12,7 +12,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jirt.models.base import REPEAT_SITE, Model
+from jirt.likelihoods.binomial import REPEAT_SITE
+from jirt.models.base import Model
 from jirt.models.gaussians import Gaussian
 from jirt.models.priors import GOVERNS, STANDARD, level_hyperpriors
 

@@ -17,10 +17,10 @@ from jax.scipy.special import ndtr, ndtri
 from jax.scipy.stats.norm import pdf
 from jaxtyping import Float
 
+from jirt.likelihoods.binomial import Binomial, Counts
+from jirt.likelihoods.censored_normal import CensoredNormal, Readings
+from jirt.likelihoods.ordinal import Ordinal
 from jirt.models.curves import with_asymptotes
-from jirt.models.families import Binomial, Counts
-from jirt.models.grouped.censored import CensoredNormal, Readings
-from jirt.models.grouped.ordinal import Ordinal
 from jirt.support.sequences import golden_sequence
 
 _STRATA = 4

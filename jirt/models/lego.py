@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from jirt.data.parts import Parts
-from jirt.models.base import REPEAT_SITE
+from jirt.likelihoods.binomial import REPEAT_SITE
 from jirt.models.grouped.base import Continuous, Trait
 from jirt.models.grouped.options import as_positive
 from jirt.support.errors import DataError

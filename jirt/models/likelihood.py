@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 from numpyro.distributions import Distribution, constraints
 
-from jirt.models.families import Binomial, Counts
+from jirt.likelihoods.binomial import Binomial, Counts
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(0,))

@@ -7,13 +7,15 @@ from jax import Array
 
 from jirt.data.responses import parts_of
 from jirt.data.sources import Data, Sources
-from jirt.models.arena.program import arena_program
-from jirt.models.base import REPEAT_SITE, Model
+from jirt.likelihoods.binomial import REPEAT_SITE
+from jirt.models.base import Model
 from jirt.models.curves import log_odds
 from jirt.models.gaussians import Gaussian, cholesky
 from jirt.models.grouped.base import Grouped
 from jirt.models.grouped.program import grouped_program
 from jirt.models.hierarchical import ITEMS, SUBJECTS, Hierarchical
+from jirt.models.offset import sample_offset
+from jirt.models.pairwise.program import arena_program
 from jirt.models.registry import data_for, model_for
 from jirt.support.errors import DataError
 
@@ -64,7 +66,7 @@ def numpyro_model(
     if isinstance(settled, Grouped):
         return grouped_program(settled, parts_of(data), offset)
     chosen = with_program(settled)
-    family, cells = chosen._family, parts_of(data).cells
+    family, cells = chosen.likelihood, parts_of(data).cells
     successes, trials, _ = family.decode(tuple(jnp.asarray(x.T) for x in cells.arrays))
 
     def program() -> None:
@@ -77,7 +79,8 @@ def numpyro_model(
         correlation = None
         if chosen._correlates(cells):
             correlation = numpyro.sample(REPEAT_SITE, chosen._repeat_prior())
-        logit = log_odds(values, 0.0 if offset is None else jnp.broadcast_to(offset(), data.shape))
+        shift = sample_offset(offset, data.shape)
+        logit = log_odds(values, 0.0 if shift is None else shift)
         scores = Scores(family, logit, trials, cells.kind != "binary", correlation)
         numpyro.sample("score", scores, obs=successes)
 

@@ -1,10 +1,9 @@
 """Models by name, and the check that one suits given data."""
 
 from jirt.data.direction import as_recorded, as_successes, directed
+from jirt.data.entry_errors import refuse_slips
 from jirt.data.responses import Responses, parts_of
-from jirt.data.slips import refuse_slips
 from jirt.data.sources import Data, Sources, sources_of
-from jirt.models.arena.base import Arena
 from jirt.models.base import Model
 from jirt.models.bradley_terry import BradleyTerry
 from jirt.models.choice import choose, undeclared
@@ -13,6 +12,7 @@ from jirt.models.four_pl import FourPL
 from jirt.models.graded import Graded
 from jirt.models.grouped.base import Grouped
 from jirt.models.lego import LegoCM, LegoMB, LegoMM
+from jirt.models.pairwise.base import Arena
 from jirt.models.psn import PSN
 from jirt.models.rasch import Rasch
 from jirt.models.three_pl import ThreePL

@@ -13,15 +13,16 @@ from jirt.data.cells import Cells
 from jirt.data.parts import Parts
 from jirt.data.responses import Responses
 from jirt.data.sparse import from_entries, is_sparse
-from jirt.models.arena.base import Arena
-from jirt.models.arena.simulation import simulate_arena
-from jirt.models.base import REPEAT_SITE, Model
+from jirt.likelihoods.binomial import REPEAT_SITE
+from jirt.models.base import Model
 from jirt.models.curves import log_odds
 from jirt.models.four_pl import FourPL
 from jirt.models.graded import Graded
 from jirt.models.grouped.base import Grouped
 from jirt.models.grouped.simulation import Recipe, simulate_groups
 from jirt.models.hierarchical import Hierarchical
+from jirt.models.pairwise.base import Arena
+from jirt.models.pairwise.simulation import simulate_arena
 from jirt.models.registry import resolve
 from jirt.models.scale import difficulty, standardise
 from jirt.models.variables import DIMS
@@ -149,7 +150,7 @@ def simulate(
 
     def answer(logit: Array, block: int) -> np.ndarray:
         key = jax.random.fold_in(jax.random.key(seed), block) if block else jax.random.key(seed)
-        return np.asarray(chosen._family.sample(key, int(trials), logit, correlation))
+        return np.asarray(chosen.likelihood.sample(key, int(trials), logit, correlation))
 
     sparse = is_sparse((1 - missing) * subjects * items, (items, subjects))
     cells = (_scattered if sparse else _table)(truth, answer, int(trials), missing, rng)

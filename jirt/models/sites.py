@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jirt.models.base import REPEAT_SITE
+from jirt.likelihoods.binomial import REPEAT_SITE
 from jirt.models.hierarchical import ITEMS, SUBJECTS, Hierarchical
 from jirt.models.links import Link
 from jirt.models.scale import slopes

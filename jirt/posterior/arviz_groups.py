@@ -53,7 +53,7 @@ def requested_groups(
 def _log_likelihood(record: Record, draws: Mapping[str, np.ndarray], by: str) -> "xr.Dataset":
     """Over observed cells only: ArviZ would count a missing one as an observation."""
     cells, ids = pointwise.CellList.of(parts_of(record.data).cells), id_coords(record.data)
-    table = pointwise.log_likelihood(record.model._family, draws, cells, by)
+    table = pointwise.log_likelihood(record.model.likelihood, draws, cells, by)
     if by == "item":
         return _group(record, table.T, {"item": ids["item"][np.unique(cells.item)]})
     group = _group(record, table.T, {"cell": np.arange(cells.size)})
@@ -64,7 +64,7 @@ def _predictive(record: Record, draws: Mapping[str, np.ndarray], seed: int) -> "
     cells, count = parts_of(record.data).cells, len(draws["ability"])
     arrays, tables = stored(cells), np.empty((count, *record.data.shape), np.float32)
     for number, (key, draw) in enumerate(each_draw(draws, np.arange(count), seed, "Replicating")):
-        tables[number] = replicate(record.model._family, arrays, key, draw)
+        tables[number] = replicate(record.model.likelihood, arrays, key, draw)
     tables[:, ~cells.observed.T] = np.nan
     return _group(record, tables, id_coords(record.data))
 

@@ -10,9 +10,8 @@ from jax import Array
 from scipy.special import ndtri
 
 from jirt.data.responses import Responses, parts_of
-from jirt.models.base import REPEAT_SITE
+from jirt.likelihoods.binomial import REPEAT_SITE, Binomial, Counts
 from jirt.models.curves import with_asymptotes
-from jirt.models.families import Binomial, Counts
 from jirt.models.grouped.reporting import standard
 from jirt.models.item_curves import Curves
 from jirt.posterior.design_effects import DesignEffects

@@ -17,7 +17,7 @@ import pandas as pd
 
 from jirt.data.sampling import Sampling
 from jirt.data.sources import Sources
-from jirt.posterior import surprise
+from jirt.posterior import residuals as surprise
 from jirt.posterior.expectations import Expectations, Residuals, answers_and_draws
 from jirt.posterior.record import Record
 from jirt.posterior.replicates import thinned

@@ -8,9 +8,10 @@ import pandas as pd
 from jirt.data.direction import complemented_items
 from jirt.data.parts import Parts
 from jirt.data.scales import LOG, Scale, describe
-from jirt.models.base import REPEAT_SITE, Model
+from jirt.likelihoods import censored_normal, ordinal
+from jirt.likelihoods.binomial import REPEAT_SITE
+from jirt.models.base import Model
 from jirt.models.graded import Graded
-from jirt.models.grouped import censored, ordinal
 from jirt.models.grouped.base import Grouped
 from jirt.models.item_curves import Curves
 from jirt.support.errors import DataError
@@ -102,7 +103,7 @@ class Marking(NamedTuple):
                 )
                 value[own], side[own] = scale.latent(scores[own])
         if any(self.latent):
-            answers["value"], answers["code"] = censored.encode(value, side)
+            answers["value"], answers["code"] = censored_normal.encode(value, side)
         return answers
 
 

@@ -10,9 +10,9 @@ import numpy as np
 from jax import Array
 
 from jirt.data.cells import Cells
+from jirt.likelihoods.binomial import Binomial, Counts
 from jirt.models.blocking import tile_cells
 from jirt.models.curves import log_odds
-from jirt.models.families import Binomial, Counts
 from jirt.models.variables import DIMS
 from jirt.support.progress import stage
 

@@ -16,15 +16,15 @@ from jirt.data.parts import Parts
 from jirt.data.responses import Responses
 from jirt.data.scales import LOG
 from jirt.data.sources import Sources, inside
+from jirt.likelihoods import censored_normal
+from jirt.likelihoods.binomial import Binomial
+from jirt.likelihoods.censored_normal import CensoredNormal, Readings
+from jirt.likelihoods.ordinal import Ordinal
 from jirt.models.base import Model
 from jirt.models.blocking import tile_cells
 from jirt.models.curves import log_odds
-from jirt.models.families import Binomial
 from jirt.models.graded import Graded
-from jirt.models.grouped import censored
 from jirt.models.grouped.base import Grouped, Trait
-from jirt.models.grouped.censored import CensoredNormal, Readings
-from jirt.models.grouped.ordinal import Ordinal
 from jirt.models.variables import DIMS, of_units
 from jirt.support.errors import DataError
 from jirt.support.memory import check_memory
@@ -185,7 +185,9 @@ def _given_other_metrics(
         ability, slope = draws["metric_ability"][..., k], draws["discrimination"][..., k]
         level = ability.T @ slope / len(slope) + draws["intercept"][..., k].mean(0, float)
         layers.append(
-            censored.encode((value - level) / noise[k] + (np.nan if k == number else 0), side)
+            censored_normal.encode(
+                (value - level) / noise[k] + (np.nan if k == number else 0), side
+            )
         )
     value, code = (np.stack(x, axis=1) for x in zip(*layers, strict=True))
     family = CensoredNormal(tuple(np.flatnonzero((code % 2).any((0, 2))).tolist()))

@@ -13,12 +13,12 @@ from jirt.data.comparisons import Comparisons
 from jirt.data.ids import locate
 from jirt.data.rewards import Rewards
 from jirt.data.sources import Sources
-from jirt.models.arena import likelihood
-from jirt.models.arena.base import Arena
-from jirt.models.arena.design import distinct
-from jirt.models.arena.hyperpriors import SITES
+from jirt.likelihoods import comparisons
 from jirt.models.base import Model
 from jirt.models.blocking import tile_cells
+from jirt.models.pairwise.base import Arena
+from jirt.models.pairwise.design import distinct
+from jirt.models.pairwise.hyperpriors import SITES
 from jirt.support.errors import DataError, located
 from jirt.support.progress import stage
 
@@ -53,7 +53,7 @@ def logit_of(units: dict, subject: Array, item: Array | None) -> Array | None:
 
 
 def worth_of(hyper: dict, units: dict, subject: Array, item: Array | None) -> Array:
-    return likelihood.worth(hyper, units["ability"][subject], logit_of(units, subject, item))
+    return comparisons.worth(hyper, units["ability"][subject], logit_of(units, subject, item))
 
 
 @partial(jax.jit, static_argnames=("by_rewards", "seated"))
@@ -61,7 +61,7 @@ def _chance(hyper: dict, units: dict, rows: dict, by_rewards: bool, seated: bool
     first, second = (worth_of(hyper, units, rows[x], rows.get("item")) for x in ("first", "second"))
     if by_rewards:
         return ndtr((first - second) / (np.sqrt(2) * hyper["reward_noise"])).mean(1)
-    gap = likelihood.vote_gap(hyper if seated else hyper | {"position": 0.0}, first - second)
+    gap = comparisons.vote_gap(hyper if seated else hyper | {"position": 0.0}, first - second)
     if "answers" in rows:
         gap += (
             units["interaction"][rows["answers"][:, 0]]

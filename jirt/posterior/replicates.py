@@ -9,9 +9,9 @@ import numpy as np
 from jax import Array
 
 from jirt.data.cells import Cells
+from jirt.likelihoods.binomial import Binomial
+from jirt.likelihoods.ordinal import Ordinal
 from jirt.models.curves import log_odds
-from jirt.models.families import Binomial
-from jirt.models.grouped.ordinal import Ordinal
 from jirt.posterior.marking import Marking, traits_of
 from jirt.support.progress import stage
 

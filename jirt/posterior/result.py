@@ -11,7 +11,8 @@ from jirt.data.comparisons import Comparisons
 from jirt.data.responses import parts_of
 from jirt.data.sampling import Sampling, check_clusters
 from jirt.data.sources import Data, Sources, annotate_each, sources_of
-from jirt.models.base import REPEAT_SITE, Model
+from jirt.likelihoods.binomial import REPEAT_SITE
+from jirt.models.base import Model
 from jirt.models.lego import benchmarks_of
 from jirt.models.scale import difficulty
 from jirt.models.two_pl import TwoPL
@@ -20,8 +21,8 @@ from jirt.posterior import arviz_adapter, storage
 from jirt.posterior.arviz_groups import requested_groups
 from jirt.posterior.corrections import widened
 from jirt.posterior.design_effects import DesignEffects, design_effects
-from jirt.posterior.foreign import from_sampler
 from jirt.posterior.free_slopes import spanning_free_slopes
+from jirt.posterior.from_numpyro import from_sampler
 from jirt.posterior.intervals import check_resolution, summarise
 from jirt.posterior.labelled import ids_along, label, label_cells
 from jirt.posterior.prediction import predicted_table

@@ -5,13 +5,13 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from jirt.data.entry_errors import oddities
 from jirt.data.responses import Responses, parts_of
-from jirt.data.slips import oddities
 from jirt.data.sources import Sources, inside
 from jirt.models.base import Model
 from jirt.models.choice import choose, undeclared
 from jirt.models.registry import resolve
-from jirt.posterior.arena_review import review_sources
+from jirt.posterior.pairwise_review import review_sources
 from jirt.support.errors import DataError, warn
 from jirt.support.text import counted, listed, printable
 

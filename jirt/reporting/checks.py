@@ -11,8 +11,8 @@ from jirt.analysis.features import MEANINGS
 from jirt.analysis.precision import reliability
 from jirt.analysis.predictive import PredictiveCheck
 from jirt.posterior.chains import describe_chains
+from jirt.posterior.residuals import Outcomes
 from jirt.posterior.result import Posterior
-from jirt.posterior.surprise import Outcomes
 from jirt.reporting.blocks import Section, drawn, plot_of, tabulated
 from jirt.support.plots import BLUE, GREY, legend_above, short
 from jirt.support.text import printable

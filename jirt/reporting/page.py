@@ -21,9 +21,9 @@ from jirt.analysis.predictive import posterior_predictive_check
 from jirt.analysis.ranking import Ranking, rank
 from jirt.analysis.residual_table import outcomes
 from jirt.data.responses import Responses
+from jirt.posterior.residuals import Outcomes
 from jirt.posterior.result import Posterior, check_posterior
 from jirt.posterior.review import extent
-from jirt.posterior.surprise import Outcomes
 from jirt.reporting import bank, checks, standings, suspects
 from jirt.reporting.blocks import Section
 from jirt.support.errors import DataError, FitWarning

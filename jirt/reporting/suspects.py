@@ -7,7 +7,7 @@ import pandas as pd
 from jirt.analysis.auditing.explanation import Explanation
 from jirt.analysis.auditing.group_audit import FEWEST_A_GROUP, dif
 from jirt.analysis.auditing.item_audit import Audit
-from jirt.analysis.auditing.kinship import lineage
+from jirt.analysis.auditing.lineage import lineage
 from jirt.analysis.auditing.subject_audit import Anomalies
 from jirt.posterior.result import Posterior
 from jirt.reporting.blocks import Section, drawn, plot_of, tabulated

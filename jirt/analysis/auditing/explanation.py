@@ -9,7 +9,7 @@ from scipy import stats
 
 from jirt.analysis.auditing import movers
 from jirt.analysis.auditing.covariates import FEWEST_ROWS, blocks_of, usable_blocks
-from jirt.analysis.auditing.discoveries import q_values
+from jirt.analysis.auditing.false_discovery import q_values
 from jirt.analysis.auditing.sheet import Sheet, sheet_of
 from jirt.analysis.ranking import rank
 from jirt.analysis.scoring.bank import with_items

@@ -9,7 +9,7 @@ from scipy.special import expit, ndtri
 from scipy.stats import chi2
 
 from jirt.analysis.auditing.columns import column_of
-from jirt.analysis.auditing.discoveries import q_values
+from jirt.analysis.auditing.false_discovery import q_values
 from jirt.analysis.auditing.mantel_haenszel import mantel_haenszel
 from jirt.analysis.auditing.regression import Problems, Solutions, solve
 from jirt.analysis.auditing.sheet import Sheet, sheet_of

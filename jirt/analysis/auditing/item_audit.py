@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import ndtr
 
 from jirt.analysis.auditing.chosen import line_up
-from jirt.analysis.auditing.discoveries import surest
+from jirt.analysis.auditing.false_discovery import surest
 from jirt.analysis.auditing.keys import Doubts, key_doubts
 from jirt.analysis.auditing.sheet import Sheet, sheet_of
 from jirt.analysis.auditing.slopes import Slopes, signed_slopes

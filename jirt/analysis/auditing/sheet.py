@@ -19,10 +19,10 @@ from jirt.data.ids import locate
 from jirt.data.responses import Responses
 from jirt.data.rewards import Rewards
 from jirt.data.sources import Sources
-from jirt.models.arena import likelihood
-from jirt.models.arena.base import Arena
+from jirt.likelihoods import comparisons
 from jirt.models.item_curves import Curves
-from jirt.posterior import surprise
+from jirt.models.pairwise.base import Arena
+from jirt.posterior import residuals as surprise
 from jirt.posterior.replicates import thinned
 from jirt.posterior.result import Posterior, check_posterior
 from jirt.support.errors import DataError, check_choice, located
@@ -296,9 +296,9 @@ def _of_comparisons(post: Posterior, pairs: Comparisons) -> Sheet:
         square = ((ability**2).T @ slopes**2 + 2 * ability.T @ (slopes * level)) / len(at)
         doubt = np.maximum(square + (level**2).mean(0)[None] - mean**2, 0)
         rise = expit(mean) * expit(-mean)
-    rise = rise * likelihood.held(hyper, "gamma")
+    rise = rise * comparisons.held(hyper, "gamma")
     if kind == "votes":
-        rise = rise * likelihood.held(hyper, "vote_weight") * expected * (1 - expected)
+        rise = rise * comparisons.held(hyper, "vote_weight") * expected * (1 - expected)
     frames = sources.subject_metadata.iloc[rows], sources.item_metadata.iloc[columns]
     by_cell = observed, expected, variance, rise, doubt
     return _tidied(Sheet(*frames, *by_cell, ability.mean(0), slopes, kind == "votes", False, kind))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from jirt.analysis.auditing.discoveries import Null, q_values
+from jirt.analysis.auditing.false_discovery import Null, q_values
 from jirt.analysis.auditing.leaks import Habits, leaks, misfit
 from jirt.analysis.auditing.sheet import Sheet, later_sheet, sheet_of
 from jirt.data.comparisons import Comparisons

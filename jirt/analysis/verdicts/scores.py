@@ -7,10 +7,10 @@ import pandas as pd
 
 from jirt.data.cells import Cells, not_counts
 from jirt.data.direction import as_recorded, has_log_scale, reversed_items
+from jirt.data.entry_errors import oddities, refuse_slips
 from jirt.data.parts import Parts
 from jirt.data.responses import Responses, parts_of
 from jirt.data.scales import UNBOUNDED, Range, Scale, as_range, describe, recognise
-from jirt.data.slips import oddities, refuse_slips
 from jirt.support.errors import DataError
 
 SHARES = (0.0, 1.0)

@@ -17,8 +17,7 @@ from jirt.inference.grouped import tile
 from jirt.inference.grouped.hyper import Step, Testimony
 from jirt.inference.sites import Sites
 from jirt.inference.variational import Side, update
-from jirt.models.base import REPEAT_SITE
-from jirt.models.families import Binomial
+from jirt.likelihoods.binomial import REPEAT_SITE, Binomial
 from jirt.models.gaussians import Gaussian
 from jirt.models.grouped.design import Design, Panel, logits
 from jirt.models.grouped.structure import Populations

@@ -14,7 +14,7 @@ from jax import Array
 from jirt.inference.grouped import hyper as hypers
 from jirt.inference.grouped.centre import Centre, repeat_correlation
 from jirt.inference.sites import Sites
-from jirt.inference.tiles import dot
+from jirt.inference.tiling.tiles import dot
 from jirt.models.base import FEWEST_SUBJECTS_TO_SCALE
 from jirt.models.gaussians import Gaussian, apply, inverse_root, product
 from jirt.models.grouped.design import Design, log_likelihood

@@ -11,7 +11,7 @@ from jirt.data.parts import Parts
 from jirt.inference import nuts
 from jirt.inference.grouped import centre as centres
 from jirt.inference.grouped import coordinates, hyper, laplace, mode, population, ridge
-from jirt.inference.placement import host_generator
+from jirt.inference.tiling.placement import host_generator
 from jirt.models.grouped.base import Grouped, Trait
 from jirt.models.grouped.design import Design, make_design
 from jirt.models.grouped.reporting import Values, name_sites, report

@@ -10,8 +10,8 @@ from jax import Array, lax
 from jaxtyping import Float
 
 from jirt.inference.hyper import Evidence, Hyper, constrain_site, pace
-from jirt.inference.tiles import dot
-from jirt.models.base import REPEAT_SITE
+from jirt.inference.tiling.tiles import dot
+from jirt.likelihoods.binomial import REPEAT_SITE
 from jirt.models.grouped.structure import SUBJECT_SITES, Populations, Structure
 
 if TYPE_CHECKING:

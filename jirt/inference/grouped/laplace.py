@@ -18,7 +18,7 @@ from jirt.inference.grouped import population, tile
 from jirt.inference.grouped.centre import Centre, node_count, repeat_correlation
 from jirt.inference.laplace import mirrored_noise
 from jirt.inference.sites import Sites
-from jirt.inference.tiles import dot
+from jirt.inference.tiling.tiles import dot
 from jirt.models.gaussians import apply, cholesky, inverse, product
 from jirt.models.grouped.design import Design, Panel
 from jirt.models.grouped.structure import SUBJECT_SITES, Structure, subject_covariance

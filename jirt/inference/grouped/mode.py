@@ -52,8 +52,8 @@ def survey(design: Design, centre: Centre, point: Point) -> tuple[Array, Point, 
     subjects = _penalise(priors.subjects, point.subjects, tile.whole(structure, force))
     return (
         jnp.append(subjects[0], items[0]),
-        Point(subjects[1], items[1], point.repeat),
-        Point(subjects[2], items[2], point.repeat[..., None]),
+        Point(subjects[1], items[1], point.shared),
+        Point(subjects[2], items[2], point.shared[..., None]),
     )
 
 

@@ -17,9 +17,9 @@ from jirt.inference import nuts
 from jirt.inference.grouped import hyper as hypers
 from jirt.inference.grouped.centre import Centre, all_of
 from jirt.inference.hyper import Evidence
-from jirt.inference.placement import host_generator
 from jirt.inference.sites import Sites
-from jirt.inference.tiles import dot
+from jirt.inference.tiling.placement import host_generator
+from jirt.inference.tiling.tiles import dot
 from jirt.models.gaussians import Gaussian, apply, inverse_root
 from jirt.models.grouped.structure import SUBJECT_SITES, Structure, subject_covariance
 

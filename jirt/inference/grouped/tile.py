@@ -15,10 +15,10 @@ from jaxtyping import Float
 
 from jirt.inference.expectation import hermite_points
 from jirt.inference.forces import Force
+from jirt.likelihoods.censored_normal import CensoredNormal
+from jirt.likelihoods.ordinal import Ordinal, gap_signs
 from jirt.models.gaussians import Gaussian, apply, product
-from jirt.models.grouped.censored import CensoredNormal
 from jirt.models.grouped.design import Design, Family, Panel, logits
-from jirt.models.grouped.ordinal import Ordinal, gap_signs
 from jirt.models.grouped.structure import Structure
 
 einsum = partial(jnp.einsum, precision="highest")

@@ -11,14 +11,14 @@ from jaxtyping import Float
 
 from jirt.data.cells import Cells
 from jirt.data.parts import Parts
+from jirt.likelihoods import censored_normal, ordinal
+from jirt.likelihoods.binomial import Binomial
+from jirt.likelihoods.censored_normal import CensoredNormal
+from jirt.likelihoods.ordinal import Ordinal
 from jirt.models.blocking import tile_cells
-from jirt.models.families import Binomial
 from jirt.models.graded import Graded
-from jirt.models.grouped import censored, ordinal
 from jirt.models.grouped.base import Continuous, Grouped, Trait
-from jirt.models.grouped.censored import CensoredNormal
 from jirt.models.grouped.options import pick
-from jirt.models.grouped.ordinal import Ordinal
 from jirt.models.grouped.structure import STATIC, Structure
 from jirt.models.slope_prior import FREE
 
@@ -92,7 +92,7 @@ def _continuous(model: Continuous, trait: Trait) -> tuple[tuple[np.ndarray, ...]
     value, side = scale.latent(trait.cells.scores())
     beyond = value + side  # Scores of only 0 and 1 are all censored at one point.
     origin, unit = float(np.nanmean(beyond)), max(float(np.nanstd(beyond)), 1e-30) / _LATENT_SD
-    return censored.encode((value - origin) / unit, side), origin, unit
+    return censored_normal.encode((value - origin) / unit, side), origin, unit
 
 
 def _counted(cells: Cells, reverse: bool, repeated: bool) -> tuple[np.ndarray, ...]:

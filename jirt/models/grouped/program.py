@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jirt.data.parts import Parts
-from jirt.models.base import REPEAT_SITE
+from jirt.likelihoods.binomial import REPEAT_SITE
 from jirt.models.gaussians import outer
 from jirt.models.grouped.base import Grouped
 from jirt.models.grouped.design import log_likelihood, make_design
@@ -16,6 +16,7 @@ from jirt.models.grouped.structure import (
     general_loadings,
     offset_covariance,
 )
+from jirt.models.offset import sample_offset
 
 
 def grouped_program(
@@ -36,7 +37,7 @@ def grouped_program(
             subjects = _sample_subjects(model, hyper)
         with numpyro.plate("item", shape[1]):
             items = _sample_items(structure, populations, design.item_groups())
-        added = None if offset is None else jnp.broadcast_to(offset(), shape)
+        added = sample_offset(offset, shape)
         shared = populations.noise, hyper.get(REPEAT_SITE), added
         numpyro.factor("score", log_likelihood(design, subjects, items, *shared).sum())
 

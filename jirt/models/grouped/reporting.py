@@ -8,10 +8,10 @@ from collections.abc import Mapping
 import jax
 import numpy as np
 
+from jirt.likelihoods.ordinal import gap_signs
 from jirt.models.base import Model
 from jirt.models.grouped.base import Grouped
 from jirt.models.grouped.design import Design
-from jirt.models.grouped.ordinal import gap_signs
 from jirt.models.grouped.structure import Structure, general_loadings, offset_covariance, with_ridge
 
 Values = dict[str, np.ndarray]

@@ -10,11 +10,11 @@ import numpy as np
 from jirt.data.cells import Cells
 from jirt.data.parts import Parts
 from jirt.data.scales import Scale
-from jirt.models.families import Binomial
+from jirt.likelihoods.binomial import Binomial
+from jirt.likelihoods.ordinal import Ordinal, middle_split
 from jirt.models.graded import Graded
 from jirt.models.grouped.base import Continuous, Grouped
 from jirt.models.grouped.options import pick
-from jirt.models.grouped.ordinal import Ordinal, middle_split
 from jirt.models.grouped.reporting import Values, standard
 from jirt.support.errors import DataError, check_choice, check_count
 

@@ -23,9 +23,9 @@ import numpy as np
 from jax import Array
 from jaxtyping import Float
 
-from jirt.models.base import REPEAT_SITE
+from jirt.likelihoods.binomial import REPEAT_SITE
+from jirt.likelihoods.ordinal import gap_signs
 from jirt.models.gaussians import Gaussian, outer
-from jirt.models.grouped.ordinal import gap_signs
 from jirt.models.priors import level_hyperpriors, scaled_beta
 from jirt.models.user_priors import UserPriors
 

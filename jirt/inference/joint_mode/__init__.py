@@ -1,0 +1,1 @@
+"""Point estimates: the penalised joint mode of subjects and items."""

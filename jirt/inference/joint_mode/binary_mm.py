@@ -1,0 +1,291 @@
+"""The tuned MM solver: one visit to each tile a sweep, and a loss that never rises."""
+
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jaxtyping import Float
+
+from jirt.inference.tiling.table import Table
+from jirt.inference.tiling.tiles import (
+    Tiles,
+    choose,
+    column_sums,
+    cross,
+    extent,
+    row_sums,
+    scan_tiles,
+)
+from jirt.models.gaussians import apply, gauge_maps, inverse, outer
+from jirt.models.hierarchical import ITEMS, SUBJECTS, Hierarchical
+
+# The penalty is a Gaussian on each coordinate. Only the slopes' precision varies.
+SUBJECT_CENTRE, SUBJECT_PRECISION = np.array([[0.0, 1.0]]), np.array([[1.0, 0.0]])
+ITEM_CENTRE, INTERCEPT_PRECISION = np.array([[1.0, 0.0]]), 3.0**-2
+
+TOLERANCE, MAX_SWEEPS = 1e-6, 500
+_LONGEST_STEP = 2.0
+
+Real = tuple[Array, Array]  # which subjects and items are no padding
+
+
+class Point(NamedTuple):
+    subjects: Float[Array, "subject axis"]
+    items: Float[Array, "item axis"]
+
+
+class Solution(NamedTuple):
+    """`first_loss` plus the running sum of ``changes[:sweeps]`` is the loss at each sweep."""
+
+    point: Point
+    first_loss: Array
+    changes: Float[Array, " sweep"]
+    sweeps: Array
+    converged: Array
+
+    @classmethod
+    def begin(cls, point: Point, max_sweeps: int) -> "Solution":
+        return cls(point, jnp.zeros(()), jnp.zeros(max_sweeps), jnp.array(0), jnp.array(False))
+
+    def after(self, trial: Point, loss: Array, change: Array, converged: Array) -> "Solution":
+        """Record one sweep, and keep its point unless the loss rose."""
+        better = change <= 0
+        return Solution(
+            choose(better, trial, self.point),
+            jnp.where(self.sweeps == 0, loss, self.first_loss),
+            self.changes.at[self.sweeps].set(jnp.where(better, change, 0.0)),
+            self.sweeps + 1,
+            converged,
+        )
+
+    def losses(self) -> np.ndarray:
+        changes = np.asarray(self.changes, np.float64)[: int(self.sweeps)]
+        return float(self.first_loss) + changes.cumsum()
+
+    def fetched(self, table: Table) -> "Solution":
+        """On the host, without the padding."""
+        point = Point(table.get(SUBJECTS, self.point[0]), table.get(ITEMS, self.point[1]))
+        return Solution(point, *jax.device_get(self[1:]))
+
+    def unfinished(self) -> Array:
+        return ~self.converged & (self.sweeps < len(self.changes))
+
+
+def start(model: Hierarchical, tiles: Tiles, items: int) -> Point:
+    """Item log-odds, and one Newton step for each ability from 0."""
+    subjects = extent(tiles)[1]
+
+    def visit(tile: Tiles, *_: Array) -> tuple[Array, Array]:
+        successes, trials, _correlation = model.likelihood.decode(tile)
+        rate = (row_sums(tile, successes) + 0.5) / (row_sums(tile, trials) + 1)
+        expected = column_sums(tile, trials, jnp.stack([rate, rate * (1 - rate)], 1))
+        lead = column_sums(tile, successes, jnp.ones((len(rate), 1)))[0] - expected[0]
+        return jnp.stack([lead, expected[1]]), jnp.log(rate) - jnp.log1p(-rate)
+
+    (lead, information), odds = scan_tiles(visit, tiles, jnp.zeros(items), jnp.zeros((2, subjects)))
+    ability = jnp.clip(lead / (information + 1), -4, 4)
+    return Point(
+        jnp.stack([ability, jnp.ones(subjects)], axis=1),
+        jnp.stack([jnp.ones(items), jnp.clip(odds, -12, 12)], axis=1),
+    )
+
+
+def _guess_slopes(model: Hierarchical, tiles: Tiles, slope_precision: Array, point: Point) -> Point:
+    """Fisher's discriminant for each item: close to its logistic fit, and it takes no sigmoid."""
+    ability = point.subjects[:, 0]
+    powers = jnp.stack([jnp.ones_like(ability), ability, ability**2], axis=1)
+
+    def visit(tile: Tiles, items: Array, _: Array) -> tuple[None, Array]:
+        successes, trials, _correlation = model.likelihood.decode(tile)
+        right, right_sum = row_sums(tile, successes, powers[:, :2]).T
+        count, total, square = row_sums(tile, trials, powers).T
+        wrong = count - right
+        high, low = right_sum / jnp.maximum(right, 1), (total - right_sum) / jnp.maximum(wrong, 1)
+        within = jnp.maximum(square - right * high**2 - wrong * low**2, 0) / jnp.maximum(count, 1)
+        weight = right * wrong / jnp.maximum(count, 1)
+        slope = (weight * (high - low) + slope_precision) / (weight * within + slope_precision)
+        slope = jnp.clip(slope, -4, 4)
+        return None, jnp.stack([slope, items[:, 1] - slope * (high + low) / 2], axis=1)
+
+    return point._replace(items=scan_tiles(visit, tiles, point.items, None)[1])
+
+
+def _penalties(point: Point, real: Real, item_precision: Array) -> Point:
+    return Point(
+        real[0] * (SUBJECT_PRECISION * (point.subjects - SUBJECT_CENTRE) ** 2).sum(1) / 2,
+        real[1] * (item_precision * (point.items - ITEM_CENTRE) ** 2).sum(1) / 2,
+    )
+
+
+def _total(loss: Point) -> Array:
+    return loss.subjects.sum() + loss.items.sum()
+
+
+def _rise(before: Point, after: Point) -> Array:
+    """Unit by unit: the difference of two float32 totals could not see the last improvements."""
+    return _total(jax.tree.map(jnp.subtract, after, before))
+
+
+def _newton_step(gradient: Array, curvature: Array, free: slice, reach: Array) -> Array:
+    """Step each unit's free coordinates. Shortening a step keeps it downhill on its parabola."""
+    step = apply(inverse(curvature[:, free, free]), gradient[:, free])
+    length = jnp.abs(step).max(axis=1, keepdims=True)
+    step = step * reach / jnp.maximum(1, length / _LONGEST_STEP)
+    return jnp.zeros_like(gradient).at[:, free].set(step)
+
+
+def sweep(
+    model: Hierarchical,
+    tiles: Tiles,
+    real: Real,
+    item_precision: Array,
+    point: Point,
+    safe: Array,
+    reach: Array,
+) -> tuple[Point, Point]:
+    """Return the loss at `point`, as a term for each unit, and the next point.
+
+    Each cell's loss is replaced by a parabola in its logit. Items step to the bottom of their
+    sum, and then subjects do, given the new items. The parabolas have the local curvature, which
+    is fast, or if `safe` the family's bound, under which the loss cannot rise.
+    """
+    family, (subject_free, item_free) = model.likelihood, model._free
+    subjects = point.subjects
+    count, axes = subjects.shape
+    subject_squares = outer(subjects).reshape(count, -1)
+
+    def visit(tile: Tiles, items: Array, _: Array) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
+        cells = family.decode(tile)
+        logit = cross(tile, items, subjects)
+        loss = -row_sums(tile, family.log_density(cells, logit))
+        residual, weight = family.derivatives(cells, logit)
+        weight = jnp.where(safe, family.curvature_bound(cells, logit), weight)
+
+        gradient = row_sums(tile, residual, subjects) - item_precision * (items - ITEM_CENTRE)
+        curvature = row_sums(tile, weight, subject_squares).reshape(-1, axes, axes)
+        step = _newton_step(
+            gradient, curvature + (item_precision * np.eye(axes))[None], item_free, reach
+        )
+        moved = items + step
+
+        # The residual after the item step is residual - weight * (step . subject).
+        loading = moved[:, subject_free]
+        factors = loading[..., None] * jnp.concatenate([loading, step], 1)[:, None]
+        weighted = column_sums(tile, weight, factors.reshape(len(items), -1))
+        return (column_sums(tile, residual, loading), weighted), (moved, loss)
+
+    free = subjects[:, subject_free].shape[1]
+    zeros = jnp.zeros((free, count)), jnp.zeros((free * (free + axes), count))
+    (pull, weighted), (items, loss) = scan_tiles(visit, tiles, point.items, zeros)
+
+    weighted = weighted.T.reshape(count, free, -1)
+    gradient = -SUBJECT_PRECISION * (subjects - SUBJECT_CENTRE)
+    gradient = gradient.at[:, subject_free].add(pull.T - apply(weighted[..., free:], subjects))
+    curvature = weighted[..., :free] + (SUBJECT_PRECISION * np.eye(axes))[None, :free, :free]
+    moved = subjects + _newton_step(gradient, curvature, subject_free, reach)
+    penalties = _penalties(point, real, item_precision)
+    proposal = regauge(model, real, item_precision, Point(moved, items))
+    return Point(penalties.subjects, penalties.items + loss), proposal
+
+
+def regauge(model: Hierarchical, real: Real, item_precision: Array, point: Point) -> Point:
+    """Shift and stretch ability to the least penalty. Alternating steps crawl along these two."""
+    ability, slope, intercept = point.subjects[:, 0], real[1] * point.items[:, 0], point.items[:, 1]
+    slope_precision, intercept_precision = item_precision[0]
+    slope_sum, slope_square, overlap = slope.sum(), (slope**2).sum(), (slope * intercept).sum()
+    mean, variance, count = ability.mean(where=real[0]), ability.var(where=real[0]), real[0].sum()
+
+    def improve(_turn: int, gauge: tuple[Array, Array]) -> tuple[Array, Array]:
+        _, stretch = gauge
+        weight = count * stretch**2
+        shift = (intercept_precision * overlap - weight * mean) / (
+            intercept_precision * slope_square + weight
+        )
+        if not model._free_slopes:
+            return shift, stretch
+        # A Newton step in log(stretch), on a curvature that is never too small.
+        spread = weight * (variance + (mean + shift) ** 2)
+        shrunk = slope_precision * slope_square / stretch**2
+        gradient = spread - shrunk + slope_precision * slope_sum / stretch
+        curvature = 2 * spread + 2 * shrunk - slope_precision * slope_sum / stretch
+        step = -gradient / jnp.maximum(curvature, spread + shrunk)
+        return shift, stretch * jnp.exp(jnp.clip(step, -0.5, 0.5))
+
+    shift, stretch = lax.fori_loop(0, 12, improve, (jnp.zeros(()), jnp.ones(())))
+    maps = gauge_maps(shift[None], stretch[None, None])
+    moved = Point(*map(apply, maps, point))
+    change = _rise(*(_penalties(x, real, item_precision) for x in (point, moved)))
+    return choose(change < 0, moved, point)
+
+
+class _Search(NamedTuple):
+    solution: Solution
+    loss: Point  # by unit, at the best point so far
+    trial: Point
+    reach: Array  # the share of a Newton step that is taken
+    retreated: Array  # the trial is the best point again, and the next step will be safe
+    guaranteed: Array  # the trial came from a safe step
+
+
+@partial(jax.jit, static_argnames=("model", "max_sweeps"))
+def solve(
+    model: Hierarchical,
+    tiles: Tiles,
+    real: Real,
+    slope_precision: float,
+    tol: float,
+    max_sweeps: int,
+) -> Solution:
+    """Sweep until the loss falls by less than `tol` of itself. A rise is never kept."""
+    item_precision = jnp.array([[slope_precision, INTERCEPT_PRECISION]])
+
+    def advance(search: _Search) -> _Search:
+        solution, first = search.solution, search.solution.sweeps == 0
+        reach = jnp.where(search.retreated, 1.0, search.reach)
+        loss, proposal = sweep(
+            model, tiles, real, item_precision, search.trial, search.retreated, reach
+        )
+        change = jnp.where(first | search.retreated, 0.0, _rise(search.loss, loss))
+        better = change <= 0
+        flat = ~first & ~search.retreated & (jnp.abs(change) <= tol * reach * _total(loss))
+        # Only rounding can make a safe step go up, so nothing is then left to gain.
+        converged = jnp.where(search.guaranteed, change >= 0, flat)
+        return _Search(
+            solution.after(search.trial, _total(loss), change, converged),
+            choose(better, loss, search.loss),
+            choose(better, proposal, solution.point),
+            jnp.where(better, jnp.minimum(1.0, search.reach * 1.2), search.reach / 3),
+            ~better,
+            search.retreated,
+        )
+
+    point, no = start(model, tiles, len(real[1])), jnp.array(False)
+    if model._free_slopes:
+        point = _guess_slopes(model, tiles, item_precision[0, 0], point)
+    point = regauge(model, real, item_precision, point)
+    unknown = Point(*(jnp.zeros(len(x)) for x in real))
+    search = _Search(Solution.begin(point, max_sweeps), unknown, point, jnp.ones(()), no, no)
+    return lax.while_loop(lambda search: search.solution.unfinished(), advance, search).solution
+
+
+def slope_precision(model: Hierarchical, table: Table) -> float:
+    """The penalty on the slopes."""
+    (subjects, items), answers = table.shape, table.count
+    # With few items a subject, the joint mode would hand all the slope to one item.
+    crowding = max(1.0, 5 * (answers / items) / (answers / subjects) ** 2)
+    slope_sd = model._slope_bound / 4 if model._free_slopes else 1.0
+    return float(crowding / slope_sd**2)
+
+
+def joint_mode(
+    model: Hierarchical,
+    table: Table,
+    tol: float = TOLERANCE,
+    max_sweeps: int = MAX_SWEEPS,
+) -> Solution:
+    """Solve a 1PL or a 2PL in one dimension, with independent trials."""
+    precision = slope_precision(model, table)
+    return solve(model, table.tiles, table.real, precision, tol, max_sweeps).fetched(table)

@@ -1,0 +1,1 @@
+"""The training of PSN, and the posterior of its last layers."""

@@ -1,0 +1,1 @@
+"""The scores as tiles, and the devices that hold them."""

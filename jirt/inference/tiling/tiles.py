@@ -1,0 +1,172 @@
+"""Walk a response matrix in blocks of rows, each small enough to stay in cache.
+
+A tile is a block of the matrix, or a list of the block's observed cells. `cross`, `row_sums` and
+`column_sums` serve both, so a kernel that keeps to them is written once.
+"""
+
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.sharding import PartitionSpec
+
+from jirt.data.cells import Cells
+from jirt.data.sparse import SparseCells
+from jirt.inference.tiling.placement import ROWS
+from jirt.models.blocking import tile_cells
+from jirt.models.gaussians import product
+
+# The stored arrays of `Cells`, each shaped (tile, row, column) and padded with missing rows.
+Tiles = tuple[Array, ...]
+
+# An accelerator would otherwise round the factors to about three digits.
+dot = partial(jnp.matmul, precision=lax.Precision.HIGHEST)
+
+_ALIGNMENT = 64  # bytes: a CPU device can then use the array as it is
+
+
+@jax.tree_util.register_pytree_node_class
+class Listed(tuple):
+    """Tiles whose arrays are shaped (tile, entry), and padded with missing entries."""
+
+    places: tuple[Any, Any]  # each entry's row within its tile, and its column
+    extent: tuple[int, int]  # a tile's numbers of rows and of columns
+
+    def __new__(
+        cls, arrays: Iterable, places: tuple[Any, Any], extent: tuple[int, int]
+    ) -> "Listed":
+        tiles = super().__new__(cls, arrays)
+        tiles.places, tiles.extent = places, extent
+        return tiles
+
+    def tree_flatten(self) -> tuple[Any, Any]:
+        return (tuple(self), self.places), self.extent
+
+    @classmethod
+    def tree_unflatten(cls, extent: tuple[int, int], children: Any) -> "Listed":
+        return cls(children[0], children[1], extent)
+
+
+def with_scalar(tiles: Tiles, value: Array) -> Tiles:
+    """Add an array that holds one number for all the cells."""
+    arrays = (*tiles, jnp.full((len(tiles[0]),) + (1,) * (tiles[0].ndim - 1), value))
+    return Listed(arrays, tiles.places, tiles.extent) if isinstance(tiles, Listed) else arrays
+
+
+def extent(tiles: Tiles) -> tuple[int, int]:
+    """One tile's numbers of rows and of columns."""
+    return tiles.extent if isinstance(tiles, Listed) else tiles[0].shape[-2:]  # type: ignore[return-value]
+
+
+def cross(tile: Tiles, rows: Array, columns: Array) -> Array:
+    """For each cell, the inner product of its row's vector and its column's."""
+    if isinstance(tile, Listed):
+        return (rows[tile.places[0]] * columns[tile.places[1]]).sum(1)
+    # Two terms fuse into whatever follows, where a matrix product would not.
+    return (product if rows.shape[1] == 2 else dot)(rows, columns.T)
+
+
+def row_sums(tile: Tiles, cells: Array, columns: Array | None = None) -> Array:
+    """For each row, the sum of its cells' values; or of those times their columns' vectors."""
+    if not isinstance(tile, Listed):
+        return dot(cells, jnp.ones(cells.shape[1]) if columns is None else columns)
+    terms = cells if columns is None else cells[:, None] * columns[tile.places[1]]
+    return jax.ops.segment_sum(terms, tile.places[0], tile.extent[0], indices_are_sorted=True)
+
+
+def column_sums(tile: Tiles, cells: Array, rows: Array) -> Array:
+    """The same for each column, as the last axis, with the rows' vectors along the first."""
+    if not isinstance(tile, Listed):
+        return dot(rows.T, cells)
+    terms = cells[:, None] * rows[tile.places[0]]
+    return jax.ops.segment_sum(terms, tile.places[1], tile.extent[1]).T
+
+
+def tiling(rows: int, work: float, shards: int = 1) -> tuple[int, int]:
+    """The number of tiles and their height, where a row has `work` numbers in a kernel."""
+    # A narrow row still needs room for its draws, and a wide one company in a matrix product.
+    tallest = max(int(tile_cells() // max(work, 256)), 16)
+    count = -(-rows // (tallest * shards)) * shards
+    return count, -(-rows // count)
+
+
+def cut(cells: Cells, by_subject: bool, count: int, height: int, width: int) -> Any:
+    """The cells as blocks, on the host."""
+    tiles = []
+    for array in cells.arrays:
+        array, size = array.T if by_subject else array, count * height * width * array.itemsize
+        buffer = np.zeros(size + _ALIGNMENT, np.uint8)
+        padded = buffer[-buffer.ctypes.data % _ALIGNMENT :][:size].view(array.dtype)
+        padded.reshape(-1, width)[: len(array), : array.shape[1]] = array
+        tiles.append(padded.reshape(count, height, width))
+    return tuple(tiles)
+
+
+def listed(
+    cells: SparseCells, by_subject: bool, count: int, height: int, width: int, length: int
+) -> Listed:
+    """The cells as lists of that `length`, on the host."""
+    row, column = (cells.subject, cells.item) if by_subject else (cells.item, cells.subject)
+    order = np.argsort(row, kind="stable")
+    tile, row = np.divmod(row[order], height)
+    slot = np.arange(len(row)) - np.searchsorted(tile, np.arange(count))[tile]
+
+    def laid_out(values: np.ndarray, padding: int = 0) -> np.ndarray:
+        table = np.full((count, length), padding, values.dtype)
+        table[tile, slot] = values
+        return table
+
+    arrays = (laid_out(x[0, order]) for x in cells.listed.arrays)
+    return Listed(arrays, (laid_out(row, height - 1), laid_out(column[order])), (height, width))
+
+
+def make_tiles(cells: Cells) -> Tiles:
+    """Put the cells on the device as blocks, with an item in each row."""
+    items, subjects = cells.shape
+    return jax.device_put(cut(cells, False, *tiling(items, subjects), subjects))
+
+
+def scan_tiles(
+    visit: Callable[[Tiles, Any, Array], tuple[Any, Any]], tiles: Tiles, by_row: Any, zeros: Any
+) -> tuple[Any, Any]:
+    """Call ``visit(tile, its share of by_row, which rows are real)`` on every tile.
+
+    `visit` returns terms to add to `zeros`, and results by row. Both come back whole. Where the
+    tiles are spread over devices, each scans its own, and only the sums pass between them.
+    """
+    count, height = len(tiles[0]), extent(tiles)[0]
+    rows = len(jax.tree.leaves(by_row)[0])
+
+    def split(array: Array) -> Array:
+        if rows < count * height:
+            padding = [(0, count * height - rows)] + [(0, 0)] * (array.ndim - 1)
+            array = jnp.pad(array, padding, mode="edge")
+        return array.reshape(count, height, *array.shape[1:])
+
+    def step(sums: Any, share: tuple[Tiles, Any, Array]) -> tuple[Any, Any]:
+        terms, results = visit(*share)
+        return jax.tree.map(jnp.add, sums, terms), results
+
+    def on_one_device(shares: tuple) -> tuple[Any, Any]:
+        sums, results = lax.scan(step, jax.tree.map(jnp.zeros_like, zeros), shares)
+        return jax.tree.map(jnp.add, zeros, lax.psum(sums, ROWS)), results
+
+    real = jnp.arange(count * height).reshape(count, height) < rows
+    shares, mesh = (tiles, jax.tree.map(split, by_row), real), jax.typeof(tiles[0]).sharding.mesh
+    if ROWS in mesh.axis_names:
+        spread, whole = PartitionSpec(ROWS), PartitionSpec()
+        sums, results = jax.shard_map(
+            on_one_device, mesh=mesh, in_specs=spread, out_specs=(whole, spread), check_vma=False
+        )(shares)
+    else:
+        sums, results = lax.scan(step, zeros, shares)
+    return sums, jax.tree.map(lambda x: x.reshape(count * height, *x.shape[2:])[:rows], results)
+
+
+def choose(condition: Array, if_true: Any, if_false: Any) -> Any:
+    """Pick one of two trees of arrays."""
+    return jax.tree.map(partial(jnp.where, condition), if_true, if_false)

@@ -1,0 +1,1 @@
+"""The distribution of a score given its linear predictor, one file each."""

@@ -1,0 +1,69 @@
+"""Ordered categories: ``P(above split p) = sigmoid(logit[p])``.
+
+Arrays have the layer first, one for each split. A category's probability is a difference of two
+sigmoids, which factors into passing the split below it, failing the one above, and a term in the
+gap between them that no ability touches. So each layer is a binary item with missing cells.
+"""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jirt.likelihoods.base import Likelihood
+from jirt.likelihoods.binomial import Binomial, Counts
+
+
+def encode(category: np.ndarray, count: int) -> np.ndarray:
+    """From categories 0 to ``count - 1``, or -1 for missing: +1 passed, -1 failed, 0 neither."""
+    return np.array(
+        [(category == x + 1).astype(np.int8) - (category == x) for x in range(count - 1)]
+    )
+
+
+def middle_split(category: np.ndarray, count: int) -> int:
+    """The split that divides the scores most evenly."""
+    below = np.bincount(category[category >= 0], minlength=count).cumsum()
+    return int(np.abs(below[:-1] - below[-1] / 2).argmin())
+
+
+def gap_signs(layers: int, middle: int) -> np.ndarray:
+    """The matrix that takes the gaps to each threshold less the middle one."""
+    falling = -np.tri(layers, layers - 1, -1)
+    return falling - falling[middle]
+
+
+@dataclass(frozen=True)
+class Ordinal(Likelihood):
+    def decode(self, arrays: tuple[Array, ...], parameter: Array | None = None) -> Counts:
+        return Binomial().decode(arrays)
+
+    @staticmethod
+    def between(cells: Counts) -> Array:
+        """Whether a cell's category lies in each gap."""
+        return cells.successes[:-1]
+
+    @staticmethod
+    def log_gap_term(gap: Array) -> Array:
+        return jnp.log(-jnp.expm1(-jnp.maximum(gap, 1e-6)))
+
+    def log_density(self, cells: Counts, logit: Array) -> Array:
+        """To be summed over the first axis."""
+        gaps = self.between(cells) * self.log_gap_term(logit[:-1] - logit[1:])
+        return Binomial().log_density(cells, logit).at[:-1].add(gaps)
+
+    def derivatives(self, cells: Counts, logit: Array) -> tuple[Array, Array]:
+        """Those of `log_density` apart from the gaps' term."""
+        return Binomial().derivatives(cells, logit)
+
+    @staticmethod
+    def mean(logit: Array, categories: Array) -> Array:
+        """The expected score, where the categories run from the worst to the best."""
+        steps = jnp.diff(categories).reshape(-1, *[1] * (logit.ndim - 1))
+        return categories[0] + (steps * jax.nn.sigmoid(logit)).sum(0)
+
+    @staticmethod
+    def sample(key: Array, logit: Array) -> Array:
+        return (jax.random.logistic(key, (1, *logit.shape[1:])) < logit).sum(0)

@@ -1,0 +1,67 @@
+"""The scalar sites of the models of comparisons."""
+
+import math
+from functools import cache
+from typing import TYPE_CHECKING, Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.scipy.special import logit
+
+from jirt.likelihoods.binomial import REPEAT_SITE
+from jirt.likelihoods.comparisons import USUAL_GAMMA
+from jirt.models.links import Link
+
+if TYPE_CHECKING:
+    from numpyro.distributions import Distribution
+
+
+# The mean and SD of a normal prior, on the site itself or on its logarithm.
+_SIGNED = {
+    "intercept_mean": (0.0, 2.5),
+    "prompt_intercept_mean": (0.0, 1.5),
+    "reward_mean": (-1.0, 3.0),
+    "position": (0.0, 0.5),
+}
+_POSITIVE = {
+    "ability_scale": (0.0, 0.75),
+    "discrimination_scale": (-0.9, 0.5),
+    "intercept_scale": (0.5, 0.75),
+    "prompt_discrimination_median": (0.0, 0.5),
+    "prompt_discrimination_scale": (-0.9, 0.4),
+    "prompt_intercept_scale": (0.2, 0.4),
+    "gamma": (math.log(USUAL_GAMMA), 0.6),
+    "vote_weight": (0.0, 1.0),
+    "reward_level_scale": (-1.0, 1.0),
+    "reward_noise": (-0.5, 1.0),
+    "tie_weight": (0.0, 2.0),
+    "both_bad_weight": (0.0, 2.0),
+    "interaction_scale": (-0.7, 0.75),
+}
+SITES = (*_POSITIVE, *_SIGNED, REPEAT_SITE)
+
+
+def default_prior(site: str) -> "Distribution":
+    from numpyro import distributions as dist
+
+    if site == REPEAT_SITE:
+        return dist.Uniform(0.0, 1.0)
+    return dist.Normal(*_SIGNED[site]) if site in _SIGNED else dist.LogNormal(*_POSITIVE[site])
+
+
+@cache
+def default_link(site: str) -> Link:
+    with jax.core.eval_context():
+        return Link(default_prior(site))
+
+
+def to_line(site: str, value: Any) -> Array:
+    """The engines' coordinate for a site, which may lie anywhere on the real line."""
+    return value if site in _SIGNED else logit(value) if site == REPEAT_SITE else jnp.log(value)
+
+
+def from_line(site: str, coordinate: Array) -> Array:
+    if site in _SIGNED:
+        return coordinate
+    return jax.nn.sigmoid(coordinate) if site == REPEAT_SITE else jnp.exp(coordinate)

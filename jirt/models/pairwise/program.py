@@ -1,0 +1,96 @@
+"""A model of comparisons as a NumPyro program, and its sites on the reporting scale."""
+
+from collections.abc import Callable, Mapping
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jirt.data.sources import Sources
+from jirt.likelihoods import comparisons
+from jirt.likelihoods.binomial import REPEAT_SITE
+from jirt.models.grouped.reporting import standard
+from jirt.models.offset import sample_offset
+from jirt.models.pairwise.base import Arena
+from jirt.models.pairwise.design import make_design
+from jirt.support.errors import DataError
+
+
+def arena_program(
+    model: Arena, sources: Sources, offset: Callable[[], Array] | None
+) -> Callable[[], None]:
+    import numpyro
+    from numpyro import distributions as dist
+
+    if offset is not None and not model._has_items:
+        raise DataError(f"model {model.name!r} has no items' logits to offset; use 'dualeval'.")
+    design, learnt = make_design(model, sources), model._learnt(sources)
+    (subjects, items), is_prompt = sources.shape, sources._is_prompt[:, None]
+    prefixes = [x for x in ("", "prompt_") if f"{x}intercept_mean" in learnt]
+
+    def program() -> None:
+        hyper = {site: numpyro.sample(site, model._prior(site)) for site in learnt}
+        usual = dist.Normal(0.0, comparisons.held(hyper, "ability_scale"))
+        with numpyro.plate("subject", subjects):
+            ability = numpyro.sample("ability", model._given.get("ability", usual))
+        ability = ability - ability.mean()
+        if prefixes:
+            priors = [comparisons.item_prior(hyper, prefixes[k]) for k in (-1, 0)]
+            mean, sd = (
+                jnp.where(is_prompt, x[None], y[None]) for x, y in zip(*priors, strict=True)
+            )
+            with numpyro.plate("item", items):
+                slope = numpyro.sample("discrimination", dist.LogNormal(mean[:, 0], sd[:, 0]))
+                intercept = numpyro.sample("intercept", dist.Normal(mean[:, 1], sd[:, 1]))
+        shift = sample_offset(offset, sources.shape)
+
+        def logit(item: np.ndarray | None, subject: np.ndarray) -> Array | None:
+            if item is None or not prefixes:
+                return None
+            plain = slope[item] * ability[subject] + intercept[item]
+            return plain if shift is None else plain + shift[subject, item]
+
+        def worth(item: np.ndarray | None, subject: np.ndarray) -> Array:
+            return comparisons.worth(hyper, ability[subject], logit(item, subject))
+
+        total = jnp.zeros(())
+        if design.static is not None:
+            (columns, rows), arrays = design.static
+            cells = model.likelihood.decode(tuple(map(jnp.asarray, arrays)))
+            cells = cells._replace(correlation=hyper.get(REPEAT_SITE))
+            total += model.likelihood.log_density(cells, logit(*np.ix_(rows, columns))).sum()  # type: ignore[arg-type]
+            total += model.likelihood.log_constant(cells).sum()
+        if design.rewards is not None:
+            (columns, rows), (rewards,) = design.rewards
+            worths = worth(*np.ix_(rows, columns))
+            total += comparisons.reward_log_density(hyper, jnp.asarray(rewards), worths).sum()
+        if design.votes is not None:
+            first, second, item, outcomes = design.votes
+            gap, fail = comparisons.vote_gap(hyper, worth(item, first) - worth(item, second)), None
+            if "interaction_scale" in hyper:
+                with numpyro.plate("answer", len(sources._repeated)):
+                    own = numpyro.sample("interaction", dist.Normal(0, hyper["interaction_scale"]))
+                own = jnp.append(own, 0)
+                gap += own[sources._answer_of(item, first)] - own[sources._answer_of(item, second)]
+            if "both_bad_weight" in hyper:
+                fail = comparisons.log_both_fail(logit(item, first), logit(item, second))
+            total += comparisons.vote_log_density(hyper, jnp.asarray(outcomes), gap, fail).sum()
+        numpyro.factor("score", total)
+
+    return program
+
+
+def report(model: Arena, sites: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Standardise draws, which come first. No chance changes."""
+    ability, _, unit = standard(model, sites["ability"])
+    values = dict(sites) | {"ability": ability}
+    if "ability_scale" in sites:
+        values["ability_scale"] = sites["ability_scale"] / unit
+    if model._has_items:
+        values["discrimination"] = sites["discrimination"] * unit[:, None]
+    if "intercept_mean" in sites:
+        values["discrimination_median"] = unit
+    if "gamma" in sites:
+        median = comparisons.held(sites, "prompt_discrimination_median")
+        values["prompt_discrimination_median"] = median * unit
+    return values
