@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 import jirt
 from jirt.models import TwoPL
 from jirt.models.gaussians import cholesky, inverse, inverse_root
-from jirt.models.scale import standardise
+from jirt.models.standardise import standardise
 
 
 def logits(values):

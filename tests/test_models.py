@@ -12,7 +12,7 @@ from scipy.special import expit, log_expit
 
 import jirt
 from jirt.likelihoods.binomial import Binomial, Counts
-from jirt.models.scale import standardise
+from jirt.models.standardise import standardise
 
 FAMILY = Binomial()
 LOGITS = st.floats(-60, 60, width=32, allow_subnormal=False)

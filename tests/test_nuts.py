@@ -4,7 +4,7 @@ import pytest
 from numpyro.infer import MCMC, NUTS
 
 import jirt
-from jirt.models.scale import standardise
+from jirt.models.standardise import standardise
 from jirt.posterior.arviz_adapter import import_arviz
 from jirt.posterior.chains import diagnose
 

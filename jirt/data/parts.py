@@ -9,6 +9,7 @@ import pandas as pd
 from jirt.data.cells import Cells
 from jirt.data.choices import Choices
 from jirt.data.meaning import UNNAMED, Meaning
+from jirt.data.sparse import SparseCells
 from jirt.support.errors import DataError
 from jirt.support.text import listed, quoted
 
@@ -83,6 +84,9 @@ class Parts(NamedTuple):
         if not self.metrics:
             return self.cells
         at = names.index(metric)
+        if isinstance(self.cells, SparseCells):
+            rows = at * len(self.items) + np.arange(len(self.items))
+            return self.cells.take(rows, np.arange(len(self.subjects)))
         return Cells.from_totals(
             *(self.unstacked(x)[at] for x in (self.cells.totals, self.cells.trials))
         )

@@ -80,8 +80,8 @@ class SparseCells(Cells):
         check_memory(
             16 * items * subjects,  # The callers widen it.
             f"laying out all {subjects:,} x {items:,} cells",
-            "select fewer subjects or items; the 1PL and 2PL, `rank` and `to_long` need only the "
-            "observed cells",
+            "select fewer subjects or items; `fit`, `rank` and `to_long` need only the observed "
+            "cells",
         )
         for values in self.listed.arrays:
             arrays.append(np.zeros(self.shape, values.dtype))

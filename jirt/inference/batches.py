@@ -10,13 +10,14 @@ import pandas as pd
 from jirt.data.comparisons import Comparisons
 from jirt.data.responses import Responses
 from jirt.data.sources import Data
-from jirt.inference import lanes
+from jirt.inference import batching
 from jirt.inference.estimation import find_mode
 from jirt.inference.fitting import check_options, find_posterior
 from jirt.inference.jobs import Job, make_job
 from jirt.inference.joint_mode import binary_mm, cbmm
 from jirt.inference.tiling.placement import Devices, Placement
 from jirt.models.base import Model
+from jirt.models.hierarchical import Hierarchical
 from jirt.posterior.point import Estimate
 from jirt.posterior.result import Posterior
 from jirt.support.errors import DataError, check_count, check_positive, located, warn
@@ -66,8 +67,8 @@ def cbmm_many(
     options = temperature, dims, tol, max_sweeps
 
     def heads(prepared: list[tuple]) -> dict:
-        tables = {k: (1, x) for k, (_, x) in enumerate(prepared) if x.padded}
-        return lanes.block_modes(tables, placement, float(tol), int(max_sweeps))
+        tables = {k: (1, x) for k, (_, x) in enumerate(prepared) if dims == 1}
+        return batching.block_modes(tables, placement, float(tol), int(max_sweeps))
 
     found = _in_windows(
         named,
@@ -94,7 +95,7 @@ def fit_many(
 ) -> list[Posterior]:
     """Return `jirt.fit` of each data set, in order, and all with the same `seed`.
 
-    The centres of small 1PL and 2PL posteriors are found together, as in `jirt.estimate_many`.
+    The centres of small tables' posteriors are found together, for every model of scores but PSN.
     """
     settings = check_options(method, draws, seed, chains, warmup, target_accept, max_sweeps, thin)
     named = _numbered(datasets)
@@ -118,7 +119,7 @@ def estimates(
     return _in_windows(
         named,
         lambda data: make_job(data, model, placement),
-        lambda jobs: lanes.modes(_plain(jobs), placement, float(tol), int(sweeps)),
+        lambda jobs: batching.modes(_plain(jobs), placement, float(tol), int(sweeps)),
         lambda job, head: find_mode(job, tol, max_sweeps, head),
     )
 
@@ -136,13 +137,21 @@ def posteriors(
     return _in_windows(
         named,
         lambda data: make_job(data, model, placement),
-        lambda jobs: lanes.centres(_plain(jobs), placement, int(max_sweeps)),
+        lambda jobs: batching.centres(_with_specs(jobs), placement, int(max_sweeps)),
         lambda job, head: find_posterior(job, method, settings, seed, max_sweeps, head=head),
     )
 
 
-def _plain(jobs: list[Job]) -> lanes.Tables:
+def _plain(jobs: list[Job]) -> batching.Tables:
     return {k: (job.model, job.table) for k, job in enumerate(jobs) if job.is_plain}
+
+
+def _with_specs(jobs: list[Job]) -> dict[int, Job]:
+    return {
+        k: job
+        for k, job in enumerate(jobs)
+        if isinstance(job.model, Hierarchical) and getattr(job.model, "dims", None) != "auto"
+    }
 
 
 def _in_one_process(devices: Devices) -> Placement:

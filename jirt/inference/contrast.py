@@ -5,7 +5,7 @@ import pandas as pd
 
 from jirt.inference.joint_mode import binary_mm
 from jirt.inference.tiling.table import Table
-from jirt.models.rasch import Rasch
+from jirt.models.irt import Rasch
 
 
 def _spearman(first: np.ndarray, second: np.ndarray) -> float:

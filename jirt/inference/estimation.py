@@ -1,45 +1,31 @@
 """`estimate`: point estimates from the tuned MM solver."""
 
-from typing import NamedTuple
-
 import numpy as np
 import pandas as pd
 
-from jirt.data.responses import Responses, parts_of
+from jirt.data.responses import Responses
 from jirt.data.sources import Data, Sources
-from jirt.inference import backtracking, dimensions, repeats, seeding
-from jirt.inference.grouped import engines
+from jirt.inference import hierarchical
 from jirt.inference.jobs import Job, check_room, check_spread, make_job
 from jirt.inference.joint_mode import binary_mm
+from jirt.inference.outcomes import Mode
 from jirt.inference.pairwise import engines as arena
 from jirt.inference.pairwise import paper
-from jirt.inference.plan import is_plain
 from jirt.inference.psn import training
+from jirt.inference.status import Status
 from jirt.inference.tiling.placement import Devices, Placement
-from jirt.inference.tiling.table import Table
 from jirt.likelihoods.binomial import REPEAT_SITE
 from jirt.models.base import Model
 from jirt.models.dualeval import DualEval
-from jirt.models.grouped.base import Grouped
-from jirt.models.hierarchical import ITEMS, SUBJECTS, Hierarchical
 from jirt.models.pairwise.hyperpriors import SITES
 from jirt.models.psn import PSN
-from jirt.models.scale import slopes, standardise
+from jirt.models.standardise import slopes, standardise
 from jirt.models.variables import DIMS, of_units
 from jirt.posterior.labelled import ids_along
 from jirt.posterior.point import Estimate
 from jirt.posterior.review import announced, review
 from jirt.support.errors import DataError, check_count, check_positive
 from jirt.support.progress import stage
-
-
-class Mode(NamedTuple):
-    """What a solver found."""
-
-    values: dict[str, np.ndarray]
-    loss: np.ndarray  # at each sweep
-    converged: bool
-    sites: dict[str, np.ndarray] | None = None  # on the model's own scale, if the solver has them
 
 
 def estimate(
@@ -98,45 +84,21 @@ def find_mode(
     if isinstance(data, Sources):
         sites, values, loss, converged = arena.by_mode(chosen, data, float(tol), int(max_sweeps))  # type: ignore[arg-type]
         return package(
-            data, chosen, "quasi-newton", Mode(values, loss, converged, sites), [], asked=model
+            data,
+            chosen,
+            "quasi-newton",
+            Mode(values, loss, Status.of(converged, len(loss)), sites),
+            [],
+            asked=model,
         )
-    if isinstance(chosen, Grouped):
-        found = engines.by_mode(chosen, parts_of(data), float(tol), int(max_sweeps))
-        mode = Mode(found.values, found.loss, found.converged, found.sites)
-        return package(data, chosen, "mm", mode, found.doubts, asked=model)
     if isinstance(chosen, PSN):
         trained = training.train(chosen, data, 0)
-        method, mode, doubts = "adam", Mode(*trained[:3]), trained.doubts
-    else:
-        assert isinstance(chosen, Hierarchical)
-        with stage("Estimating"):
-            chosen, seed = dimensions.settle(chosen, job.table, None)
-            mode = _joint_mode(chosen, job.table, seed, float(tol), int(max_sweeps), head)
-        method, doubts = "mm", []
-    mode = mode._replace(values=standardise(chosen, mode.values))
-    return package(data, chosen, method, mode, doubts, asked=model)
-
-
-def _joint_mode(
-    model: Hierarchical,
-    table: Table,
-    seed: seeding.Values | None,
-    tol: float,
-    max_sweeps: int,
-    head: binary_mm.Solution | None,
-) -> Mode:
-    if is_plain(model) and not model._correlates(table.cells):
-        solution = head or binary_mm.joint_mode(model, table, tol, max_sweeps)
-        mode = Mode(seeding.named(solution.point), solution.losses(), bool(solution.converged))
-        if not model._free_slopes:
-            del mode.values["discrimination"]
-        return mode
-    start = seeding.coordinates(model, table, seed or seeding.plain_values(model, table))
-    point, loss, converged = backtracking.solve(model, table, start, tol, max_sweeps)
-    values = model._decode(SUBJECTS, point.subjects.T) | model._decode(ITEMS, point.items.T)
-    if len(point.shared):
-        values[REPEAT_SITE] = repeats.constrain(model, point.shared[0])[0]
-    return Mode({name: np.asarray(x, float) for name, x in values.items()}, loss, converged)
+        status = Status.of(trained.converged, len(trained.loss))
+        mode = Mode(standardise(chosen, trained.values), trained.loss, status)
+        return package(data, chosen, "adam", mode, trained.doubts, asked=model)
+    with stage("Estimating"):
+        job, mode, warnings = hierarchical.mode(job, float(tol), int(max_sweeps), head)
+    return package(data, job.model, "mm", mode, warnings, asked=model)
 
 
 def _columns(
@@ -167,7 +129,7 @@ def package(
 ) -> Estimate:
     """Label a solver's standardised result."""
     diagnostics = review(data, model, asked)
-    values, loss, converged, sites = mode
+    values, loss, status, sites = mode
     subjects = _columns(model, data, values, "subject") | more_columns[0]
     ids, items = data.items[:0], dict.fromkeys(("discrimination", "intercept"), np.zeros(0))
     if "intercept" in values:
@@ -178,11 +140,13 @@ def package(
     scalars = SITES if isinstance(data, Sources) else [REPEAT_SITE]
     diagnostics |= {site: float(values[site]) for site in scalars if site in values}
     diagnostics["warnings"] += doubts
-    if not converged and method != "adam":  # which words its own warning
-        diagnostics["warnings"].append(
-            f"The loss was still falling at sweep {len(loss):,}; raise `max_sweeps` or `tol`."
-        )
-    diagnostics = {"method": method, "converged": converged, "sweeps": len(loss)} | diagnostics
+    if method != "adam":  # which words its own warning
+        diagnostics["warnings"] += status.warnings("the estimate")
+    diagnostics = {
+        "method": method,
+        "converged": status.converged,
+        "sweeps": len(loss),
+    } | diagnostics
     informative = ~ids.isin(diagnostics["uninformative_items"]) & (items["discrimination"] != 0)
     item_table = pd.DataFrame(items | {"informative": informative}, ids)
     subject_table = pd.DataFrame(subjects, data.subjects)

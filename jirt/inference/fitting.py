@@ -1,32 +1,26 @@
 """`fit`: from responses to a posterior."""
 
-from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
 
 from jirt.data.ids import locate
-from jirt.data.responses import Responses, parts_of
+from jirt.data.responses import Responses
 from jirt.data.sampling import check_clusters
 from jirt.data.sources import Data, Sources
-from jirt.inference import nuts
-from jirt.inference.approximation import Approximation, approximate, named_draws, narrowness
-from jirt.inference.coordinates import decode, make_frame, potential
-from jirt.inference.grouped import engines
-from jirt.inference.grouped.centre import TOLERANCE
+from jirt.inference import hierarchical, nuts
 from jirt.inference.jobs import Job, check_room, check_spread, make_job
-from jirt.inference.laplace import Draws
+from jirt.inference.laplace.draws import Centre
+from jirt.inference.outcomes import Outcome
 from jirt.inference.pairwise import engines as arena
 from jirt.inference.psn import last_layer, training
 from jirt.inference.tiling.placement import Devices, Placement
-from jirt.inference.tiling.table import Table
 from jirt.models.base import Model
-from jirt.models.grouped.base import Grouped
 from jirt.models.hierarchical import Hierarchical
 from jirt.models.pairwise.base import Arena
 from jirt.models.psn import PSN
-from jirt.models.scale import slopes, standardise
+from jirt.models.standardise import slopes, standardise
 from jirt.models.variables import DIMS, of_units
 from jirt.posterior.chains import diagnose
 from jirt.posterior.corrections import recentred
@@ -47,10 +41,6 @@ from jirt.support.errors import (
 from jirt.support.progress import stage
 
 METHODS = ("laplace", "nuts")
-
-# Among more parameters, the worst R-hat of unthinned chains passes 1.01 by chance.
-_THIN_ABOVE = 1000
-_FEWEST_ITEMS = 10  # for which a grouped model's Laplace intervals of item parameters are right
 
 
 def fit(
@@ -121,7 +111,7 @@ def find_posterior(
     seed: int,
     max_sweeps: int,
     init: Estimate | None = None,
-    head: Approximation | None = None,
+    head: Centre | None = None,
 ) -> Posterior:
     """`fit`, without raising its warnings."""
     data, model, chosen = job.data, job.asked, job.model
@@ -135,17 +125,17 @@ def find_posterior(
             raise DataError("model 'psn' takes neither method='nuts' nor `init`; '4pl' does.")
         outcome = _fit_network(chosen, data, settings.draws, seed)  # type: ignore[arg-type]
     else:
-        engine = next(x for kind, x in _ENGINES.items() if isinstance(chosen, kind))
         if isinstance(chosen, Hierarchical):
-            engine = partial(engine, table=job.table, head=head)
-        outcome = engine(chosen, data, method, settings, start, max_sweeps, seed)
+            outcome = hierarchical.posterior(job, method, settings, start, max_sweeps, seed, head)
+        else:
+            outcome = _fit_comparisons(chosen, data, method, settings, start, max_sweeps, seed)
         if init is not None:
             outcome.options["init"] = init.diagnostics["method"]
         if outcome.stats:
             with stage("Checking the chains"):
                 checks, doubts = diagnose(outcome.model, outcome.values, outcome.stats)
             outcome.checks.update(checks, converged=not doubts)
-            outcome.doubts.extend(doubts)
+            outcome.warnings.extend(doubts)
 
     diagnostics: dict[str, Any] = (
         {"method": method} | outcome.checks | review(data, outcome.model, model)
@@ -154,7 +144,7 @@ def find_posterior(
     record = Record(data, outcome.model, outcome.values, outcome.stats, diagnostics, origin)
     record = record._replace(values=recentred(record))
     diagnostics["dependence"] = dependence_doubts(record)
-    diagnostics["warnings"] += outcome.doubts + diagnostics["dependence"]
+    diagnostics["warnings"] += outcome.warnings + diagnostics["dependence"]
     answered = "static" in data._members if isinstance(data, Sources) else chosen._counts_only
     if chosen.repeats == "independent" and answered:
         answers = of_answers(Posterior(record))
@@ -162,86 +152,11 @@ def find_posterior(
     return Posterior(record)
 
 
-class _Outcome(NamedTuple):
-    model: Model
-    values: dict[str, np.ndarray]
-    stats: dict[str, np.ndarray]
-    checks: dict[str, Any]
-    doubts: list[str]
-    options: dict[str, Any]
-
-
-def _fit_network(model: PSN, data: Responses, draws: int, seed: int) -> _Outcome:
+def _fit_network(model: PSN, data: Responses, draws: int, seed: int) -> Outcome:
     trained = training.train(model, data, seed)
     values, checks, doubts = last_layer.sample(model, data, trained, jax.random.key(seed), draws)
     checks, doubts = {"converged": trained.converged} | checks, trained.doubts + doubts
-    return _Outcome(model, standardise(model, values), {}, checks, doubts, {"draws": draws})
-
-
-def _fit_hierarchy(
-    model: Hierarchical,
-    data: Responses,
-    method: str,
-    settings: nuts.Settings,
-    start: dict[str, np.ndarray] | None,
-    max_sweeps: int,
-    seed: int,
-    table: Table,
-    head: Approximation | None,
-) -> _Outcome:
-    cells = table.cells
-    laplace_key, nuts_key = jax.random.split(jax.random.key(seed))
-    count = settings.draws if method == "laplace" else 0
-    found = approximate(model, table, start, max_sweeps, laplace_key, count, head)
-    model, notes = found.plan.model, []
-
-    checks: dict[str, Any]
-    stats: dict[str, np.ndarray]
-    if found.sample is not None:
-        values = named_draws(model, jax.tree.map(lambda x: x[None], found.sample.draws))
-        stats, options = {}, {"draws": settings.draws}
-        checks, doubts = {"curvature": found.sample.curvature}, found.doubts()
-        notes += narrowness(model, cells)
-        checks["narrow"] = _of_items(values) if model._learnt_asymptotes else []
-    else:
-        centre = found.search.centre.fetched(found.table)
-        settings = _thinned(settings, sum(sites.shift.size for sites in centre.sites))
-        with stage("Preparing the sampler"):
-            frame = make_frame(found.plan, cells, centre)
-        target = nuts.Target(potential, decode, static=(found.plan,))
-        point, stats = nuts.sample(target, frame, settings, nuts_key)
-        sampled = Draws(*(part.swapaxes(1, -1) for part in point))
-        values, options = named_draws(model, sampled), settings.recorded()
-        checks, doubts = {}, []
-    checks = {"converged": not doubts, "sweeps": found.search.sweeps} | checks
-    return _Outcome(model, values, stats, checks, notes + doubts, options | {"init": "mm"})
-
-
-def _fit_groups(
-    model: Grouped,
-    data: Responses,
-    method: str,
-    settings: nuts.Settings,
-    start: dict[str, np.ndarray] | None,
-    max_sweeps: int,
-    seed: int,
-) -> _Outcome:
-    ability, key = None if start is None else start["ability"], jax.random.key(seed)
-    found = engines.find_centre(model, parts_of(data), ability, TOLERANCE, max_sweeps)
-    checks: dict[str, Any]
-    stats: dict[str, np.ndarray]
-    if method == "laplace":
-        with stage("Drawing from the Laplace posterior"):
-            values, doubts = engines.by_laplace(found, key, settings.draws)
-        stats, checks, options = {}, {"curvature": "alternating"}, {"draws": settings.draws}
-        few = np.bincount(np.asarray(found.design.item_groups())).max() < _FEWEST_ITEMS
-        checks["narrow"] = _of_items(values) if few else []
-    else:
-        settings = _thinned(settings, sum(side.mean.size for side in found.search.centre.units))
-        values, stats = engines.by_nuts(found, key, settings)
-        options, checks, doubts = settings.recorded(), {}, []
-    checks = {"converged": not doubts, "sweeps": found.search.sweeps} | checks
-    return _Outcome(model, values, stats, checks, doubts, options | {"init": "scores"})
+    return Outcome(model, standardise(model, values), {}, checks, doubts, {"draws": draws})
 
 
 def _fit_comparisons(
@@ -252,12 +167,12 @@ def _fit_comparisons(
     start: dict[str, np.ndarray] | None,
     max_sweeps: int,
     seed: int,
-) -> _Outcome:
+) -> Outcome:
     exact, keys = method == "nuts", jax.random.split(jax.random.key(seed))
     lead = (settings.chains if exact else 1, settings.draws)
     arena.check_size(model, data, lead[0] * lead[1])
     found = arena.find_centre(model, data, None if start is None else start["ability"], max_sweeps)
-    settings = _thinned(settings, data.shape[0] + 2 * data.shape[1] * model._has_items)
+    settings = settings.thinned(data.shape[0] + 2 * data.shape[1] * model._has_items)
     values, stats = arena.sample(found, data, keys[0], settings.draws, settings if exact else None)
     doubts = [] if exact else found.doubts()
     checks: dict[str, Any] = {"converged": not doubts, "sweeps": found.marginal.passes}
@@ -269,22 +184,7 @@ def _fit_comparisons(
     values = {name: x.reshape(*lead, *x.shape[1:]) for name, x in values.items()}
     options: dict[str, Any] = settings.recorded() if exact else {"draws": settings.draws}
     options["init"] = "paper" if model._has_items else "scores"
-    return _Outcome(model, values, stats, checks, doubts, options)
-
-
-_ENGINES: dict[type, Any] = {
-    Hierarchical: _fit_hierarchy,
-    Grouped: _fit_groups,
-    Arena: _fit_comparisons,
-}
-
-
-def _of_items(values: dict[str, np.ndarray]) -> list[str]:
-    return [x for x in DIMS if DIMS[x][0] == "item" and (x in values or x == "difficulty")]
-
-
-def _thinned(settings: nuts.Settings, parameters: int) -> nuts.Settings:
-    return settings._replace(thin=settings.thin or 1 + (parameters > _THIN_ABOVE))
+    return Outcome(model, values, stats, checks, doubts, options)
 
 
 def check_options(

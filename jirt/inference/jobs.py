@@ -1,26 +1,33 @@
 """One data set with its settled model and its devices, and whether they can hold it."""
 
+import zlib
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import jax
+import numpy as np
 
+from jirt.data.parts import Parts
 from jirt.data.responses import Responses, parts_of
 from jirt.data.sources import Data, Sources
+from jirt.data.sparse import SparseCells
 from jirt.inference import compiled
-from jirt.inference.plan import eliminates, is_plain, make_plan, parameter_counts, table_for
+from jirt.inference.plan import forms_schur, make_plan, make_table, parameter_counts
 from jirt.inference.tiling.placement import Placement
 from jirt.inference.tiling.table import Table
+from jirt.likelihoods.binomial import Binomial
 from jirt.models.base import Model
+from jirt.models.design import Design, make_design
+from jirt.models.grouped.base import Grouped
+from jirt.models.grouped.options import pick
 from jirt.models.hierarchical import Hierarchical
 from jirt.models.registry import data_for, model_for
-from jirt.models.slope_prior import FREE
-from jirt.models.sloped import Sloped
 from jirt.support.errors import DataError
 from jirt.support.memory import check_memory, gigabytes
 
 _COPIES_OF_DRAWS, _COPIES_OF_MATRIX = 3, 6
-_BYTES_AN_ENTRY, _BYTES_A_GROUPED_CELL = 100, 60
+_BYTES_AN_ENTRY, _BYTES_A_CELL = 100, 60  # the second for PSN
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,30 +37,72 @@ class Job:
     model: Model
     placement: Placement
 
+    @property
+    def parts(self) -> Parts:
+        assert isinstance(self.data, Responses)
+        return parts_of(self.data)
+
+    @cached_property
+    def design(self) -> Design:
+        assert isinstance(self.model, Hierarchical)
+        return make_design(self.model, self.parts, self.placement.total)
+
     @cached_property
     def table(self) -> Table:
-        assert isinstance(self.model, Hierarchical) and isinstance(self.data, Responses)
-        return table_for(self.model, self.data, self.placement)
+        return make_table(self.design, self.placement)
 
     @property
     def is_plain(self) -> bool:
         """Whether the tuned MM solver takes it."""
-        model = self.model
+        if not isinstance(self.model, Hierarchical):
+            return False
+        spec = self.design.spec
         return (
-            isinstance(model, Hierarchical)
-            and is_plain(model)
-            and not model._correlates(self.table.cells)
+            spec.likelihood == Binomial()
+            and spec.predictor.is_plain
+            and not self.design.has_cohorts
+        )
+
+    def agreed(self, model: Model) -> "Job":
+        """With this model; among several processes, with options that suit all their items."""
+        if not self.placement.shared or not isinstance(model, Hierarchical):
+            return replace(self, model=model)
+        names = model._names(self.parts) if isinstance(model, Grouped) else ["score"]
+        check_agreement(self.placement, self.data, (model.name, names, self.parts.cells.kind))
+        for option in ("slope_spread", "resolution"):
+            own = [pick(getattr(model, option, None), name) or np.inf for name in names]
+            least = self.placement.from_each(own).min(0)
+            found = {name: float(x) for name, x in zip(names, least, strict=True) if x < np.inf}
+            if found:
+                is_common = len(found) == len(names) and not np.ptp(least)
+                model = replace(model, **{option: float(least[0]) if is_common else found})  # type: ignore[arg-type]
+        check_agreement(self.placement, self.data, model)
+        return replace(self, model=model)
+
+
+def check_agreement(placement: Placement, data: Any, options: Any) -> None:
+    """Every process must reach this exchange, whatever is wrong with its own part."""
+    if not placement.shared:
+        return
+    texts = "\n".join(data.subjects), repr((options, isinstance(parts_of(data).cells, SparseCells)))
+    subjects, others = np.ptp(placement.from_each([zlib.crc32(x.encode()) for x in texts]), 0)
+    if subjects:
+        raise DataError(
+            "the processes have different subjects; give each the same ones, in the same order, "
+            "with its own items."
+        )
+    if others:
+        raise DataError(
+            f"the processes read their tables differently (here, {options}); give all of them the "
+            "same model with its `scale` or `categories`, and tables of the same kind, with some "
+            "items of each benchmark in the same order."
         )
 
 
 def make_job(data: Data, model: Model | str | None, placement: Placement) -> Job:
     data = data_for(data, model)
     chosen = model_for(data, model)
-    if placement.shared:  # Each process has judged the slopes by its own items.
-        bound = placement.from_each(chosen._slope_bound if isinstance(chosen, Sloped) else FREE)
-        if isinstance(chosen, Sloped) and bound.min() < chosen._slope_bound:
-            chosen = replace(chosen, slope_spread=float(bound.min()))
-    return Job(data, model, chosen, placement)
+    return Job(data, model, chosen, placement).agreed(chosen)
 
 
 def check_spread(job: Job, method: str) -> None:
@@ -61,8 +110,8 @@ def check_spread(job: Job, method: str) -> None:
     tiled, name = isinstance(job.model, Hierarchical), job.model.name
     if job.placement.shared and (method == "nuts" or not tiled):
         raise DataError(
-            "several processes fit only a 1PL or a 2PL, by Laplace; use one process, with its own "
-            "`devices`."
+            f"several processes cannot fit model {name!r} by {method}; use one process, with its "
+            "own `devices`."
         )
     if len(job.placement.devices) > 1 and not tiled and method != "nuts":
         raise DataError(
@@ -77,12 +126,14 @@ def check_room(job: Job, draws: int) -> None:
         return
     cells, (subjects, items) = parts_of(job.data).cells, job.data.shape
     parameters, matrix = subjects + 2 * items, 0
-    table = _BYTES_A_GROUPED_CELL * cells.shape[0] * subjects
+    table = _BYTES_A_CELL * cells.shape[0] * subjects
     if isinstance(job.model, Hierarchical):
-        counts, plan = parameter_counts(job.model, job.table), make_plan(job.model, job.table)
+        plan = make_plan(job.design, job.table)
+        counts = parameter_counts(plan.predictor, job.table)
         parameters = counts[0] + counts[1] * items // job.table.shape[1]
-        matrix = (draws > 0) * eliminates(plan, job.table) * plan.orient(counts)[1] ** 2
-        table = _BYTES_AN_ENTRY * cells.count if job.table.is_listed else subjects * items
+        matrix = plan.orient(counts)[1] ** 2 if draws and forms_schur(plan, job.table) else 0
+        table = sum(x.nbytes for x in job.design.scores.arrays)
+        table += _BYTES_AN_ENTRY * cells.count if job.table.is_listed else 0
     drawn = 4 * _COPIES_OF_DRAWS * draws * parameters
     what = f"{'a fit' if draws else 'an estimate'} of {subjects:,} subjects by {items:,} items"
     remedy = "select fewer subjects or items, or spread them over several machines"

@@ -1,40 +1,44 @@
-"""The static choices for one model and data set."""
+"""The static choices for one model and data set, and the data on the devices."""
 
-import zlib
 from dataclasses import replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from jirt.data.responses import Responses, parts_of
-from jirt.data.sparse import SparseCells
 from jirt.inference.tiling.placement import Placement
 from jirt.inference.tiling.table import Table
-from jirt.models.hierarchical import Hierarchical
-from jirt.support.errors import DataError
+from jirt.likelihoods.base import Likelihood
+from jirt.models.design import Design
+from jirt.models.populations import Units
+from jirt.models.predictors import ITEMS, SUBJECTS, Predictor
 
 T = TypeVar("T")
 
-_THIN_BELOW = 300  # answers a row
+_THIN_BELOW, _VERY_THIN_BELOW = 300, 60  # scores a unit
 _MOST_KEPT = 5000  # parameters
 
 
 class Plan(NamedTuple):
-    """Rows are the side with more parameters, which the posterior eliminates; columns the other."""
+    """Rows are the side that the posterior eliminates, and columns the other."""
 
-    model: Hierarchical
+    likelihood: Likelihood
+    predictor: Predictor
     by_subject: bool  # rows are subjects
-    thin: bool  # rows have so few answers that their variances shape the posterior
+    thin: bool  # rows have so few scores that their variances shape the posterior
     nodes: int  # at which each cell's likelihood is averaged
 
-    def orient(self, pair: tuple[T, ...]) -> tuple[T, T]:
+    def orient(self, pair: tuple[T, ...] | list[T]) -> tuple[T, T]:
         """Turn (subjects, items) into (rows, columns), or back."""
         return (pair[0], pair[1]) if self.by_subject else (pair[1], pair[0])
 
     @property
+    def sides(self) -> tuple[int, int]:
+        return self.orient((SUBJECTS, ITEMS))
+
+    @property
     def sizes(self) -> tuple[int, int]:
-        """How many free coordinates a row has, and how many a column."""
-        return self.orient(tuple(free.stop - free.start for free in self.model._free))
+        """How many coordinates a cell reads of its row, and how many of its column."""
+        return self.orient((self.predictor.reads, self.predictor.sizes[ITEMS]))
 
     @property
     def integrates(self) -> bool:
@@ -43,64 +47,61 @@ class Plan(NamedTuple):
         A floor gives a weak subject's ability a long tail. Fitted with Gaussians, many subjects
         with few answers each would push the floors towards 0.
         """
-        return self.by_subject and self.thin and not self.model._bilinear
+        return self.by_subject and self.thin and not self.predictor.is_bilinear
 
     def arrange(self, table: Table) -> Table:
-        """The table with this plan's rows, in tiles that leave room for its nodes."""
-        if self.model._bilinear:
-            return table.turned(self.by_subject)
-        return replace(table, by_subject=self.by_subject, depth=8 * self.nodes, padded=False)
+        """The table with this plan's rows, in tiles that leave room for its kernel's arrays."""
+        pairs = len(self.likelihood.pairs(self.predictor.layers)[0])
+        depth = 1 if self.predictor.layers == self.predictor.groups == 1 else 4 * pairs
+        depth = depth if self.predictor.is_bilinear else 8 * self.nodes
+        if (self.by_subject, depth) == (table.by_subject, table.depth):
+            return table
+        return replace(table, by_subject=self.by_subject, depth=depth)
 
 
-def is_plain(model: Hierarchical) -> bool:
-    """Whether it is a 1PL or a 2PL in one dimension, whose kernels take padded and listed tiles."""
-    return model._bilinear and model._dims == 1
+def make_table(design: Design, placement: Placement) -> Table:
+    scores = design.scores
+    return Table(scores.cells, placement, arrays=scores.arrays, group=scores.group)
 
 
-def table_for(model: Hierarchical, data: Responses, placement: Placement) -> Table:
-    cells = parts_of(data).cells
-    if placement.shared:
-        # Every process must reach this exchange, whatever is wrong with its own part.
-        own = zlib.crc32(repr((model, cells.kind, isinstance(cells, SparseCells))).encode())
-        marks = placement.from_each([zlib.crc32("\n".join(data.subjects).encode()), own])
-        if np.ptp(marks[:, 0]):
-            raise DataError(
-                "the processes have different subjects; give each the same ones, in the same "
-                "order, with its own items."
-            )
-        if np.ptp(marks[:, 1]) or not is_plain(model) or model._correlates(cells):
-            raise DataError(
-                "several processes fit only a 1PL or a 2PL in one dimension, without correlated "
-                "repeats; give all of them that model, and tables of the same kind."
-            )
-    return Table(cells, placement, padded=is_plain(model))
+def padded_units(design: Design, table: Table) -> tuple[Units, Units]:
+    """On the host. An item of padding has its tile's group."""
+    subjects, items = map(table.pad, (SUBJECTS, ITEMS), design.units)
+    return subjects, items._replace(group=np.maximum.accumulate(items.group))
 
 
-def parameter_counts(model: Hierarchical, table: Table) -> tuple[int, int]:
+def placed_units(design: Design, table: Table) -> tuple[Units, Units]:
+    subjects, items = map(table.place, (SUBJECTS, ITEMS), padded_units(design, table))
+    return subjects, items
+
+
+def parameter_counts(predictor: Predictor, table: Table) -> tuple[int, int]:
     """How many parameters the subjects have, and how many the items."""
-    widths = [free.stop - free.start for free in model._free]
-    return table.shape[0] * widths[0], table.shape[1] * widths[1]
+    return table.shape[0] * predictor.sizes[0], table.shape[1] * predictor.sizes[1]
 
 
-def eliminates(plan: Plan, table: Table) -> bool:
+def forms_schur(plan: Plan, table: Table) -> bool:
     """Whether the posterior forms a dense matrix over the columns, which is dear if many."""
-    if not plan.model._bilinear:
-        return True
-    columns = plan.orient(parameter_counts(plan.model, table))[1]
-    return plan.model._dims == 1 and not table.is_listed and columns <= _MOST_KEPT
+    columns = plan.orient(parameter_counts(plan.predictor, table))[1]
+    return plan.predictor.is_plain and not table.is_listed and columns <= _MOST_KEPT
 
 
-def make_plan(model: Hierarchical, table: Table) -> Plan:
-    of_subjects, of_items = parameter_counts(model, table)
-    by_subject = of_subjects > of_items and not table.placement.shared
-    answers = table.count / np.array(table.shape[::-1])
-    thin = bool(answers[int(by_subject)] < _THIN_BELOW)
-    if not model._bilinear and by_subject and thin:
+def make_plan(design: Design, table: Table) -> Plan:
+    predictor = design.spec.predictor
+    of_subjects, of_items = parameter_counts(predictor, table)
+    # Correlated traits have their own prior in each draw, and so cannot be eliminated.
+    by_subject = of_subjects > of_items and predictor.traits == predictor.dims
+    by_subject = by_subject and not table.placement.shared
+    answers = [table.count / count for count in table.shape]
+    thin, fewest = answers[SUBJECTS if by_subject else ITEMS] < _THIN_BELOW, min(answers)
+    if not predictor.is_bilinear and by_subject and thin:
         nodes = 22
-    elif not model._bilinear:
-        nodes = 32 if answers.min() < 50 else 16 if answers.min() < _THIN_BELOW else 10
-    elif model._dims > 1:
-        nodes = 9 if answers.min() < _THIN_BELOW else 3
+    elif not predictor.is_bilinear:
+        nodes = 32 if fewest < 50 else 16 if fewest < _THIN_BELOW else 10
+    elif predictor.dims > 1:
+        nodes = 9 if fewest < _THIN_BELOW else 3
+    elif not predictor.is_plain:
+        nodes = 15 if fewest < _VERY_THIN_BELOW else 7
     else:
         nodes = 21 if thin else 5
-    return Plan(model, by_subject, thin, nodes)
+    return Plan(design.spec.likelihood, predictor, by_subject, thin, nodes)

@@ -1,4 +1,4 @@
-"""Where the solvers start: a 1PL's or 2PL's parameters, widened to those of any model."""
+"""Where the searches start: from the tuned MM's 1PL or 2PL, or else from the mean scores."""
 
 from collections.abc import Mapping
 from functools import partial
@@ -8,20 +8,28 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jirt.data.cells import Cells
+from jirt.data.parts import Parts
 from jirt.inference.joint_mode import binary_mm
 from jirt.inference.tiling.table import Table
-from jirt.inference.tiling.tiles import Tiles, dot, scan_tiles
-from jirt.models.hierarchical import ITEMS, SUBJECTS, Hierarchical
-from jirt.models.rasch import Rasch
-from jirt.models.sites import on_model_scale
-from jirt.models.sloped import Sloped
-from jirt.models.two_pl import TwoPL
+from jirt.inference.tiling.tiles import Tiles, column_sums, cross, row_sums, scan_tiles
+from jirt.likelihoods.binomial import Binomial
+from jirt.models.design import Design
+from jirt.models.grouped.base import Grouped
+from jirt.models.hierarchical import Hierarchical
+from jirt.models.irt import Logistic, Rasch, Sloped, TwoPL
+from jirt.models.predictors import ITEMS, SUBJECTS
+from jirt.models.spec import hyper_start, priors_at
+from jirt.models.starts import on_model_scale
 
 Values = Mapping[str, np.ndarray]
+_HELD_SWEEPS = 3  # in which the items find their places, where only the subjects are seeded
 
 
-def plain(model: Hierarchical) -> Hierarchical:
-    """The nearest model that the tuned MM solver takes."""
+def plain(model: Hierarchical) -> Logistic | None:
+    """The nearest model that the tuned MM solver takes, if there is one."""
+    if not (isinstance(model, Logistic) and isinstance(model.likelihood, Binomial)):
+        return None
     return TwoPL(slope_spread=model.slope_spread) if isinstance(model, Sloped) else Rasch()
 
 
@@ -30,22 +38,20 @@ def named(point: binary_mm.Point) -> dict[str, np.ndarray]:
     return {"ability": subjects[:, 0], "discrimination": items[:, 0], "intercept": items[:, 1]}
 
 
-def plain_values(model: Hierarchical, table: Table) -> dict[str, np.ndarray]:
-    return named(binary_mm.joint_mode(plain(model), table).point)
-
-
 @partial(jax.jit, static_argnames="count")
 def residual_axes(tiles: Tiles, point: binary_mm.Point, count: int) -> binary_mm.Point:
     """The main directions of a 2PL's residuals, with SD 1, and each item's loadings on them."""
-    family, subjects = TwoPL.likelihood, len(point.subjects)
+    likelihood, subjects = Binomial(), len(point.subjects)
 
     def iterate(_: int, state: binary_mm.Point) -> binary_mm.Point:
         basis = state.subjects
 
         def visit(tile: Tiles, rows: Array, _: Array) -> tuple[Array, Array]:
-            residual, weight = family.derivatives(family.decode(tile), dot(rows, point.subjects.T))
-            pull = dot(residual, basis)
-            return dot(pull.T, residual).T, pull / (dot(weight, basis**2) + 4)
+            logit = cross(tile, rows, point.subjects)
+            residual, weight = likelihood.derivatives(likelihood.decode(tile), logit)
+            gradient = row_sums(tile, residual, basis)
+            loadings = gradient / (row_sums(tile, weight, basis**2) + 4)
+            return column_sums(tile, residual, gradient).T, loadings
 
         image, loadings = scan_tiles(visit, tiles, point.items, jnp.zeros_like(basis))
         axes, triangle = jnp.linalg.qr(jnp.concatenate([point.subjects, image], axis=1))
@@ -58,7 +64,7 @@ def residual_axes(tiles: Tiles, point: binary_mm.Point, count: int) -> binary_mm
     )
 
 
-def _tamed(model: Hierarchical, table: Table, values: Values) -> dict[str, np.ndarray]:
+def _clipped(model: Logistic, table: Table, values: Values) -> dict[str, np.ndarray]:
     """Give the slopes a typical size of 1, and rein in what an unpenalised seed lets run away."""
     ability, slope = values["ability"], values["discrimination"]
     typical = max(np.abs(np.median(table.of_all_items(slope))), 0.05)
@@ -72,17 +78,51 @@ def _tamed(model: Hierarchical, table: Table, values: Values) -> dict[str, np.nd
     }
 
 
-def coordinates(model: Hierarchical, table: Table, seed: Values) -> tuple[np.ndarray, np.ndarray]:
-    """The free coordinates of the subjects and of the items."""
-    values, further = _tamed(model, table, seed), model._dims - 1
+def _from_values(model: Logistic, table: Table, seed: Values) -> list[np.ndarray]:
+    values, predictor = _clipped(model, table, seed), model._predictor
+    further = predictor.dims - 1
     if further and ("factor" not in values or values["factor"].shape[1] != further):
-        ones = np.ones_like(values["ability"])
-        point = binary_mm.Point(
-            jnp.asarray(np.c_[values["ability"], ones]),
-            jnp.asarray(np.c_[values["discrimination"], values["intercept"]]),
-        )
-        values["factor"], values["loading"] = jax.device_get(
-            residual_axes(table.tiles, point, further)
-        )
+        subjects = np.c_[values["ability"], np.ones_like(values["ability"])]
+        items = np.c_[values["discrimination"], values["intercept"]]
+        point = binary_mm.Point(table.put(SUBJECTS, subjects), table.put(ITEMS, items))
+        found = residual_axes(table.tiles, point, further)
+        values["factor"], values["loading"] = map(table.get, (SUBJECTS, ITEMS), found)
     values = on_model_scale(model, values, table.of_all_items(values["discrimination"]).mean())
-    return model._encode(SUBJECTS, values), model._encode(ITEMS, values)
+    return [predictor.encode(side, values) for side in (SUBJECTS, ITEMS)]
+
+
+def _lead(cells: Cells, table: Table) -> np.ndarray:
+    """How far each subject's scores lie above their items' means, in SDs; NaN without scores."""
+    item, subject, totals, trials = cells.entries()
+    scores = totals / trials
+    scores -= (np.bincount(item, scores, cells.shape[0]) / np.maximum(cells.answers[0], 1))[item]
+    sums = table.placement.total([np.bincount(subject, scores, cells.shape[1]), cells.answers[1]])
+    with np.errstate(invalid="ignore"):
+        lead = sums[0] / sums[1]
+    return lead / max(np.nanstd(lead), 1e-30)
+
+
+def _from_scores(
+    design: Design, parts: Parts, table: Table, seed: Values | None
+) -> list[np.ndarray]:
+    """The subjects at their mean scores, and every item at its prior's mean."""
+    model, spec = design.model, design.spec
+    if seed is not None:
+        ability = seed["ability"]
+    else:
+        traits = model._traits(parts) if isinstance(model, Grouped) else []
+        leads = [_lead(x.cells, table) * (-1 if model._reverses(x.name) else 1) for x in traits]  # type: ignore[attr-defined]
+        ability = np.ma.masked_invalid(leads or [_lead(parts.cells, table)]).mean(0).filled(0)
+    ability = np.clip((ability - ability.mean()) / max(ability.std(), 1e-6), -3, 3)
+    typical = np.asarray(priors_at(spec, np.concatenate(hyper_start(spec))).items.coefficients)
+    return [np.tile(ability[:, None], spec.predictor.traits), typical[design.scores.group, 0]]
+
+
+def coordinates(
+    design: Design, parts: Parts, table: Table, seed: Values | None = None
+) -> tuple[list[np.ndarray], int]:
+    """Those of the subjects and of the items; and for how many sweeps to hold the priors."""
+    if (nearest := plain(design.model)) is None:
+        return _from_scores(design, parts, table, seed), _HELD_SWEEPS
+    seed = seed or named(binary_mm.joint_mode(nearest, table).point)
+    return _from_values(design.model, table, seed), 0  # type: ignore[arg-type]

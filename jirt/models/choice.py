@@ -11,8 +11,8 @@ from jirt.models.dualeval import DualEval
 from jirt.models.graded import Graded, distinct_values
 from jirt.models.grouped.base import Grouped
 from jirt.models.grouped.options import pick
+from jirt.models.irt import TwoPL
 from jirt.models.lego import LegoCM, LegoMB, LegoMM
-from jirt.models.two_pl import TwoPL
 
 _MOST_CATEGORIES = 11
 

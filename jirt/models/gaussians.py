@@ -1,22 +1,20 @@
-"""Subjects and items as vectors whose inner product is the logit.
-
-Each side has some free coordinates, and the rest are constants. The engines treat the sides alike.
-"""
+"""Gaussians, and the algebra of stacks of small matrices."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array, lax
 from jaxtyping import Float
 
 _TINY = 5
+# An accelerator would otherwise round the factors to about three digits.
+dot = partial(jnp.matmul, precision=lax.Precision.HIGHEST)
 
 
 class Gaussian(NamedTuple):
-    """One Gaussian, or one for each unit. Constant coordinates have no variance."""
+    """One Gaussian, or one for each unit."""
 
     mean: Float[Array, "*unit axis"]
     cov: Float[Array, "*unit axis axis"]
@@ -24,26 +22,24 @@ class Gaussian(NamedTuple):
     def second_moment(self) -> Float[Array, "*unit axis axis"]:
         return outer(self.mean) + self.cov
 
-    def restrict(self, free: slice) -> "Gaussian":
-        return Gaussian(self.mean[..., free], self.cov[..., free, free])
 
-    def mapped(self, matrix: Float[Array, "*unit axis axis"]) -> "Gaussian":
-        """The Gaussian of ``matrix @ vector``. Coordinates beyond the matrix stay as they are."""
-        matrix = enlarged(matrix, self.mean.shape[-1])
-        return Gaussian(apply(matrix, self.mean), product(product(matrix, self.cov), matrix.mT))
+class GradientAndCurvature(NamedTuple):
+    """A log-likelihood's gradient and minus its Hessian, in each unit's coordinates."""
 
-    def extended(self, mean: Array, scale: Array) -> "Gaussian":
-        """Append independent coordinates to a single Gaussian."""
-        cov = jax.scipy.linalg.block_diag(self.cov, jnp.diag(jnp.atleast_1d(scale) ** 2))
-        return Gaussian(jnp.append(self.mean, mean), cov)
+    gradient: Float[Array, "unit axis"]
+    curvature: Float[Array, "unit axis axis"]
+
+    @classmethod
+    def zeros(cls, *shape: int) -> "GradientAndCurvature":
+        return cls(jnp.zeros(shape), jnp.zeros((*shape, shape[-1])))
 
 
-def enlarged(matrix: Array, size: int) -> Array:
-    """Continue the diagonal with ones."""
-    if not (extra := size - matrix.shape[-1]):
-        return matrix
-    padded = jnp.pad(matrix, [(0, 0)] * (matrix.ndim - 2) + [(0, extra)] * 2)
-    return padded + np.broadcast_to(np.diag(np.arange(size) >= size - extra), padded.shape)
+def flat(matrices: Array) -> Array:
+    return matrices.reshape(*matrices.shape[:-2], matrices.shape[-2] * matrices.shape[-1])
+
+
+def diagonal(matrices: Array) -> Array:
+    return flat(matrices)[..., :: matrices.shape[-1] + 1]
 
 
 def outer(vector: Float[Array, "*unit axis"]) -> Float[Array, "*unit axis axis"]:
@@ -55,7 +51,7 @@ def product(left: Array, right: Array) -> Array:
     rank = max(left.ndim, right.ndim)
     left, right = (x.reshape((1,) * (rank - x.ndim) + x.shape) for x in (left, right))
     if left.shape[-1] > _TINY:
-        return jnp.matmul(left, right, precision="highest")
+        return dot(left, right)
     terms = [left[..., :, k, None] * right[..., None, k, :] for k in range(left.shape[-1])]
     return sum(terms[1:], terms[0])
 
@@ -65,7 +61,7 @@ def apply(matrix: Array, vector: Array) -> Array:
 
 
 def inverse(matrix: Float[Array, "*unit axis axis"]) -> Float[Array, "*unit axis axis"]:
-    """Invert a stack of positive definite matrices, in closed form where there is one."""
+    """Invert a stack of matrices that need no pivoting, in closed form where there is one."""
     size = matrix.shape[-1]
     if size == 1:
         return 1 / matrix
@@ -122,18 +118,3 @@ def cholesky(matrix: Float[Array, "*unit axis axis"]) -> Float[Array, "*unit axi
     below = matrix[..., 1, 0] / first
     second = jnp.sqrt(matrix[..., 1, 1] - below**2)
     return jnp.stack([first, jnp.zeros_like(first), below, second], axis=-1).reshape(matrix.shape)
-
-
-def gauge_maps(
-    shift: Float[Array, "*draw dim"], linear: Float[Array, "*draw dim dim"]
-) -> tuple[Array, Array]:
-    """Maps of subjects and items that send the traits to ``linear @ (traits + shift)``.
-
-    No logit changes: the second map is the inverse transpose of the first.
-    """
-    dims = shift.shape[-1]
-    back = 1 / linear if dims == 1 else jnp.linalg.inv(linear)
-    return (
-        enlarged(linear, dims + 1).at[..., :-1, -1].set(apply(linear, shift)),
-        enlarged(back.mT, dims + 1).at[..., -1, :-1].set(-shift),
-    )

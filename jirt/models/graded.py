@@ -10,7 +10,13 @@ import pandas as pd
 from jirt.data.cells import Cells
 from jirt.data.parts import Parts
 from jirt.data.scales import numbers
+from jirt.likelihoods import ordinal
+from jirt.models.cohorts import Total
 from jirt.models.grouped.base import Grouped, Trait, refuse_cells
+from jirt.models.hierarchical import Encoded, stored
+from jirt.models.populations import Abilities, Independent, LogGaps, Population, SlopesAndIntercepts
+from jirt.models.predictors import Thresholds
+from jirt.models.spec import Spec
 from jirt.support.errors import DataError
 from jirt.support.text import listed
 
@@ -67,15 +73,15 @@ class Graded(Grouped):
     def _fill(self, parts: Parts, traits: list[Trait]) -> Self:
         (trait,) = traits
         repeated = "is a mean over trials, and so no category; use 'lego-cm', or keep one trial."
-        refuse_cells(parts, trait, trait.cells.trials > 1, repeated)
+        refuse_cells(parts, trait, trait.cells.entries().trials > 1, repeated)
         values = self.categories or distinct_values(trait.cells.observed_scores()).tolist()
         if len(values) > _MOST_CATEGORIES:
             raise DataError(
                 f"the scores take {len(values):,} values, and model 'graded' up to "
                 f"{_MOST_CATEGORIES}; use 'lego-cm'."
             )
-        settled = replace(self, categories=values)
-        foreign = trait.cells.observed & (settled._category(trait.name, trait.cells) < 0)
+        settled, held = replace(self, categories=values), stored(trait.cells)
+        foreign = (settled._category(trait.name, held) < 0)[held.observed]
         remedy = f"is none of the categories ({listed(values, 12)}); correct it, or add it to them."
         refuse_cells(parts, trait, foreign, remedy)
         return settled
@@ -91,6 +97,26 @@ class Graded(Grouped):
         for number, value in enumerate(values):
             found[np.abs(scores - value) <= _ROUNDING * np.ptp(values)] = number
         return found
+
+    def _encode(self, parts: Parts, total: Total) -> Encoded:
+        (name,), held = self._names(parts), stored(parts.cells)
+        category, count = self._category(name, held), len(self._worst_first(name))
+        places = parts.cells.entries().item * np.int64(count) + category[held.observed]
+        counts = np.bincount(places, minlength=len(parts.items) * count).reshape(-1, count)
+        signs, group = ordinal.encode(category, count), np.zeros(len(counts), np.int32)
+        scores = Encoded(ordinal.Ordinal(), parts.cells, (signs if count > 2 else signs[0],), group)
+        middle = ordinal.middle_split(
+            np.repeat(np.arange(count), total(counts.sum(0)).astype(int)), count
+        )
+        return scores._replace(names=(name,), counts=counts[:, 1:-1].astype(float), middle=middle)
+
+    def _build(self, scores: Encoded) -> Spec:
+        gaps = scores.counts.shape[1]
+        # A rubric often has a handful of items, too few to show that they are alike and pool them.
+        slopes = SlopesAndIntercepts(self._slope_bounds(scores.names), beta=(6.0, 9.0))
+        items: Population = Independent((slopes, LogGaps(gaps))) if gaps else slopes
+        predictor = Thresholds(layers=gaps + 1, middle=scores.middle, given=self._given)
+        return Spec(scores.likelihood, predictor, Abilities(in_logits=False), items)
 
     def _dims_of(self, name: str) -> tuple[str, ...] | None:
         return ("inner_category",) if name == "gap_median" else super()._dims_of(name)

@@ -10,6 +10,10 @@ from jirt.data.parts import Parts
 from jirt.likelihoods.binomial import REPEAT_SITE
 from jirt.models.grouped.base import Continuous, Trait
 from jirt.models.grouped.options import as_positive
+from jirt.models.hierarchical import Encoded
+from jirt.models.populations import Abilities, GeneralPlusOffsets, SlopesAndIntercepts
+from jirt.models.predictors import Predictor
+from jirt.models.spec import Spec
 from jirt.support.errors import DataError
 from jirt.support.text import counted, listed
 
@@ -52,6 +56,11 @@ class LegoCM(Continuous):
 
     def _sites(self) -> list[str]:
         return [*super()._sites(), "item_correlation"]
+
+    def _build(self, scores: Encoded) -> Spec:
+        subjects = Abilities(in_logits=False)
+        items = SlopesAndIntercepts(self._slope_bounds(scores.names))
+        return Spec(scores.likelihood, Predictor(given=self._given), subjects, items)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
@@ -117,6 +126,13 @@ class LegoMM(_WithOffsets):
         items = np.arange(len(parts.items))
         return [Trait(name, items, parts.layer(name)) for name in parts.metrics]
 
+    def _build(self, scores: Encoded) -> Spec:
+        metrics = len(scores.names)
+        predictor = Predictor(layers=metrics, ability="metric_ability", given=self._given)
+        subjects = GeneralPlusOffsets(metrics, self.concentration)
+        items = SlopesAndIntercepts(self._slope_bounds(scores.names[:1]), intercepts=metrics)
+        return Spec(scores.likelihood, predictor, subjects, items)
+
     def _dims_of(self, name: str) -> tuple[str, ...] | None:
         if name in ("discrimination", "intercept", "difficulty"):
             return "item", "metric"
@@ -178,6 +194,13 @@ class LegoMB(_WithOffsets):
             Trait(name, items, parts.cells.take(items, everyone))
             for name, items in zip(names, members, strict=True)
         ]
+
+    def _build(self, scores: Encoded) -> Spec:
+        benchmarks = len(scores.names)
+        predictor = Predictor(groups=benchmarks, ability="benchmark_ability", given=self._given)
+        subjects = GeneralPlusOffsets(benchmarks, self.concentration)
+        items = SlopesAndIntercepts(self._slope_bounds(scores.names))
+        return Spec(scores.likelihood, predictor, subjects, items)
 
     @property
     def _counts_only(self) -> bool:

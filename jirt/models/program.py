@@ -2,20 +2,22 @@
 
 from collections.abc import Callable
 
+import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jirt.data.responses import parts_of
 from jirt.data.sources import Data, Sources
-from jirt.likelihoods.binomial import REPEAT_SITE
 from jirt.models.base import Model
-from jirt.models.curves import log_odds
-from jirt.models.gaussians import Gaussian, cholesky
-from jirt.models.grouped.base import Grouped
-from jirt.models.grouped.program import grouped_program
-from jirt.models.hierarchical import ITEMS, SUBJECTS, Hierarchical
+from jirt.models.design import make_design
+from jirt.models.gaussians import cholesky
+from jirt.models.hierarchical import Hierarchical
+from jirt.models.irt import Logistic
+from jirt.models.joint_density import log_likelihood, parameter_of
 from jirt.models.offset import sample_offset
 from jirt.models.pairwise.program import arena_program
+from jirt.models.populations import GeneralPlusOffsets, Hyper, Prior, Units
+from jirt.models.predictors import ITEMS, SUBJECTS, Predictor
 from jirt.models.registry import data_for, model_for
 from jirt.support.errors import DataError
 
@@ -57,58 +59,75 @@ def numpyro_model(
     """
     import numpyro
 
-    from jirt.models.likelihood import Scores
+    from jirt.models.score_distribution import ScoreDistribution
 
     data = data_for(data, model)
     settled = model_for(data, model)
     if isinstance(data, Sources):
         return arena_program(settled, data, offset)  # type: ignore[arg-type]
-    if isinstance(settled, Grouped):
-        return grouped_program(settled, parts_of(data), offset)
-    chosen = with_program(settled)
-    family, cells = chosen.likelihood, parts_of(data).cells
-    successes, trials, _ = family.decode(tuple(jnp.asarray(x.T) for x in cells.arrays))
+    design = make_design(with_program(settled), parts_of(data))
+    spec, (arrays, units) = design.spec, jax.device_put((design.dense(), design.units))
+    predictor, group = spec.predictor, units[ITEMS].group
 
     def program() -> None:
-        hyper = {site: numpyro.sample(site, prior) for site, prior in chosen._hyperpriors().items()}
-        subject_prior, item_prior = chosen._populations(hyper)
+        sites = {
+            site: numpyro.sample(site, prior.to_event())
+            for site, prior in spec.hyperpriors().items()
+        }
+        priors, population = spec.priors(sites), spec.subjects.residual
         with numpyro.plate("subject", data.shape[0]):
-            values = _sample_side(chosen, SUBJECTS, subject_prior)
+            if isinstance(population, GeneralPlusOffsets):
+                mean = priors.subjects.of(units[SUBJECTS]).mean
+                sites[predictor.ability] = _sample_traits(population, predictor, sites, mean)
+            else:
+                sites |= _sample_side(predictor, SUBJECTS, priors.subjects, units[SUBJECTS])
         with numpyro.plate("item", data.shape[1]):
-            values |= _sample_side(chosen, ITEMS, item_prior)
-        correlation = None
-        if chosen._correlates(cells):
-            correlation = numpyro.sample(REPEAT_SITE, chosen._repeat_prior())
+            sites |= _sample_side(predictor, ITEMS, priors.items, units[ITEMS])
         shift = sample_offset(offset, data.shape)
-        logit = log_odds(values, 0.0 if shift is None else shift)
-        scores = Scores(family, logit, trials, cells.kind != "binary", correlation)
-        numpyro.sample("score", scores, obs=successes)
+        if not isinstance(settled, Logistic):
+            numpyro.factor("score", log_likelihood(spec, arrays, group, sites, shift).sum())
+            return
+        totals, trials = spec.likelihood.decode(tuple(x[0] for x in arrays))[:2]
+        logit, parameter = predictor.table(sites, group, shift)[0], priors.parameter
+        scores = ScoreDistribution(spec.likelihood, logit, trials, parameter_of(parameter, group))
+        numpyro.sample("score", scores, obs=totals)
 
     return program
 
 
-def _sample_side(model: Hierarchical, side: int, prior: Gaussian) -> dict[str, Array]:
-    """Sample each free coordinate as its own site, given those before it."""
+def _sample_traits(
+    population: GeneralPlusOffsets, predictor: Predictor, hyper: Hyper, mean: Array
+) -> Array:
     import numpyro
     from numpyro import distributions as dist
 
-    free = model._free[side]
-    root = jnp.pad(cholesky(prior.restrict(free).cov), (free.start, 0))
-    values: dict[str, Array] = {}
-    held = model._constants() if side == ITEMS else {}
-    surprises: dict[int, Array] = {}
-    for site, at in model._layouts[side].items():
-        if site in model._given:
-            values[site] = numpyro.sample(site, model._given[site])
-        elif isinstance(at, slice):  # independent of every other coordinate
-            scales = jnp.diag(root)[None, at]
-            values[site] = numpyro.sample(site, dist.Normal(0.0, scales).to_event(1))
+    level, loadings = population.general(hyper, mean, mean)[0], population.loadings(hyper)
+    general = numpyro.sample("ability", dist.Normal(level, 1.0))
+    cov = jnp.outer(loadings, loadings) * population.offset_covariance(hyper)
+    centre = mean + jnp.outer(general - level, loadings)
+    return numpyro.sample(predictor.ability, dist.MultivariateNormal(centre, cov))
+
+
+def _sample_side(predictor: Predictor, side: int, prior: Prior, units: Units) -> dict[str, Array]:
+    """Sample each run of coordinates as its own site, given the first: the slope, if any."""
+    import numpyro
+    from numpyro import distributions as dist
+
+    mean, root = prior.of(units).mean, units.own(cholesky(prior.cov))
+    held = predictor.constants if side == ITEMS else {}
+    values = {site: jnp.full(len(mean), x) for site, x in held.items()}
+    for site, at in predictor.layouts[side].items():
+        if site in predictor.given:
+            values[site] = numpyro.sample(site, predictor.given[site])
+            continue
+        if isinstance(at, slice):
+            normal = dist.MultivariateNormal(mean[:, at], scale_tril=root[0, at, at])
         else:
-            mean = prior.mean[at] + sum(root[at, k] * z for k, z in surprises.items())
-            normal = dist.Normal(mean, root[at, at])
-            link = model._default_link(site, held | values)
-            linked = normal if link is None else dist.TransformedDistribution(normal, link)
-            value = values[site] = numpyro.sample(site, linked)
-            if site == "discrimination":  # The only site that a later one is correlated with.
-                surprises[at] = ((value if link is None else link.inv(value)) - mean) / root[at, at]
-    return values | {site: jnp.full_like(values["intercept"], x) for site, x in held.items()}
+            normal = dist.Normal(mean[:, at], root[:, at, at])
+        link = predictor.transform(site, values)
+        linked = normal if link is None else dist.TransformedDistribution(normal, link)
+        value = values[site] = numpyro.sample(site, linked)
+        if site == "discrimination":  # The only site that later ones are correlated with.
+            surprise = ((value if link is None else link.inv(value)) - mean[:, 0]) / root[:, 0, 0]
+            mean += surprise[:, None] * root[..., 0]
+    return values

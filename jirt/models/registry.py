@@ -8,15 +8,12 @@ from jirt.models.base import Model
 from jirt.models.bradley_terry import BradleyTerry
 from jirt.models.choice import choose, undeclared
 from jirt.models.dualeval import DualEval
-from jirt.models.four_pl import FourPL
 from jirt.models.graded import Graded
 from jirt.models.grouped.base import Grouped
+from jirt.models.irt import FourPL, Rasch, ThreePL, TwoPL
 from jirt.models.lego import LegoCM, LegoMB, LegoMM
 from jirt.models.pairwise.base import Arena
 from jirt.models.psn import PSN
-from jirt.models.rasch import Rasch
-from jirt.models.three_pl import ThreePL
-from jirt.models.two_pl import TwoPL
 from jirt.support.errors import DataError, check_choice
 from jirt.support.text import listed
 

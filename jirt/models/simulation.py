@@ -16,15 +16,14 @@ from jirt.data.sparse import from_entries, is_sparse
 from jirt.likelihoods.binomial import REPEAT_SITE
 from jirt.models.base import Model
 from jirt.models.curves import log_odds
-from jirt.models.four_pl import FourPL
 from jirt.models.graded import Graded
 from jirt.models.grouped.base import Grouped
 from jirt.models.grouped.simulation import Recipe, simulate_groups
-from jirt.models.hierarchical import Hierarchical
+from jirt.models.irt import FourPL, Logistic
 from jirt.models.pairwise.base import Arena
 from jirt.models.pairwise.simulation import simulate_arena
 from jirt.models.registry import resolve
-from jirt.models.scale import difficulty, standardise
+from jirt.models.standardise import difficulty, standardise
 from jirt.models.variables import DIMS
 from jirt.support.errors import DataError, check_count, check_seed, check_share
 from jirt.support.memory import check_memory
@@ -135,7 +134,7 @@ def simulate(
         return Responses(parts), xr.Dataset(variables, coords)
 
     rng = np.random.default_rng(seed)
-    drawn = _draw(chosen if isinstance(chosen, Hierarchical) else FourPL(), subjects, items, rng)
+    drawn = _draw(chosen if isinstance(chosen, Logistic) else FourPL(), subjects, items, rng)
     for site, value in {"guessing": guessing, "ceiling": ceiling}.items():
         if value is not None and site not in drawn:
             raise DataError(f"{site}={value!r}, but model {chosen.name!r} has none; use '4pl'.")
@@ -204,7 +203,7 @@ def _scattered(
 
 
 def _draw(
-    model: Hierarchical, subjects: int, items: int, rng: np.random.Generator
+    model: Logistic, subjects: int, items: int, rng: np.random.Generator
 ) -> dict[str, np.ndarray]:
     if getattr(model, "dims", None) == "auto":
         raise DataError("dims='auto' is settled by a fit; to simulate, give a number.")
@@ -213,8 +212,8 @@ def _draw(
         "discrimination": rng.lognormal(-0.125, 0.5, items),
         "intercept": rng.normal(0, 1.5, items),
     }
-    sites = [site for layout in model._layouts for site in layout]
-    if further := model._dims - 1:
+    sites = [site for layout in model._predictor.layouts for site in layout]
+    if further := model._predictor.dims - 1:
         drawn["factor"] = rng.normal(0, 1, (subjects, further))
         drawn["loading"] = rng.normal(0, np.linspace(0.8, 0.5, further), (items, further))
     if {"guessing", "ceiling"} & set(sites):

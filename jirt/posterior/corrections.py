@@ -12,8 +12,8 @@ from scipy.special import ndtri
 from jirt.data.responses import Responses, parts_of
 from jirt.likelihoods.binomial import REPEAT_SITE, Binomial, Counts
 from jirt.models.curves import with_asymptotes
-from jirt.models.grouped.reporting import standard
 from jirt.models.item_curves import Curves
+from jirt.models.standardise import standard
 from jirt.posterior.design_effects import DesignEffects
 from jirt.posterior.expectations import Draws, Expectations
 from jirt.posterior.record import Record

@@ -9,15 +9,14 @@ from jirt.data.responses import Responses, parts_of
 from jirt.data.sources import Data, Sources, inside
 from jirt.likelihoods.binomial import REPEAT_SITE
 from jirt.models.base import Model
+from jirt.models.design import make_design
 from jirt.models.grouped.base import Grouped
-from jirt.models.grouped.design import make_design
-from jirt.models.grouped.reporting import report
 from jirt.models.hierarchical import Hierarchical
 from jirt.models.pairwise import program as arena
 from jirt.models.pairwise.base import Arena
 from jirt.models.program import numpyro_model, with_program
 from jirt.models.registry import data_for, model_for
-from jirt.models.scale import standardise
+from jirt.models.standardise import standardise
 from jirt.models.variables import DIMS, of_units
 from jirt.posterior.chains import STATS, diagnose
 from jirt.posterior.record import Record, provenance
@@ -49,11 +48,11 @@ def from_sampler(mcmc: "MCMC", given: Data, model: Model | str | None) -> Record
         if isinstance(chosen, Arena):
             pooled = arena.report(chosen, pooled)
         else:
-            pooled = report(chosen, make_design(chosen, parts_of(data)), pooled)
+            pooled = standardise(chosen, pooled, make_design(chosen, parts_of(data)))
         lead = sampled["ability"].shape[:2]
         values = {name: x.reshape(*lead, *x.shape[1:]) for name, x in pooled.items()}
     else:
-        values = standardise(chosen, sampled)
+        values = standardise(chosen, sampled, make_design(chosen, parts_of(data)))
     checks, doubts = diagnose(chosen, values, stats)
     if mirrored := int(sum(chain.mean() < 0 for chain in values.get("discrimination", ()))):
         doubts.append(

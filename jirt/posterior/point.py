@@ -14,8 +14,8 @@ from jirt.data.responses import Responses
 from jirt.data.sources import Sources
 from jirt.models.base import Model
 from jirt.models.program import with_program
-from jirt.models.scale import difficulty
-from jirt.models.sites import start_values
+from jirt.models.standardise import difficulty
+from jirt.models.starts import start_values
 from jirt.posterior.prediction import predicted_table
 from jirt.posterior.preference import predict_pairs
 from jirt.posterior.review import extent, summary_lines

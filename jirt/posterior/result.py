@@ -13,9 +13,9 @@ from jirt.data.sampling import Sampling, check_clusters
 from jirt.data.sources import Data, Sources, annotate_each, sources_of
 from jirt.likelihoods.binomial import REPEAT_SITE
 from jirt.models.base import Model
+from jirt.models.irt import TwoPL
 from jirt.models.lego import benchmarks_of
-from jirt.models.scale import difficulty
-from jirt.models.two_pl import TwoPL
+from jirt.models.standardise import difficulty
 from jirt.models.variables import DIMS, of_units
 from jirt.posterior import arviz_adapter, storage
 from jirt.posterior.arviz_groups import requested_groups

@@ -10,7 +10,7 @@ from scipy.stats import rankdata
 from jirt.analysis.auditing.sheet import Sheet
 from jirt.analysis.scoring.bank import Bank, bank_of
 from jirt.analysis.scoring.item_information import information
-from jirt.models.scale import difficulty, slopes
+from jirt.models.standardise import difficulty, slopes
 from jirt.posterior.replicates import thinned
 from jirt.posterior.result import Posterior
 from jirt.reporting.blocks import Section, drawn, plot_of

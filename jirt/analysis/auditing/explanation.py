@@ -14,7 +14,7 @@ from jirt.analysis.auditing.sheet import Sheet, sheet_of
 from jirt.analysis.ranking import rank
 from jirt.analysis.scoring.bank import with_items
 from jirt.data.ids import locate
-from jirt.models.scale import difficulty
+from jirt.models.standardise import difficulty
 from jirt.posterior.intervals import interval
 from jirt.posterior.replicates import thinned
 from jirt.posterior.result import Posterior, check_posterior

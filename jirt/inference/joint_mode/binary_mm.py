@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array, lax
 from jaxtyping import Float
 
+from jirt.inference.status import Status
 from jirt.inference.tiling.table import Table
 from jirt.inference.tiling.tiles import (
     Tiles,
@@ -19,8 +20,11 @@ from jirt.inference.tiling.tiles import (
     row_sums,
     scan_tiles,
 )
-from jirt.models.gaussians import apply, gauge_maps, inverse, outer
-from jirt.models.hierarchical import ITEMS, SUBJECTS, Hierarchical
+from jirt.likelihoods.binomial import Binomial
+from jirt.models.gaussians import apply, inverse, outer
+from jirt.models.irt import Logistic
+from jirt.models.predictors import ITEMS, SUBJECTS
+from jirt.models.slope_prior import FREE
 
 # The penalty is a Gaussian on each coordinate. Only the slopes' precision varies.
 SUBJECT_CENTRE, SUBJECT_PRECISION = np.array([[0.0, 1.0]]), np.array([[1.0, 0.0]])
@@ -65,6 +69,9 @@ class Solution(NamedTuple):
         changes = np.asarray(self.changes, np.float64)[: int(self.sweeps)]
         return float(self.first_loss) + changes.cumsum()
 
+    def status(self) -> Status:
+        return Status.of(self.converged, int(self.sweeps), np.isfinite(self.first_loss))
+
     def fetched(self, table: Table) -> "Solution":
         """On the host, without the padding."""
         point = Point(table.get(SUBJECTS, self.point[0]), table.get(ITEMS, self.point[1]))
@@ -74,12 +81,12 @@ class Solution(NamedTuple):
         return ~self.converged & (self.sweeps < len(self.changes))
 
 
-def start(model: Hierarchical, tiles: Tiles, items: int) -> Point:
+def start(tiles: Tiles, items: int) -> Point:
     """Item log-odds, and one Newton step for each ability from 0."""
     subjects = extent(tiles)[1]
 
     def visit(tile: Tiles, *_: Array) -> tuple[Array, Array]:
-        successes, trials, _correlation = model.likelihood.decode(tile)
+        successes, trials, _correlation = Binomial().decode(tile)
         rate = (row_sums(tile, successes) + 0.5) / (row_sums(tile, trials) + 1)
         expected = column_sums(tile, trials, jnp.stack([rate, rate * (1 - rate)], 1))
         lead = column_sums(tile, successes, jnp.ones((len(rate), 1)))[0] - expected[0]
@@ -93,13 +100,13 @@ def start(model: Hierarchical, tiles: Tiles, items: int) -> Point:
     )
 
 
-def _guess_slopes(model: Hierarchical, tiles: Tiles, slope_precision: Array, point: Point) -> Point:
+def _guess_slopes(tiles: Tiles, slope_precision: Array, point: Point) -> Point:
     """Fisher's discriminant for each item: close to its logistic fit, and it takes no sigmoid."""
     ability = point.subjects[:, 0]
     powers = jnp.stack([jnp.ones_like(ability), ability, ability**2], axis=1)
 
     def visit(tile: Tiles, items: Array, _: Array) -> tuple[None, Array]:
-        successes, trials, _correlation = model.likelihood.decode(tile)
+        successes, trials, _correlation = Binomial().decode(tile)
         right, right_sum = row_sums(tile, successes, powers[:, :2]).T
         count, total, square = row_sums(tile, trials, powers).T
         wrong = count - right
@@ -138,7 +145,7 @@ def _newton_step(gradient: Array, curvature: Array, free: slice, reach: Array) -
 
 
 def sweep(
-    model: Hierarchical,
+    has_slopes: bool,
     tiles: Tiles,
     real: Real,
     item_precision: Array,
@@ -150,19 +157,19 @@ def sweep(
 
     Each cell's loss is replaced by a parabola in its logit. Items step to the bottom of their
     sum, and then subjects do, given the new items. The parabolas have the local curvature, which
-    is fast, or if `safe` the family's bound, under which the loss cannot rise.
+    is fast, or if `safe` the likelihood's bound, under which the loss cannot rise.
     """
-    family, (subject_free, item_free) = model.likelihood, model._free
+    likelihood, subject_free, item_free = Binomial(), slice(0, 1), slice(0 if has_slopes else 1, 2)
     subjects = point.subjects
     count, axes = subjects.shape
     subject_squares = outer(subjects).reshape(count, -1)
 
     def visit(tile: Tiles, items: Array, _: Array) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
-        cells = family.decode(tile)
+        cells = likelihood.decode(tile)
         logit = cross(tile, items, subjects)
-        loss = -row_sums(tile, family.log_density(cells, logit))
-        residual, weight = family.derivatives(cells, logit)
-        weight = jnp.where(safe, family.curvature_bound(cells, logit), weight)
+        loss = -row_sums(tile, likelihood.log_density(cells, logit))
+        residual, weight = likelihood.derivatives(cells, logit)
+        weight = jnp.where(safe, likelihood.curvature_bound(cells, logit), weight)
 
         gradient = row_sums(tile, residual, subjects) - item_precision * (items - ITEM_CENTRE)
         curvature = row_sums(tile, weight, subject_squares).reshape(-1, axes, axes)
@@ -179,19 +186,19 @@ def sweep(
 
     free = subjects[:, subject_free].shape[1]
     zeros = jnp.zeros((free, count)), jnp.zeros((free * (free + axes), count))
-    (pull, weighted), (items, loss) = scan_tiles(visit, tiles, point.items, zeros)
+    (summed, weighted), (items, loss) = scan_tiles(visit, tiles, point.items, zeros)
 
     weighted = weighted.T.reshape(count, free, -1)
     gradient = -SUBJECT_PRECISION * (subjects - SUBJECT_CENTRE)
-    gradient = gradient.at[:, subject_free].add(pull.T - apply(weighted[..., free:], subjects))
+    gradient = gradient.at[:, subject_free].add(summed.T - apply(weighted[..., free:], subjects))
     curvature = weighted[..., :free] + (SUBJECT_PRECISION * np.eye(axes))[None, :free, :free]
     moved = subjects + _newton_step(gradient, curvature, subject_free, reach)
     penalties = _penalties(point, real, item_precision)
-    proposal = regauge(model, real, item_precision, Point(moved, items))
+    proposal = regauge(has_slopes, real, item_precision, Point(moved, items))
     return Point(penalties.subjects, penalties.items + loss), proposal
 
 
-def regauge(model: Hierarchical, real: Real, item_precision: Array, point: Point) -> Point:
+def regauge(has_slopes: bool, real: Real, item_precision: Array, point: Point) -> Point:
     """Shift and stretch ability to the least penalty. Alternating steps crawl along these two."""
     ability, slope, intercept = point.subjects[:, 0], real[1] * point.items[:, 0], point.items[:, 1]
     slope_precision, intercept_precision = item_precision[0]
@@ -204,7 +211,7 @@ def regauge(model: Hierarchical, real: Real, item_precision: Array, point: Point
         shift = (intercept_precision * overlap - weight * mean) / (
             intercept_precision * slope_square + weight
         )
-        if not model._free_slopes:
+        if not has_slopes:
             return shift, stretch
         # A Newton step in log(stretch), on a curvature that is never too small.
         spread = weight * (variance + (mean + shift) ** 2)
@@ -215,8 +222,11 @@ def regauge(model: Hierarchical, real: Real, item_precision: Array, point: Point
         return shift, stretch * jnp.exp(jnp.clip(step, -0.5, 0.5))
 
     shift, stretch = lax.fori_loop(0, 12, improve, (jnp.zeros(()), jnp.ones(())))
-    maps = gauge_maps(shift[None], stretch[None, None])
-    moved = Point(*map(apply, maps, point))
+    slope = point.items[:, 0]
+    moved = Point(
+        point.subjects.at[:, 0].set(stretch * (ability + shift)),
+        jnp.stack([slope / stretch, intercept - slope * shift], axis=1),
+    )
     change = _rise(*(_penalties(x, real, item_precision) for x in (point, moved)))
     return choose(change < 0, moved, point)
 
@@ -230,9 +240,9 @@ class _Search(NamedTuple):
     guaranteed: Array  # the trial came from a safe step
 
 
-@partial(jax.jit, static_argnames=("model", "max_sweeps"))
+@partial(jax.jit, static_argnames=("has_slopes", "max_sweeps"))
 def solve(
-    model: Hierarchical,
+    has_slopes: bool,
     tiles: Tiles,
     real: Real,
     slope_precision: float,
@@ -246,7 +256,7 @@ def solve(
         solution, first = search.solution, search.solution.sweeps == 0
         reach = jnp.where(search.retreated, 1.0, search.reach)
         loss, proposal = sweep(
-            model, tiles, real, item_precision, search.trial, search.retreated, reach
+            has_slopes, tiles, real, item_precision, search.trial, search.retreated, reach
         )
         change = jnp.where(first | search.retreated, 0.0, _rise(search.loss, loss))
         better = change <= 0
@@ -262,30 +272,32 @@ def solve(
             search.retreated,
         )
 
-    point, no = start(model, tiles, len(real[1])), jnp.array(False)
-    if model._free_slopes:
-        point = _guess_slopes(model, tiles, item_precision[0, 0], point)
-    point = regauge(model, real, item_precision, point)
+    point, no = start(tiles, len(real[1])), jnp.array(False)
+    if has_slopes:
+        point = _guess_slopes(tiles, item_precision[0, 0], point)
+    point = regauge(has_slopes, real, item_precision, point)
     unknown = Point(*(jnp.zeros(len(x)) for x in real))
     search = _Search(Solution.begin(point, max_sweeps), unknown, point, jnp.ones(()), no, no)
     return lax.while_loop(lambda search: search.solution.unfinished(), advance, search).solution
 
 
-def slope_precision(model: Hierarchical, table: Table) -> float:
+def slope_precision(model: Logistic, table: Table) -> float:
     """The penalty on the slopes."""
     (subjects, items), answers = table.shape, table.count
     # With few items a subject, the joint mode would hand all the slope to one item.
     crowding = max(1.0, 5 * (answers / items) / (answers / subjects) ** 2)
-    slope_sd = model._slope_bound / 4 if model._free_slopes else 1.0
+    slope_sd = (getattr(model, "slope_spread", None) or FREE) / 4 if model._free_slopes else 1.0
     return float(crowding / slope_sd**2)
 
 
 def joint_mode(
-    model: Hierarchical,
+    model: Logistic,
     table: Table,
     tol: float = TOLERANCE,
     max_sweeps: int = MAX_SWEEPS,
 ) -> Solution:
     """Solve a 1PL or a 2PL in one dimension, with independent trials."""
     precision = slope_precision(model, table)
-    return solve(model, table.tiles, table.real, precision, tol, max_sweeps).fetched(table)
+    return solve(model._free_slopes, table.tiles, table.real, precision, tol, max_sweeps).fetched(
+        table
+    )

@@ -11,24 +11,25 @@ from jaxtyping import Float
 from jirt.data.direction import as_successes
 from jirt.data.responses import Responses, parts_of
 from jirt.inference.contrast import contrast_doubts
-from jirt.inference.estimation import Mode, package
+from jirt.inference.estimation import package
+from jirt.inference.jobs import check_agreement
 from jirt.inference.joint_mode import binary_mm
-from jirt.inference.plan import table_for
+from jirt.inference.outcomes import Mode
 from jirt.inference.seeding import residual_axes
 from jirt.inference.tiling.placement import Devices, Placement
 from jirt.inference.tiling.table import Table
 from jirt.inference.tiling.tiles import Tiles, column_sums, cross, dot, row_sums, scan_tiles
 from jirt.models.gaussians import apply, inverse, outer
+from jirt.models.irt import TwoPL
 from jirt.models.registry import model_for
-from jirt.models.scale import standardise
-from jirt.models.two_pl import TwoPL
+from jirt.models.standardise import standardise
 from jirt.posterior.point import Estimate
 from jirt.posterior.review import announced
 from jirt.support.errors import DataError, check_count, check_positive
 from jirt.support.progress import stage
 
 _MODEL = TwoPL()
-_FAMILY = _MODEL.likelihood
+_LIKELIHOOD = _MODEL.likelihood
 
 
 def cbmm(
@@ -95,7 +96,8 @@ def prepare(
         raise DataError(
             f"dims={dims} is too many for shape {data.shape}; use under {min(data.shape)}."
         )
-    return data, table_for(TwoPL(dims=dims, repeats="independent"), data, placement)
+    check_agreement(placement, data, dims)
+    return data, Table(parts_of(data).cells, placement)
 
 
 def finish(
@@ -130,7 +132,7 @@ def finish(
         data,
         _MODEL,
         "cbmm",
-        Mode(general, solution.losses(), bool(solution.converged)),
+        Mode(general, solution.losses(), solution.status()),
         contrast_doubts(table, ability, slope),
         predictor | {"factor": subjects[:, 1:-1], "loading": items[:, 1:-1]},
         (
@@ -147,7 +149,7 @@ def _numbered(name: str, columns: np.ndarray) -> dict[str, np.ndarray]:
 
 def start(tiles: Tiles, items: int, dims: int) -> binary_mm.Point:
     """The tuned solver's start. Further factors lean along the residuals' main directions."""
-    point = binary_mm.start(_MODEL, tiles, items)
+    point = binary_mm.start(tiles, items)
     if dims == 1:
         return point
     basis = residual_axes(tiles, point, dims - 1).subjects
@@ -161,14 +163,14 @@ def start(tiles: Tiles, items: int, dims: int) -> binary_mm.Point:
 
 
 def _nonnegative_step(
-    gram: Float[Array, "item dim dim"], pull: Float[Array, "item dim"], loadings: Array
+    gram: Float[Array, "item dim dim"], gradient: Float[Array, "item dim"], loadings: Array
 ) -> Array:
     """Non-negative least squares by coordinate descent, which for one factor is a clip at 0."""
     dims = loadings.shape[1]
 
     def update(turn: Array, step: Array) -> Array:
         k = turn % dims
-        slack = pull[:, k] - (gram[:, k] * step).sum(1)
+        slack = gradient[:, k] - (gram[:, k] * step).sum(1)
         wanted = step[:, k] + slack / jnp.maximum(gram[:, k, k], 1e-12)
         return step.at[:, k].set(jnp.maximum(wanted, -loadings[:, k]))
 
@@ -185,15 +187,17 @@ def sweep(tiles: Tiles, point: binary_mm.Point) -> tuple[Float[Array, " item"], 
     squares = outer(subjects).reshape(count, -1)
 
     def visit(tile: Tiles, items: Array, _: Array) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
-        cells = _FAMILY.decode(tile)
+        cells = _LIKELIHOOD.decode(tile)
         logit = cross(tile, items, subjects)
-        loss = -row_sums(tile, _FAMILY.log_density(cells, logit))
-        gap = 4 * _FAMILY.derivatives(cells, logit)[0]
+        loss = -row_sums(tile, _LIKELIHOOD.log_density(cells, logit))
+        gap = 4 * _LIKELIHOOD.derivatives(cells, logit)[0]
         gram = row_sums(tile, cells.trials, squares).reshape(-1, axes, axes)
-        pull = row_sums(tile, gap, subjects)
+        gradient = row_sums(tile, gap, subjects)
 
-        tilt = _nonnegative_step(gram[:, :-1, :-1], pull[:, :-1], items[:, :-1])
-        lift = (pull[:, -1] - (gram[:, -1, :-1] * tilt).sum(1)) / jnp.maximum(gram[:, -1, -1], 1)
+        tilt = _nonnegative_step(gram[:, :-1, :-1], gradient[:, :-1], items[:, :-1])
+        lift = (gradient[:, -1] - (gram[:, -1, :-1] * tilt).sum(1)) / jnp.maximum(
+            gram[:, -1, -1], 1
+        )
         step = jnp.concatenate([tilt, lift[:, None]], axis=1)
         moved = items + step
         gap -= cells.trials * cross(tile, step, subjects)
@@ -204,11 +208,11 @@ def sweep(tiles: Tiles, point: binary_mm.Point) -> tuple[Float[Array, " item"], 
 
     dims = axes - 1
     zeros = jnp.zeros((dims, count)), jnp.zeros((dims**2, count))
-    (pull, gram), (items, loss) = scan_tiles(visit, tiles, point.items, zeros)
+    (gradient, gram), (items, loss) = scan_tiles(visit, tiles, point.items, zeros)
     gram = gram.T.reshape(count, dims, dims)
     # A trace of damping leaves in place a subject that the data do not determine.
     damping = 1e-6 * jnp.trace(gram, axis1=1, axis2=2) + 1e-9
-    step = apply(inverse(gram + damping[:, None, None] * jnp.eye(dims)[None]), pull.T)
+    step = apply(inverse(gram + damping[:, None, None] * jnp.eye(dims)[None]), gradient.T)
     return loss, binary_mm.Point(subjects.at[:, :-1].add(step), items)
 
 

@@ -111,6 +111,16 @@ class Placement:
         gathered = np.asarray(process_allgather(values.ravel().view(np.uint32)))
         return gathered.copy().view(float).reshape(-1, *values.shape)
 
+    def total(self, values: Any) -> np.ndarray:
+        """The sum over the processes."""
+        return self.from_each(values).sum(0)
+
+    def whole(self, tree: Any) -> Any:
+        """Every process's rows of each array, on the host."""
+        if self.shared:
+            tree = jax.device_put(tree, NamedSharding(self._mesh, PartitionSpec()))
+        return jax.device_get(tree)
+
     @contextmanager
     def watched(self) -> Iterator[None]:
         """Say what a failed exchange between processes means."""

@@ -1,6 +1,6 @@
 """A response matrix as the solvers see it: tiled, padded to a shared shape, and on its devices."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -11,9 +11,11 @@ from jirt.data.cells import Cells
 from jirt.data.sparse import SparseCells
 from jirt.inference.tiling import tiles
 from jirt.inference.tiling.placement import Placement
-from jirt.models.hierarchical import ITEMS, SUBJECTS
+from jirt.models.hierarchical import stored
+from jirt.models.predictors import ITEMS, SUBJECTS
 
 _LARGEST_BUCKETED = 2**22  # cells; beyond that a sweep costs more than compiling it
+_TILES_A_GROUP = 6
 
 
 def bucket(size: int) -> int:
@@ -26,18 +28,17 @@ def bucket(size: int) -> int:
 class Table:
     """Pairs are (subjects, items). Among several processes, `cells` has this one's items.
 
-    A `padded` table has further subjects and items, without answers, which the kernels mask.
+    The kernels also see further subjects and items, without scores, which they mask. A tile holds
+    items of one group.
     """
 
     cells: Cells
     placement: Placement = field(default_factory=Placement)
     by_subject: bool = False  # the rows are subjects
     depth: int = 1  # numbers that a kernel holds for each cell
-    padded: bool = False
     least_room: tuple[int, int] = (0, 0)
-
-    def turned(self, by_subject: bool) -> "Table":
-        return self if by_subject == self.by_subject else replace(self, by_subject=by_subject)
+    arrays: tuple[np.ndarray, ...] | None = None  # `Encoded.arrays`; by default the cells' own
+    group: np.ndarray | None = None  # of each item
 
     @cached_property
     def _counts(self) -> np.ndarray:
@@ -70,7 +71,7 @@ class Table:
 
     @property
     def is_listed(self) -> bool:
-        return self.padded and isinstance(self.cells, SparseCells)
+        return isinstance(self.cells, SparseCells)
 
     @property
     def _row_side(self) -> int:
@@ -80,76 +81,112 @@ class Table:
     def bucketed(self) -> tuple[int, int]:
         """The shape that this process's part shares with tables of nearly its size."""
         sizes = self.shape[SUBJECTS], int(self._counts[:, 0].max())
-        if not self.padded or sizes[0] * sizes[1] > _LARGEST_BUCKETED:
+        if sizes[0] * sizes[1] > _LARGEST_BUCKETED:
             return sizes
         return max(bucket(sizes[0]), self.least_room[0]), max(bucket(sizes[1]), self.least_room[1])
 
     @cached_property
-    def _layout(self) -> tuple[int, int, int]:
+    def _group_sizes(self) -> np.ndarray:
+        """Of this process's rows."""
+        if self.group is None or self.by_subject:
+            return np.array([self.cells.shape[int(self.by_subject)]])
+        return np.bincount(self.group)
+
+    def _places(self, height: int) -> np.ndarray:
+        """Where each row stands, in tiles of that height."""
+        sizes = self._group_sizes
+        if len(sizes) == 1:
+            return np.arange(sizes[0])
+        filling = np.r_[0, (-sizes % height).cumsum()[:-1]]
+        return np.argsort(np.argsort(self.group, kind="stable")) + filling[self.group]
+
+    @cached_property
+    def layout(self) -> tuple[int, int, int]:
         """This process's number of tiles, their height and their width."""
         rows, width = self.bucketed if self.by_subject else self.bucketed[::-1]
-        work = self.count / self.shape[self._row_side] if self.is_listed else width * self.depth
-        count, height = tiles.tiling(rows, work, self.placement.shards)
+        work = self.count / self.shape[self._row_side] if self.is_listed else width
+        shards, groups = self.placement.shards, len(self._group_sizes)
+        count, height = tiles.tiling(rows, work * self.depth, shards)
+        if groups > 1:  # Each group's last tile is part empty, so there are several for each.
+            height = min(height, -(-rows // (_TILES_A_GROUP * groups)))
+            needed = self.placement.from_each((-(-self._group_sizes // height)).sum()).max()
+            return -(-int(needed) // shards) * shards, height, width
         # Every list is as long as the longest, so a few crowded rows call for fewer tiles.
-        while self.is_listed and count > self.placement.shards:
+        while self.is_listed and count > shards:
             if count * len(self._counts) * self._longest_list(height) < 2 * self.count:
                 break
-            count = max(count // (2 * self.placement.shards), 1) * self.placement.shards
+            count = max(count // (2 * shards), 1) * shards
             height = -(-rows // count)
         return count, height, width
 
     def _longest_list(self, height: int) -> int:
-        answers = self.cells.answers[int(self.by_subject)]
-        longest = np.add.reduceat(answers, range(0, len(answers), height)).max()
-        return bucket(int(self.placement.from_each(longest).max()))
+        lengths = np.bincount(
+            self._places(height) // height, self.cells.answers[int(self.by_subject)]
+        )
+        return bucket(int(self.placement.from_each(lengths.max()).max()))
+
+    @cached_property
+    def places(self) -> tuple[np.ndarray, np.ndarray]:
+        """Where this process's subjects and items stand among the padding."""
+        rows = self._places(self.layout[1])
+        columns = np.arange(self.cells.shape[1 - int(self.by_subject)])
+        return (rows, columns) if self.by_subject else (columns, rows)
 
     @property
     def room(self) -> tuple[int, int]:
         """How many subjects and items the kernels see of this process."""
-        count, height, width = self._layout
-        if not self.padded:
-            return self.cells.shape[::-1]
+        count, height, width = self.layout
         return (count * height, width) if self.by_subject else (width, count * height)
 
     def host_tiles(self) -> Any:
-        if isinstance(self.cells, SparseCells) and self.padded:
-            length = self._longest_list(self._layout[1])
-            return tiles.listed(self.cells, self.by_subject, *self._layout, length)
-        return tiles.cut(self.cells, self.by_subject, *self._layout)
+        cells, arrays = self.cells, self.arrays or stored(self.cells).arrays
+        (count, height, width), places = self.layout, self.places[self._row_side]
+        if not isinstance(cells, SparseCells):
+            turned = (x.mT if self.by_subject else x for x in arrays)
+            return tuple(tiles.cut(x, places, count, height, width) for x in turned)
+        row, column = (
+            (cells.subject, cells.item) if self.by_subject else (cells.item, cells.subject)
+        )
+        length = self._longest_list(height)
+        return tiles.listed(arrays, places[row], column, count, (height, width), length)
 
     @cached_property
     def tiles(self) -> Any:
         return self.placement.spread(self.host_tiles())
 
-    def pad(self, side: int, tree: Any, fill: float = 0) -> Any:
-        """Lengthen host arrays that have a row for each subject, or for each item."""
+    def pad(self, side: int, tree: Any) -> Any:
+        """Add rows of zeros to host arrays that have one for each subject, or for each item."""
 
         def longer(array: np.ndarray) -> np.ndarray:
-            widths = [(0, self.room[side] - len(array))] + [(0, 0)] * (array.ndim - 1)
-            return np.pad(array, widths, constant_values=fill)
+            padded = np.zeros((self.room[side], *array.shape[1:]), array.dtype)
+            padded[self.places[side]] = array
+            return padded
 
         return jax.tree.map(longer, tree)
 
-    def put(self, side: int, tree: Any, fill: float = 0) -> Any:
+    def place(self, side: int, padded: Any) -> Any:
+        return (self.placement.spread if side == self._row_side else self.placement.copied)(padded)
+
+    def put(self, side: int, tree: Any) -> Any:
         """Pad them, and put them on the devices."""
-        spread = self.padded and side == self._row_side
-        return (self.placement.spread if spread else self.placement.copied)(
-            self.pad(side, tree, fill)
-        )
+        return self.place(side, self.pad(side, tree))
 
     def get(self, side: int, tree: Any) -> Any:
         """The reverse of `put`."""
         fetch = self.placement.own if side == self._row_side else np.asarray
-        return jax.tree.map(lambda x: fetch(x)[: self.cells.shape[1 - side]], tree)
+        is_run = side == SUBJECTS or len(self._group_sizes) == 1  # which then needs no copy
+        places = slice(len(self.places[side])) if is_run else self.places[side]
+        return jax.tree.map(lambda x: fetch(x)[places], tree)
 
     def host_real(self) -> tuple[Any, Any]:
-        sizes = self.cells.shape[::-1]
-        return tuple(np.arange(x) < y for x, y in zip(self.room, sizes, strict=True))  # type: ignore[return-value]
+        subjects, items = (self.pad(k, np.ones(len(x), bool)) for k, x in enumerate(self.places))
+        return subjects, items
 
     @cached_property
     def real(self) -> tuple[Any, Any]:
         """Which of the subjects and of the items are no padding."""
-        return self.put(SUBJECTS, self.host_real()[0]), self.put(ITEMS, self.host_real()[1])
+        subjects, items = map(self.place, (SUBJECTS, ITEMS), self.host_real())
+        return subjects, items
 
     def numbers(self, side: int) -> Any:
         """Each unit's position over all the processes, which its random draws depend on."""

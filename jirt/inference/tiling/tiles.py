@@ -15,16 +15,12 @@ from jax import Array, lax
 from jax.sharding import PartitionSpec
 
 from jirt.data.cells import Cells
-from jirt.data.sparse import SparseCells
 from jirt.inference.tiling.placement import ROWS
 from jirt.models.blocking import tile_cells
-from jirt.models.gaussians import product
+from jirt.models.gaussians import dot, product
 
-# The stored arrays of `Cells`, each shaped (tile, row, column) and padded with missing rows.
+# A likelihood's arrays, each by tile, any layer, row and column, and padded with missing rows.
 Tiles = tuple[Array, ...]
-
-# An accelerator would otherwise round the factors to about three digits.
-dot = partial(jnp.matmul, precision=lax.Precision.HIGHEST)
 
 _ALIGNMENT = 64  # bytes: a CPU device can then use the array as it is
 
@@ -49,12 +45,6 @@ class Listed(tuple):
     @classmethod
     def tree_unflatten(cls, extent: tuple[int, int], children: Any) -> "Listed":
         return cls(children[0], children[1], extent)
-
-
-def with_scalar(tiles: Tiles, value: Array) -> Tiles:
-    """Add an array that holds one number for all the cells."""
-    arrays = (*tiles, jnp.full((len(tiles[0]),) + (1,) * (tiles[0].ndim - 1), value))
-    return Listed(arrays, tiles.places, tiles.extent) if isinstance(tiles, Listed) else arrays
 
 
 def extent(tiles: Tiles) -> tuple[int, int]:
@@ -94,49 +84,57 @@ def tiling(rows: int, work: float, shards: int = 1) -> tuple[int, int]:
     return count, -(-rows // count)
 
 
-def cut(cells: Cells, by_subject: bool, count: int, height: int, width: int) -> Any:
-    """The cells as blocks, on the host."""
-    tiles = []
-    for array in cells.arrays:
-        array, size = array.T if by_subject else array, count * height * width * array.itemsize
-        buffer = np.zeros(size + _ALIGNMENT, np.uint8)
-        padded = buffer[-buffer.ctypes.data % _ALIGNMENT :][:size].view(array.dtype)
-        padded.reshape(-1, width)[: len(array), : array.shape[1]] = array
-        tiles.append(padded.reshape(count, height, width))
-    return tuple(tiles)
+def cut(array: np.ndarray, places: np.ndarray, count: int, height: int, width: int) -> np.ndarray:
+    """An array by any layer, row and column as blocks on the host, with each row at its place."""
+    shape = count, *array.shape[:-2], height, width
+    size = int(np.prod(shape)) * array.itemsize
+    buffer = np.zeros(size + _ALIGNMENT, np.uint8)
+    tiles = buffer[-buffer.ctypes.data % _ALIGNMENT :][:size].view(array.dtype).reshape(shape)
+    tiles[places // height, ..., places % height, : array.shape[-1]] = np.moveaxis(array, -2, 0)
+    return tiles
 
 
 def listed(
-    cells: SparseCells, by_subject: bool, count: int, height: int, width: int, length: int
+    arrays: Iterable[np.ndarray],
+    row: np.ndarray,
+    column: np.ndarray,
+    count: int,
+    extent: tuple[int, int],
+    length: int,
 ) -> Listed:
-    """The cells as lists of that `length`, on the host."""
-    row, column = (cells.subject, cells.item) if by_subject else (cells.item, cells.subject)
+    """Arrays of one row of entries, each at its `row` and `column`, as lists on the host."""
     order = np.argsort(row, kind="stable")
-    tile, row = np.divmod(row[order], height)
+    tile, row = np.divmod(row[order].astype(np.int32), extent[0])
     slot = np.arange(len(row)) - np.searchsorted(tile, np.arange(count))[tile]
 
     def laid_out(values: np.ndarray, padding: int = 0) -> np.ndarray:
-        table = np.full((count, length), padding, values.dtype)
-        table[tile, slot] = values
+        table = np.full((count, *values.shape[:-1], length), padding, values.dtype)
+        table[tile, ..., slot] = values.T
         return table
 
-    arrays = (laid_out(x[0, order]) for x in cells.listed.arrays)
-    return Listed(arrays, (laid_out(row, height - 1), laid_out(column[order])), (height, width))
+    places = laid_out(row, extent[0] - 1), laid_out(column[order].astype(np.int32))
+    return Listed((laid_out(x[..., 0, order]) for x in arrays), places, extent)
 
 
 def make_tiles(cells: Cells) -> Tiles:
     """Put the cells on the device as blocks, with an item in each row."""
     items, subjects = cells.shape
-    return jax.device_put(cut(cells, False, *tiling(items, subjects), subjects))
+    layout = np.arange(items), *tiling(items, subjects), subjects
+    return jax.device_put(tuple(cut(x, *layout) for x in cells.arrays))
 
 
 def scan_tiles(
-    visit: Callable[[Tiles, Any, Array], tuple[Any, Any]], tiles: Tiles, by_row: Any, zeros: Any
+    visit: Callable[[Tiles, Any, Array], tuple[Any, Any]],
+    tiles: Tiles,
+    by_row: Any,
+    zeros: Any,
+    group: Array | None = None,
 ) -> tuple[Any, Any]:
     """Call ``visit(tile, its share of by_row, which rows are real)`` on every tile.
 
     `visit` returns terms to add to `zeros`, and results by row. Both come back whole. Where the
     tiles are spread over devices, each scans its own, and only the sums pass between them.
+    Given each row's `group`, which is the same throughout a tile, the sums are by group.
     """
     count, height = len(tiles[0]), extent(tiles)[0]
     rows = len(jax.tree.leaves(by_row)[0])
@@ -147,16 +145,19 @@ def scan_tiles(
             array = jnp.pad(array, padding, mode="edge")
         return array.reshape(count, height, *array.shape[1:])
 
-    def step(sums: Any, share: tuple[Tiles, Any, Array]) -> tuple[Any, Any]:
-        terms, results = visit(*share)
-        return jax.tree.map(jnp.add, sums, terms), results
+    def step(sums: Any, share: tuple[Tiles, Any, Array, Any]) -> tuple[Any, Any]:
+        terms, results = visit(*share[:3])
+        if group is None:
+            return jax.tree.map(jnp.add, sums, terms), results
+        return jax.tree.map(lambda total, x: total.at[share[3][0]].add(x), sums, terms), results
 
     def on_one_device(shares: tuple) -> tuple[Any, Any]:
         sums, results = lax.scan(step, jax.tree.map(jnp.zeros_like, zeros), shares)
         return jax.tree.map(jnp.add, zeros, lax.psum(sums, ROWS)), results
 
     real = jnp.arange(count * height).reshape(count, height) < rows
-    shares, mesh = (tiles, jax.tree.map(split, by_row), real), jax.typeof(tiles[0]).sharding.mesh
+    shares = tiles, jax.tree.map(split, by_row), real, jax.tree.map(split, group)
+    mesh = jax.typeof(tiles[0]).sharding.mesh
     if ROWS in mesh.axis_names:
         spread, whole = PartitionSpec(ROWS), PartitionSpec()
         sums, results = jax.shard_map(

@@ -1,6 +1,6 @@
 """What the LEGO models and the graded model share: their options, settled against the data."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -11,9 +11,11 @@ from jirt.data.cells import Cells
 from jirt.data.direction import directed, named_items
 from jirt.data.parts import Parts
 from jirt.data.scales import LOG, Range, Scale, as_range, describe, find_resolution, recognise
-from jirt.models.base import Model
+from jirt.models.cohorts import Total
+from jirt.models.grouped.encoding import encode_traits
 from jirt.models.grouped.options import ByName, as_positive, each, pick
-from jirt.models.slope_prior import sampled, slope_spread_for
+from jirt.models.hierarchical import Encoded, Hierarchical
+from jirt.models.slope_prior import FREE, sampled, slope_spread_for
 from jirt.support.errors import DataError
 from jirt.support.text import listed, quoted
 
@@ -34,7 +36,7 @@ class Trait(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Grouped(Model):
+class Grouped(Hierarchical):
     slope_spread: float | Mapping[str, float] | None = None
 
     _across: ClassVar[str | None] = None  # what has an ability of its own
@@ -79,7 +81,7 @@ class Grouped(Model):
         for trait in traits:
             scores = trait.cells.observed_scores()
             found = None if len(scores) else "has no scores"
-            if trait.cells.observed.sum(1).max() > 1 and not trait.cells.varied_items.any():
+            if trait.cells.answers[0].max() > 1 and not trait.cells.varied_items.any():
                 found = "gives all subjects the same score on each item"
             if len(scores) and np.ptp(scores) <= 1e-12 * np.abs(scores[0]):
                 found = f"is {scores[0]:g} in every cell"
@@ -115,6 +117,9 @@ class Grouped(Model):
         bound = slope_spread_for(mean, traits[0].cells)
         return replace(self, slope_spread=pick(self.slope_spread, traits[0].name) or bound)
 
+    def _slope_bounds(self, names: Sequence[str]) -> np.ndarray:
+        return np.array([pick(self.slope_spread, name) or FREE for name in names])
+
     def _fill(self, parts: Parts, traits: list[Trait]) -> Self:
         """Fill in the options that were left to the data."""
         raise NotImplementedError
@@ -129,14 +134,16 @@ class Grouped(Model):
         scales = [
             self._scale(x.name) or Scale((0.0, 1.0), self._reverses(x.name), 1) for x in traits
         ]
-        tables = [x.cells.scores() for x in traits]
-        if len({scale[:2] for scale in scales}) == 1:
-            return pd.DataFrame(np.vstack(tables)).mean().to_numpy(), scales[0].lower_is_better
-        for number, (scale, table) in enumerate(zip(scales, tables, strict=True)):
+        is_common, sums = len({scale[:2] for scale in scales}) == 1, np.zeros(len(parts.subjects))
+        for own, scale in zip(traits, scales, strict=True):
+            _, subject, totals, trials = own.cells.entries()
+            scores = totals / trials
             if isinstance(scale.bounds, str):
-                scale = scale._replace(bounds=(np.nanmin(table), np.nanmax(table)))
-            tables[number] = scale.upwards(table)
-        return pd.DataFrame(np.vstack(tables)).mean().to_numpy(), False
+                scale = scale._replace(bounds=(scores.min(), scores.max()))
+            sums += np.bincount(subject, scores if is_common else scale.upwards(scores), len(sums))
+        with np.errstate(invalid="ignore"):
+            means = sums / sum(x.cells.answers[1] for x in traits)
+        return means, is_common and scales[0].lower_is_better
 
     def _dims_of(self, name: str) -> tuple[str, ...] | None:
         across = self._across
@@ -168,6 +175,9 @@ class Continuous(Grouped):
     def _sites(self) -> list[str]:
         return [*super()._sites(), "noise"]
 
+    def _encode(self, parts: Parts, total: Total) -> Encoded:
+        return encode_traits(self, parts, total)
+
     def _is_counted(self, trait: Trait) -> bool:
         """Whether a trait's scores are taken as successes in trials."""
         return False
@@ -183,17 +193,16 @@ class Continuous(Grouped):
             bounds = ranges[trait.name] = pick(self.scale, trait.name) or usual
             if bounds == LOG:
                 negative = "is negative, and so has no logarithm; correct it, or change `scale`."
-                refuse_cells(parts, trait, trait.cells.scores() < 0, negative)
+                refuse_cells(parts, trait, scores < 0, negative)
                 least = float(scores[scores > 0].min(initial=np.inf))
                 resolutions[trait.name] = pick(self.resolution, trait.name) or least
             if isinstance(bounds, str):
                 continue
             slack = 1e-6 * (bounds[1] - bounds[0])
-            table = trait.cells.scores()
             refuse_cells(
                 parts,
                 trait,
-                (table < bounds[0] - slack) | (table > bounds[1] + slack),
+                (scores < bounds[0] - slack) | (scores > bounds[1] + slack),
                 f"is outside the scale of {quoted(trait.name)}, {describe(bounds, False)}; "
                 "correct it, or widen `scale`.",
             )
@@ -246,10 +255,11 @@ def _traits_named(parts: Parts, traits: list[Trait], names: frozenset[str], what
 
 
 def refuse_cells(parts: Parts, trait: Trait, faulty: np.ndarray, fault: str) -> None:
-    """Name the first faulty cell, if there is one."""
+    """Name the first faulty one among the observed cells, if there is one."""
     if faulty.any():
-        subject, item = np.unravel_index(faulty.T.argmax(), faulty.T.shape)
+        item, subject, totals, trials = (x[faulty] for x in trait.cells.entries())
+        at = subject.argmin()
         raise DataError(
-            f"{parts.cell_name(subject, trait.items[item])}: the score "
-            f"{trait.cells.scores()[item, subject]:g} {fault}"
+            f"{parts.cell_name(subject[at], trait.items[item[at]])}: the score "
+            f"{totals[at] / trials[at]:g} {fault}"
         )

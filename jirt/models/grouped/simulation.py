@@ -15,7 +15,7 @@ from jirt.likelihoods.ordinal import Ordinal, middle_split
 from jirt.models.graded import Graded
 from jirt.models.grouped.base import Continuous, Grouped
 from jirt.models.grouped.options import pick
-from jirt.models.grouped.reporting import Values, standard
+from jirt.models.standardise import Values, standard
 from jirt.support.errors import DataError, check_choice, check_count
 
 

@@ -9,10 +9,10 @@ from jax import Array
 from jirt.data.sources import Sources
 from jirt.likelihoods import comparisons
 from jirt.likelihoods.binomial import REPEAT_SITE
-from jirt.models.grouped.reporting import standard
 from jirt.models.offset import sample_offset
 from jirt.models.pairwise.base import Arena
 from jirt.models.pairwise.design import make_design
+from jirt.models.standardise import standard
 from jirt.support.errors import DataError
 
 

@@ -10,7 +10,7 @@ from jirt.data.responses import Responses
 from jirt.data.votes import BOTH_BAD, DECISIVE, TIE, Votes
 from jirt.likelihoods import comparisons
 from jirt.models.pairwise.base import Arena
-from jirt.models.scale import difficulty
+from jirt.models.standardise import difficulty
 from jirt.support.errors import check_count
 
 if TYPE_CHECKING:

@@ -1,1 +1,0 @@
-"""The engines of the LEGO family and the graded model."""

@@ -1,0 +1,213 @@
+"""The engine of every model of scores but PSN: find the centre, draw, name and standardise."""
+
+from dataclasses import replace
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from jirt.inference import nuts, seeding
+from jirt.inference.jobs import Job
+from jirt.inference.joint_mode import binary_mm, general
+from jirt.inference.laplace import few_subjects, general_split, low_rank, schur
+from jirt.inference.laplace.draws import Centre, Draws, Sample, mirrored
+from jirt.inference.laplace.trait_covariance import MANY_TRAITS
+from jirt.inference.nuts import whitening
+from jirt.inference.outcomes import Mode, Outcome, Values
+from jirt.inference.plan import forms_schur, make_plan, parameter_counts, placed_units
+from jirt.inference.status import Status
+from jirt.inference.tiling.placement import host_generator
+from jirt.inference.variational import loop
+from jirt.models.design import Design
+from jirt.models.irt import TwoPL
+from jirt.models.populations import GeneralPlusOffsets, Units
+from jirt.models.predictors import ITEMS, SUBJECTS
+from jirt.models.spec import Spec, constrain, named_hyper
+from jirt.models.standardise import standardise
+from jirt.support.errors import DataError, warn
+from jirt.support.progress import stage
+
+_MOST_DIMS, _DIMS_SWEEPS, _LEAST_RELIABILITY = 16, 60, 0.1
+_FEWEST_TO_POOL, _POOL_SWEEPS = 100, 40
+_ROUGH = 0.05  # the tolerance on the priors of a point estimate
+_LONGEST_LAST_STEP = 0.5  # SDs
+
+
+def find_centre(
+    job: Job, seed: seeding.Values | None, max_sweeps: int, tolerance: float = loop.TOLERANCE
+) -> Centre:
+    design, plan = job.design, make_plan(job.design, job.table)
+    if plan.predictor.intercepts > MANY_TRAITS:
+        warn(
+            f"{plan.predictor.intercepts} metrics take many minutes, since the time grows as their "
+            "cube; keep those that matter, with `data.select(metrics=[...])` or --metric.",
+            UserWarning,
+        )
+    with stage("Finding the centre of the posterior"):
+        start, held_sweeps = seeding.coordinates(design, job.parts, job.table, seed)
+        table = plan.arrange(job.table)
+        problem = loop.Problem(design.spec, table.tiles, placed_units(design, table))
+        options = loop.Options(max_sweeps, tolerance, held_sweeps)
+        state = loop.solve(plan, problem, tuple(map(table.put, (SUBJECTS, ITEMS), start)), options)
+    if state.status().reason == "not finite":
+        raise DataError(
+            "the search for the posterior's centre overflowed; check the scores for wild values "
+            "and for copies of one metric, or enable float64 with JAX_ENABLE_X64=1."
+        )
+    return Centre(design, plan, table, problem, state)
+
+
+def with_dims(job: Job, seed: seeding.Values | None) -> tuple[Job, seeding.Values | None]:
+    """For ``dims="auto"``: start with many, and keep those that the data hold up; and a seed.
+
+    Where the data do not need a dimension, its ``loading_scale`` falls, and its factors and
+    loadings go back to their priors.
+    """
+    model = job.model
+    if not isinstance(model, TwoPL) or model.dims != "auto":
+        return job, seed
+    subjects, items = job.table.shape
+    if (dims := max(min(_MOST_DIMS, subjects - 2, items // 3), 1)) > 1:
+        centre = find_centre(replace(job, model=replace(model, dims=dims)), seed, _DIMS_SWEEPS)
+        sides = [centre.table.get(side, x) for side, x in enumerate(centre.state.units)]
+        # On each side, the share of a dimension's variance that the data resolve.
+        shares = []
+        for side, (mean, cov) in enumerate(sides):
+            sums = np.array([(mean**2).sum(0), np.einsum("uaa->a", cov)])[:, 1 - dims :]
+            sums = job.placement.total(sums) if side == ITEMS else sums
+            shares.append(sums[0] / sums.sum(0))
+        kept = np.flatnonzero(np.sqrt(shares[0] * shares[1]) > _LEAST_RELIABILITY)
+        seed = _unit_sites(centre.design, *(x.mean.astype(float).T for x in sides))
+        seed |= {name: seed[name][:, kept] for name in ("factor", "loading")}
+        dims = 1 + len(kept)
+    priors = {x: model._given[x] for x in model._given if dims > 1 or x != "loading_scale"}
+    model = replace(model, dims=dims, priors=priors)._with_slope_prior(job.parts.cells)
+    return job.agreed(model), seed
+
+
+def _unit_sites(design: Design, subjects: np.ndarray, items: np.ndarray) -> Values:
+    decode = design.spec.predictor.decode
+    return jax.device_get(decode(SUBJECTS, subjects) | decode(ITEMS, items))
+
+
+@jax.jit
+def _general_ability(spec: Spec, units: Units, hyper: Values, traits: Array, noise: Array) -> Array:
+    def one(hyper: Values, traits: Array, noise: Array) -> Array:
+        prior = spec.part(SUBJECTS, hyper).of(units)
+        mean, sd = spec.subjects.residual.general(hyper, prior.mean, traits)  # type: ignore[attr-defined]
+        return mean + sd * noise
+
+    return jax.vmap(one)(hyper, traits, noise)
+
+
+def named_sites(
+    design: Design, draws: Draws, key: Array | None, are_mirrored: bool = False
+) -> Values:
+    """With the draw first. The engines integrate general ability out; given a `key` it is drawn."""
+    spec, hyper = design.spec, jax.device_get(named_hyper(design.spec, draws.hyper.T))
+    sites = _unit_sites(design, *(x.transpose(1, 2, 0) for x in draws[:2]))
+    if isinstance(spec.subjects.residual, GeneralPlusOffsets):
+        traits = sites[spec.predictor.ability]
+        noise = np.zeros(traits.shape[1::-1])
+        if key is not None:
+            hyper = general_split.redraw(spec, hyper, key)
+            noise = host_generator(key).standard_normal(noise.shape)
+            noise = (
+                mirrored(noise[:, : (len(traits) + 1) // 2], len(traits)) if are_mirrored else noise
+            )
+        general = _general_ability(spec, design.units[SUBJECTS], hyper, traits, noise.T)
+        sites["ability"] = np.asarray(general)
+    return hyper | sites
+
+
+def _by_nuts(centre: Centre, settings: nuts.Settings, key: Array) -> tuple[Draws, Values]:
+    """With the chains end to end."""
+    with stage("Preparing the sampler"):
+        arrays = whitening.whiten(centre)
+    target = nuts.Target(whitening.potential, whitening.decode, static=(centre.plan,))
+    point, stats = nuts.sample(target, arrays, settings, key)
+    return Draws(*(x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]).T for x in point)), stats
+
+
+def _by_laplace(centre: Centre, key: Array, draws: int) -> Sample:
+    """By the first regime that serves."""
+    with stage("Drawing from the Laplace posterior"):
+        sample = few_subjects.sample(centre, key, draws)
+        if sample is None and forms_schur(centre.plan, centre.table):
+            sample = schur.sample(centre, key, draws)
+        return sample or low_rank.sample(centre, key, draws)
+
+
+def posterior(
+    job: Job,
+    method: str,
+    settings: nuts.Settings,
+    start: Values | None,
+    max_sweeps: int,
+    seed: int,
+    head: Centre | None = None,
+) -> Outcome:
+    """A batch gives the centre as a `head` start."""
+    job, values = with_dims(job, start)
+    centre, keys = (
+        head or find_centre(job, values, max_sweeps),
+        jax.random.split(jax.random.key(seed)),
+    )
+    design, status = centre.design, centre.state.status()
+    checks: dict[str, Any] = {"sweeps": status.iterations}
+    if method == "nuts":
+        settings = settings.thinned(sum(parameter_counts(centre.plan.predictor, centre.table)))
+        draws, stats = _by_nuts(centre, settings, keys[0])
+        chains, options, warnings = settings.chains, settings.recorded(), []
+    else:
+        sample = _by_laplace(centre, keys[0], settings.draws)
+        draws, stats, chains, options = sample.draws, {}, 1, {"draws": settings.draws}
+        checks["curvature"], warnings = sample.curvature, list(sample.warnings)
+        if sample.step is not None:  # That step finishes the search, if it is short.
+            status = Status.of(sample.step < _LONGEST_LAST_STEP, status.iterations)
+        warnings += status.warnings()
+    sites = named_sites(design, draws, keys[1], are_mirrored=method != "nuts")
+    sites = {name: x.reshape(chains, settings.draws, *x.shape[1:]) for name, x in sites.items()}
+    options["init"] = "mm" if seeding.plain(job.model) else "scores"
+    checks = {"converged": not warnings} | checks
+    return Outcome(
+        job.model, standardise(job.model, sites, design), stats, checks, warnings, options
+    )
+
+
+def mode(
+    job: Job, tol: float, max_sweeps: int, head: binary_mm.Solution | None = None
+) -> tuple[Job, Mode, list[str]]:
+    """The penalised joint mode, with any warnings. A batch gives the solution as a `head` start."""
+    job, seed = with_dims(job, None)
+    design, table, model = job.design, job.table, job.model
+    if job.is_plain:
+        solution = head or binary_mm.joint_mode(model, table, tol, max_sweeps)  # type: ignore[arg-type]
+        values = seeding.named(solution.point)
+        if not model._free_slopes:
+            del values["discrimination"]
+        return job, Mode(standardise(model, values), solution.losses(), solution.status()), []
+    # A fixed penalty suits only logits of right answers, and would fight the cohorts' shared items.
+    if seeding.plain(model) is None or design.has_cohorts:
+        state = (centre := find_centre(job, seed, max_sweeps, _ROUGH)).state
+        start = [centre.table.get(side, x.mean) for side, x in enumerate(state.units)]
+        found = general.solve(design, table, general.Penalty(state.priors), start, tol, max_sweeps)
+        draw = Draws(*(x[..., None] for x in (*found.position[:2], np.asarray(state.step.hyper))))
+        sites = {
+            name: np.asarray(x[0], float) for name, x in named_sites(design, draw, None).items()
+        }
+        point = Mode(standardise(model, sites, design), found.losses, found.status, sites)
+        return job, point, state.status(3 * _ROUGH).warnings()
+    pools = None
+    # With few answers a unit, the units fit the guesses themselves, and the floors fall to 0.
+    if design.spec.predictor.learns_asymptotes and table.count / max(table.shape) < _FEWEST_TO_POOL:
+        priors = find_centre(job, seed, _POOL_SWEEPS).state.priors
+        pools = np.asarray(priors.items.coefficients)[0, 0]
+    penalty = general.fixed_penalty(model, table, pools)  # type: ignore[arg-type]
+    start = seeding.coordinates(design, job.parts, table, seed)[0]
+    found = general.solve(design, table, penalty, start, tol, max_sweeps)
+    values = _unit_sites(design, *(x.T for x in found.position[:2]))
+    values |= constrain(design.spec.hyperpriors_by_part()[2], found.position.shared)[0]
+    values = {name: np.asarray(x, float) for name, x in values.items()}
+    return job, Mode(standardise(model, values), found.losses, found.status), []

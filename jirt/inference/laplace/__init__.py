@@ -1,0 +1,1 @@
+"""Gaussian draws around the variational centre."""

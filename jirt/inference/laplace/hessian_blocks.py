@@ -1,0 +1,186 @@
+"""The blocks of the Hessian of minus the variational objective, each with its gradient.
+
+The parameters are the rows' means, thin rows' variances, the columns' means and the
+hyperparameters. The tests compare every block with autodiff.
+"""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jaxtyping import Float
+
+from jirt.inference.plan import Plan
+from jirt.inference.tiling.tiles import Tiles
+from jirt.inference.variational.cell_expectations import expect, vectors
+from jirt.inference.variational.hyper_update import Step
+from jirt.models.gaussians import (
+    Gaussian,
+    cholesky,
+    diagonal,
+    dot,
+    flat,
+    inverse,
+    product,
+)
+from jirt.models.populations import Prior, Units
+from jirt.models.spec import Priors, Spec, constrain, free_size
+
+
+class PriorTerms(NamedTuple):
+    """One side's prior, with its derivatives in the hyperparameters."""
+
+    coefficients: Float[Array, "covariate free"]
+    precision: Float[Array, "free free"]
+    coefficient_rates: Float[Array, "covariate free hyper"]
+    precision_rates: Float[Array, "free free hyper"]
+
+    def coupling(self, means: Array, units: Units) -> Float[Array, "unit free hyper+1"]:
+        """The energy's gradient in a unit's mean: its rate in each hyperparameter, then itself."""
+        offset = means - dot(units.covariates, self.coefficients)
+        drift = jnp.tensordot(units.covariates, self.coefficient_rates, 1, precision="highest")
+        rates = jnp.tensordot(offset, self.precision_rates, 1, precision="highest")
+        gradient = dot(offset, self.precision)[..., None]
+        return jnp.concatenate([rates - product(self.precision, drift), gradient], axis=-1)
+
+
+@jax.jit
+def moments(gaussians: tuple, units: tuple, priors: Priors) -> list[Array]:
+    """All that the hyperparameters see of each side.
+
+    That is the expected sum of squares and products of the covariates and the residuals.
+    """
+    sums = []
+    for (mean, cov), own, prior in zip(gaussians, units, priors, strict=False):
+        both = jnp.hstack([own.covariates, (mean - prior.of(own).mean) * own.real[:, None]])
+        first, spread = own.covariates.shape[1], dot(own.real, flat(cov)).reshape(cov.shape[1:])
+        sums.append(dot(both.T, both).at[first:, first:].add(spread))
+    return sums
+
+
+@jax.jit
+def prior_blocks(
+    spec: Spec, step: Step, sums: list[Array]
+) -> tuple[list[PriorTerms], Float[Array, "hyper hyper+1"]]:
+    """Each side's prior terms, and the Hessian in the hyperparameters with last the gradient.
+
+    The likelihood's own parameter rests on every cell at once, and is taken as independent.
+    """
+    of_subjects, of_items, _ = spec.hyperpriors_by_part()
+    hyperpriors, size = of_subjects | of_items, len(step.hyper)
+
+    def sides(hyper: Array) -> tuple[list[Prior], Array]:
+        values, log_prior = constrain(hyperpriors, hyper)
+        return [spec.part(side, values) for side in range(2)], log_prior
+
+    def energy(hyper: Array) -> tuple[Array, list[tuple[Array, Array]]]:
+        (priors, log_prior), found = sides(hyper), []
+        for (coefficients, cov), here, own in zip(priors, sides(step.hyper)[0], sums, strict=True):
+            residual = jnp.vstack([(here.coefficients - coefficients)[0], jnp.eye(cov.shape[1])])
+            found.append((coefficients[0], inverse(cov)[0]))
+            log_prior -= (found[-1][1] * dot(dot(residual.T, own), residual)).sum() / 2
+            log_prior -= own[0, 0] * jnp.log(diagonal(cholesky(cov))).sum()
+        return -log_prior, found
+
+    def slope(hyper: Array) -> tuple[Any, Any]:
+        both = jax.grad(energy, has_aux=True)(hyper)
+        return both, both
+
+    (hessian, rates), (gradient, values) = jax.jacfwd(slope, has_aux=True)(step.hyper)
+    own = slice(sum(map(free_size, hyperpriors.values())), size)
+    hessian = hessian.at[own, own].set(step.information[own, own])
+    terms = [PriorTerms(*x, *y) for x, y in zip(values, rates, strict=True)]
+    return terms, jnp.column_stack([hessian, gradient])
+
+
+def _symmetric_basis(plan: Plan) -> Float[np.ndarray, "direction free free"]:
+    size = plan.sizes[0]
+    first, second = np.tril_indices(size if plan.thin else 0)
+    basis = np.zeros((len(first), size, size))
+    basis[np.arange(len(first)), first, second] = basis[np.arange(len(first)), second, first] = 1
+    return basis / np.sqrt(basis.sum((1, 2), keepdims=True))
+
+
+def variance_rates(plan: Plan, rows: Gaussian) -> Float[Array, "row direction free free"]:
+    """The directions in which a thin row's covariance L L' varies: L E L' for orthonormal E."""
+    root = cholesky(rows.cov)[:, None]
+    return product(product(root, jnp.asarray(_symmetric_basis(plan))[None]), root.mT)
+
+
+class Blocks(NamedTuple):
+    """One tile's share of the Hessian. Its "kept" axis is columns, hyperparameters, gradient."""
+
+    own: Float[Array, "row local local"]
+    between: Float[Array, "row local kept"]
+    columns: Float[Array, "free free+1 column"]  # the likelihood's Hessian and last its gradient
+
+
+def tile_blocks(
+    plan: Plan,
+    tile: Tiles,
+    rows: Gaussian,
+    columns: Gaussian,
+    prior: PriorTerms,
+    units: Units,
+    parameter: Any,
+) -> Blocks:
+    cov_rates = variance_rates(plan, rows)
+    (own, between, of_columns), gradient = _likelihood_blocks(plan, tile, rows, columns, parameter)
+    own += jax.scipy.linalg.block_diag(prior.precision, jnp.eye(cov_rates.shape[1]) / 2)[None]
+
+    # A row's variance is at its optimum already, so only its mean has a gradient.
+    by_mean = prior.coupling(rows.mean, units).at[..., -1].add(gradient)
+    by_cov = jnp.tensordot(cov_rates, prior.precision_rates, precision="highest") / 2
+    by_cov = jnp.concatenate([by_cov, jnp.zeros((*by_cov.shape[:2], 1))], axis=-1)
+    by_hyper = jnp.concatenate([by_mean, by_cov], axis=1)
+    return Blocks(own, jnp.concatenate([between, by_hyper], axis=-1), of_columns)
+
+
+def _likelihood_blocks(
+    plan: Plan, tile: Tiles, rows: Gaussian, columns: Gaussian, parameter: Any
+) -> tuple[Blocks, Array]:
+    """The likelihood's blocks and the rows' gradient, via each logit's mean m and variance v."""
+    cov_rates = variance_rates(plan, rows)
+    row, column = vectors(plan, plan.sides[0], rows), vectors(plan, plan.sides[1], columns)
+    cells = expect(plan, tile, row, column, parameter)
+    residual, weight, third, fourth = (x[0, :, None] for x in (*cells[:2], *cells[4:]))
+    # From here on the units are their vectors, of which these entries are free.
+    rows, columns = (Gaussian(x.mean[0], x.cov[0]) for x in (row, column))
+    row_free, column_free = plan.orient((slice(0, 1), slice(1 - plan.predictor.first_intercept, 2)))
+    size, axes = plan.sizes[0], rows.mean.shape[1]
+
+    # Each local direction changes a row's mean and its second moment, apart from m squared.
+    extra = cov_rates.shape[1]
+    around = (row_free.start, axes - row_free.stop)
+    all_cov_rates = jnp.pad(cov_rates, [(0, 0), (size, 0), around, around])
+    mean_rates = np.pad(np.eye(axes)[row_free], [(0, extra), (0, 0)])
+    outer_rates = 2 * rows.mean[:, None, None, :] * mean_rates[None, :, :, None]
+
+    # Arrays of (row, direction, column).
+    row_m = dot(mean_rates, columns.mean.T)[None]
+    row_v = dot(
+        jnp.concatenate([flat(all_cov_rates), flat(outer_rates)], axis=-1),
+        jnp.concatenate([flat(columns.second_moment()), flat(columns.cov)], axis=-1).T,
+    )
+    column_m = rows.mean[:, column_free, None]
+    column_v = 2 * dot(rows.cov[:, column_free], columns.mean.T)
+
+    def second_order(m: Array, v: Array, other_m: Array, other_v: Array) -> Array:
+        by_m, by_v = weight * m - third * v, -third * m - fourth * v
+        return by_m[:, :, None] * other_m[:, None] + by_v[:, :, None] * other_v[:, None]
+
+    # Arrays of (row, direction, direction, column).
+    column_cov = jnp.pad(columns.cov[:, row_free, row_free], [(0, 0)] + [(0, extra)] * 2)
+    own = (second_order(row_m, row_v, row_m, row_v) + weight[:, None] * column_cov.T[None]).sum(-1)
+    between = second_order(row_m, row_v, column_m, column_v) + (
+        weight[:, None] * dot(all_cov_rates[:, :, column_free], columns.mean.T)
+        - residual[:, None] * mean_rates[None, :, column_free, None]
+    )
+    row_cov = rows.cov[:, column_free, column_free, None]
+    column_own = second_order(column_m, column_v, column_m, column_v) + weight[:, None] * row_cov
+    column_gradient = weight * column_v / 2 - residual * column_m
+    of_columns = jnp.concatenate([column_own, column_gradient[:, :, None]], axis=2).sum(0)
+    gradient = (weight * row_v / 2 - residual * row_m)[:, :size].sum(-1)
+    return Blocks(own, flat(between), of_columns), gradient

@@ -1,0 +1,49 @@
+"""Aitken's extrapolation of a slow fixed-point iteration."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jirt.inference.tiling.tiles import choose
+
+# The sweeps swing from one to the next, and take a few to recover from an extrapolation.
+_REST, _WINDOW = 2, 4
+_MOST_WINDOWS, _LONGEST_STEP = 8.0, 0.7
+
+
+class Aitken(NamedTuple):
+    """The sweeps since the last extrapolation, and the positions at the ends of two windows."""
+
+    sweeps: Array
+    first: list[Array]
+    second: list[Array]
+
+    @classmethod
+    def start(cls, position: list[Array]) -> "Aitken":
+        return cls(jnp.zeros((), int), position, position)
+
+    def extrapolate(
+        self, position: list[Array], sd: list[Array], allowed: Array
+    ) -> tuple["Aitken", list[Array]]:
+        """Where two windows' moves point the same way, go to where their geometric series ends."""
+
+        def inner(left: list[Array], right: list[Array]) -> Array:
+            return jnp.stack(
+                [(a * b / s**2).sum() for a, b, s in zip(left, right, sd, strict=True)]
+            ).sum()
+
+        windows, left = jnp.divmod(self.sweeps + 1 - _REST, _WINDOW)
+        earlier = jax.tree.map(jnp.subtract, self.second, self.first)
+        later = jax.tree.map(jnp.subtract, position, self.second)
+        square, overlap = inner(earlier, earlier), inner(earlier, later)
+        is_aligned = overlap > 0.8 * jnp.sqrt(square * inner(later, later))
+        moves = allowed & (left == 0) & (windows >= 2) & is_aligned
+        ratio = overlap / square
+        ahead = jnp.where(ratio < 1.2, ratio / jnp.maximum(1 - ratio, 1 / _MOST_WINDOWS), 2.0)
+        longest = jnp.stack([jnp.abs(x).max(initial=0) for x in later]).max()
+        ahead = jnp.where(moves, jnp.minimum(ahead, _LONGEST_STEP / longest), 0)
+        marks = choose(left == 0, (self.second, position), self[1:])
+        state = Aitken(jnp.where(moves, 0, self.sweeps + 1), *marks)
+        return state, [x + ahead * move for x, move in zip(position, later, strict=True)]

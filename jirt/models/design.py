@@ -1,0 +1,69 @@
+"""A model joined to its data: the spec, the encoded scores, and what is known of each unit."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from jirt.data.cells import Cells
+from jirt.data.parts import Parts
+from jirt.data.sparse import SparseCells
+from jirt.models.cohorts import Total, cohort_covariates
+from jirt.models.hierarchical import Encoded, Hierarchical
+from jirt.models.populations import Regression, Units
+from jirt.models.spec import Spec
+from jirt.support.memory import check_memory
+
+_MOST_AXES, _MOST_EFFECTS = 16, 64
+
+
+class Design(NamedTuple):
+    model: Hierarchical
+    spec: Spec
+    scores: Encoded
+    units: tuple[Units, Units]  # the subjects and the items
+
+    @property
+    def cells(self) -> Cells:
+        return self.scores.cells
+
+    @property
+    def has_cohorts(self) -> bool:
+        return any(side.covariates.shape[1] > 1 for side in self.units)
+
+    def dense(self) -> tuple[np.ndarray, ...]:
+        """The arrays of the scores, by layer, subject and item."""
+        cells, arrays = self.cells, self.scores.arrays
+        if not isinstance(cells, SparseCells):
+            return tuple(x.reshape(-1, *cells.shape).mT for x in arrays)
+        shape = self.spec.predictor.layers, *cells.shape[::-1]
+        remedy = "select fewer subjects or items, or use method='laplace'"
+        check_memory(16 * np.prod(shape, dtype=float), "laying out every cell", remedy)
+        tables = tuple(np.zeros(shape, x.dtype) for x in arrays)
+        for table, listed in zip(tables, arrays, strict=True):
+            table[:, cells.subject, cells.item] = listed.reshape(shape[0], -1)
+        return tables
+
+
+def make_design(model: Hierarchical, parts: Parts, total: Total = np.asarray) -> Design:
+    """The model must be settled."""
+    scores = model._encode(parts, total)
+    spec = model._build(scores)
+    predictor = spec.predictor
+    most = min(_MOST_AXES, max(_MOST_EFFECTS // (predictor.groups * predictor.intercepts), 2))
+    subjects, items = cohort_covariates(scores.cells, most, total)
+    if (count := subjects.shape[1]) and "ability" not in predictor.given:
+        shape = 1, count, predictor.traits // predictor.dims
+        spec = replace(spec, subjects=Regression(spec.subjects, "subject_cohort", shape, 0, 0.5))
+    else:
+        subjects = subjects[:, :0]
+    if count and "intercept" not in predictor.given:
+        shape, first = (predictor.groups, count, predictor.intercepts), predictor.first_intercept
+        spec = replace(spec, items=Regression(spec.items, "item_cohort", shape, first, 2.0))
+    else:
+        items = items[:, :0]
+    units = (
+        Units(np.zeros(len(subjects), np.int32), np.c_[np.ones(len(subjects)), subjects]),
+        Units(scores.group, np.c_[np.ones(len(items)), items], scores.counts),
+    )
+    return Design(model, spec, scores, units)
