@@ -57,7 +57,8 @@ def held_out_loss(result, frame, hidden):
 def covered(post, truth, name):
     """The share of a variable's 95% intervals that hold the truth."""
     summary, true = post.summary(name), truth[name].values.ravel()
-    return np.mean((summary["lower"] <= true) & (true <= summary["upper"]))
+    inside = (summary["lower"] <= true) & (true <= summary["upper"])
+    return inside[summary["sd"] > 1e-5].mean()  # A correlation matrix has a fixed diagonal.
 
 
 def row(*cells):

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from jax import Array
 
-from jirt.inference import nuts, seeding
+from jirt.inference import adequacy, nuts, seeding
 from jirt.inference.jobs import Job
 from jirt.inference.joint_mode import binary_mm, general
 from jirt.inference.laplace import few_subjects, general_split, low_rank, schur
@@ -25,6 +25,7 @@ from jirt.models.populations import GeneralPlusOffsets, Units
 from jirt.models.predictors import ITEMS, SUBJECTS
 from jirt.models.spec import Spec, constrain, named_hyper
 from jirt.models.standardise import standardise
+from jirt.posterior.record import end_to_end
 from jirt.support.errors import DataError, warn
 from jirt.support.progress import stage
 
@@ -32,6 +33,7 @@ _MOST_DIMS, _DIMS_SWEEPS, _LEAST_RELIABILITY = 16, 60, 0.1
 _FEWEST_TO_POOL, _POOL_SWEEPS = 100, 40
 _ROUGH = 0.05  # the tolerance on the priors of a point estimate
 _LONGEST_LAST_STEP = 0.5  # SDs
+_BRIEF_WARMUP, _BRIEF_DEPTH = 75, 4
 
 
 def find_centre(
@@ -121,17 +123,20 @@ def named_sites(
     return hyper | sites
 
 
-def _by_nuts(centre: Centre, settings: nuts.Settings, key: Array) -> tuple[Draws, Values]:
-    """With the chains end to end."""
+def _target(centre: Centre) -> tuple[nuts.Target, whitening.Whitening]:
     with stage("Preparing the sampler"):
-        arrays = whitening.whiten(centre)
-    target = nuts.Target(whitening.potential, whitening.decode, static=(centre.plan,))
-    point, stats = nuts.sample(target, arrays, settings, key)
-    return Draws(*(x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]).T for x in point)), stats
+        target = nuts.Target(whitening.potential, whitening.decode, static=(centre.plan,))
+        return target, whitening.whiten(centre)
 
 
 def _by_laplace(centre: Centre, key: Array, draws: int) -> Sample:
     """By the first regime that serves."""
+    is_skewed = centre.design.model.abilities == "skewed"
+    if is_skewed or (centre.plan.predictor.learns_asymptotes and adequacy.can_sample(centre)):
+        target, arrays = _target(centre)
+        target = target._replace(adapts=False, depth=_BRIEF_DEPTH)
+        point, warnings = nuts.sample_briefly(target, arrays, draws, key, _BRIEF_WARMUP)
+        return Sample(Draws(*(x.T for x in point)), "nuts", None, tuple(warnings))
     with stage("Drawing from the Laplace posterior"):
         sample = few_subjects.sample(centre, key, draws)
         if sample is None and forms_schur(centre.plan, centre.table):
@@ -154,11 +159,19 @@ def posterior(
         head or find_centre(job, values, max_sweeps),
         jax.random.split(jax.random.key(seed)),
     )
+    if (
+        centre.design.model.abilities is None
+        and adequacy.can_sample(centre)
+        and adequacy.shows_skew(centre)
+    ):
+        job = replace(job, model=replace(centre.design.model, abilities="skewed"))
+        centre = find_centre(job, values, max_sweeps)
     design, status = centre.design, centre.state.status()
     checks: dict[str, Any] = {"sweeps": status.iterations}
     if method == "nuts":
         settings = settings.thinned(sum(parameter_counts(centre.plan.predictor, centre.table)))
-        draws, stats = _by_nuts(centre, settings, keys[0])
+        point, stats = nuts.sample(*_target(centre), settings, keys[0])
+        draws = Draws(*(end_to_end(x).T for x in point))
         chains, options, warnings = settings.chains, settings.recorded(), []
     else:
         sample = _by_laplace(centre, keys[0], settings.draws)
@@ -166,7 +179,10 @@ def posterior(
         checks["curvature"], warnings = sample.curvature, list(sample.warnings)
         if sample.step is not None:  # That step finishes the search, if it is short.
             status = Status.of(sample.step < _LONGEST_LAST_STEP, status.iterations)
-        warnings += status.warnings()
+        if sample.curvature != "nuts":  # which needs the centre only as a start
+            warnings += status.warnings()
+            if centre.plan.predictor.learns_asymptotes:
+                checks["narrow"] = [*design.spec.predictor.layouts[ITEMS], "difficulty"]
     sites = named_sites(design, draws, keys[1], are_mirrored=method != "nuts")
     sites = {name: x.reshape(chains, settings.draws, *x.shape[1:]) for name, x in sites.items()}
     options["init"] = "mm" if seeding.plain(job.model) else "scores"

@@ -62,8 +62,8 @@ def _subject_axes(cells: Cells, most: int, total: Total) -> np.ndarray:
             image += mask.T @ means
         image = scale * total(image)
         inertia, turn = (x[..., ::-1][..., :most] for x in np.linalg.eigh(basis.T @ image))
-        is_settled = np.abs(inertia - last).max(initial=0) < 1e-4
-        if number >= _FEWEST_ROUNDS and (is_settled or inertia[0] < least / 3):
+        rise = np.abs(inertia - last).max()
+        if number >= _FEWEST_ROUNDS and (rise < 1e-4 or inertia[0] + 2 * rise < least):
             break
         last = inertia
     return scale * (basis @ turn[:, inertia > least])

@@ -12,6 +12,7 @@ from jirt.models.cohorts import Total, cohort_covariates
 from jirt.models.hierarchical import Encoded, Hierarchical
 from jirt.models.populations import Regression, Units
 from jirt.models.spec import Spec
+from jirt.support.errors import DataError
 from jirt.support.memory import check_memory
 
 _MOST_AXES, _MOST_EFFECTS = 16, 64
@@ -50,6 +51,13 @@ def make_design(model: Hierarchical, parts: Parts, total: Total = np.asarray) ->
     scores = model._encode(parts, total)
     spec = model._build(scores)
     predictor = spec.predictor
+    if model.abilities == "skewed":
+        if predictor.traits > 1 or "ability" in predictor.given:
+            raise DataError(
+                "abilities='skewed' needs one ability a subject, without a prior of your own; "
+                "leave it out."
+            )
+        spec = replace(spec, subjects=replace(spec.subjects, is_skewed=True))  # type: ignore[type-var]
     most = min(_MOST_AXES, max(_MOST_EFFECTS // (predictor.groups * predictor.intercepts), 2))
     subjects, items = cohort_covariates(scores.cells, most, total)
     if (count := subjects.shape[1]) and "ability" not in predictor.given:

@@ -14,6 +14,7 @@ from jirt.likelihoods.binomial import Binomial
 from jirt.models.base import Model
 from jirt.models.cohorts import Total
 from jirt.models.spec import Spec
+from jirt.support.errors import check_choice
 
 
 class Encoded(NamedTuple):
@@ -37,6 +38,12 @@ def stored(cells: Cells) -> Cells:
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class Hierarchical(Model):
+    abilities: str | None = None
+
+    def __post_init__(self) -> None:
+        check_choice("abilities", self.abilities, (None, "normal", "skewed"))
+        super().__post_init__()
+
     def _encode(self, parts: Parts, total: Total) -> Encoded:
         likelihood = self.likelihood
         if isinstance(likelihood, Binomial):

@@ -74,6 +74,10 @@ class Rasch(Logistic):
     repeats
         ``"correlated"`` learns how far repeated trials of a cell agree, as the site
         ``repeat_correlation ~ Uniform(0, 1)``. ``"independent"`` takes each as new evidence.
+    abilities
+        ``"normal"``, or ``"skewed"``, which adds the site ``ability_skew ~ 1.8 * Beta(2, 2) - 0.9``.
+        By default normal, unless a skew is evident and would bias the items. The result's `model`
+        then says so.
     """
 
     name = "1pl"
@@ -166,7 +170,7 @@ class TwoPL(Sloped):
         The greatest SD of the slopes, as a multiple of their mean. By default 2, or less where
         free slopes would make ability a contrast between subjects and not their general level.
         The result's `model` then holds the value.
-    priors, repeats
+    priors, repeats, abilities
         As for every model; see `Rasch`.
     """
 

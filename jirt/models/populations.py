@@ -18,6 +18,7 @@ from jaxtyping import Float
 from jirt.likelihoods.censored_normal import shrunk
 from jirt.models.gaussians import apply, inverse, outer, product
 from jirt.models.predictors import Affine
+from jirt.models.skew import SKEW_SITE
 
 if TYPE_CHECKING:
     from numpyro.distributions import Distribution
@@ -75,6 +76,8 @@ class Prior(NamedTuple):
 
 
 class Population:
+    is_skewed = False
+
     def hyperpriors(self) -> Hyperpriors:
         raise NotImplementedError
 
@@ -105,13 +108,15 @@ class Abilities(Population):
 
     dims: int = 1
     in_logits: bool = True  # or else in the units of standardised scores
+    is_skewed: bool = False  # `prior` then gives only the moments
 
     def hyperpriors(self) -> Hyperpriors:
         from numpyro import distributions as dist
 
         # No mass near 0: two subjects are never pooled into one for lack of a third.
         scale = dist.InverseGamma(2.0, 3.0) if self.in_logits else dist.LogNormal(0.0, 1.0)
-        return {"ability_scale": scale}
+        skew = {SKEW_SITE: scaled_beta(2.0, 2.0, -0.9, 0.9)} if self.is_skewed else {}
+        return {"ability_scale": scale} | skew
 
     def prior(self, hyper: Hyper) -> Prior:
         return Prior.independent(0.0, jnp.array([hyper["ability_scale"], *[1.0] * (self.dims - 1)]))
@@ -292,11 +297,15 @@ class Regression(Population):
     Where the run has several coordinates or groups, each has its own deviation from one effect.
     """
 
-    residual: Population = field()  # type: ignore[misc]
+    base: Population
     name: str = field(metadata=STATIC)
     shape: tuple[int, int, int] = field(metadata=STATIC)  # groups, covariates and coordinates
     first: int = field(metadata=STATIC)  # coordinate
     deviation: float = field(metadata=STATIC)  # its prior SD
+
+    @property
+    def residual(self) -> Population:
+        return self.base
 
     def hyperpriors(self) -> Hyperpriors:
         from numpyro.distributions import Normal
@@ -304,10 +313,10 @@ class Regression(Population):
         priors = {f"{self.name}_effect": Normal(0.0, 2.0).expand([self.shape[1]])}
         if self.shape[0] * self.shape[2] > 1:
             priors[f"{self.name}_effect_deviation"] = Normal(0.0, self.deviation).expand(self.shape)
-        return self.residual.hyperpriors() | priors
+        return self.base.hyperpriors() | priors
 
     def prior(self, hyper: Hyper) -> Prior:
-        coefficients, cov = self.residual.prior(hyper)
+        coefficients, cov = self.base.prior(hyper)
         effects = hyper[f"{self.name}_effect"][None, :, None]
         effects = effects + hyper.get(f"{self.name}_effect_deviation", 0.0)
         around = self.first, coefficients.shape[2] - self.first - self.shape[2]

@@ -19,6 +19,7 @@ from jirt.models.pairwise.program import arena_program
 from jirt.models.populations import GeneralPlusOffsets, Hyper, Prior, Units
 from jirt.models.predictors import ITEMS, SUBJECTS, Predictor
 from jirt.models.registry import data_for, model_for
+from jirt.models.skew import SKEW_SITE
 from jirt.support.errors import DataError
 
 
@@ -59,7 +60,7 @@ def numpyro_model(
     """
     import numpyro
 
-    from jirt.models.score_distribution import ScoreDistribution
+    from jirt.models.distributions import ScoreDistribution, Skewed
 
     data = data_for(data, model)
     settled = model_for(data, model)
@@ -75,10 +76,13 @@ def numpyro_model(
             for site, prior in spec.hyperpriors().items()
         }
         priors, population = spec.priors(sites), spec.subjects.residual
+        mean = priors.subjects.of(units[SUBJECTS]).mean
         with numpyro.plate("subject", data.shape[0]):
             if isinstance(population, GeneralPlusOffsets):
-                mean = priors.subjects.of(units[SUBJECTS]).mean
                 sites[predictor.ability] = _sample_traits(population, predictor, sites, mean)
+            elif population.is_skewed:
+                skewed = Skewed(mean[:, 0], sites["ability_scale"], sites[SKEW_SITE])
+                sites["ability"] = numpyro.sample("ability", skewed)
             else:
                 sites |= _sample_side(predictor, SUBJECTS, priors.subjects, units[SUBJECTS])
         with numpyro.plate("item", data.shape[1]):

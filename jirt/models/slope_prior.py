@@ -15,6 +15,7 @@ _SMALL_FIELD = 10  # subjects
 _NARROWER = (0.25, 0.1, 0.03)  # Few, since each compiles anew.
 _FEW_ITEMS, _MANY_ITEMS, _MANY_SUBJECTS = 10, 5000, 30
 _MOST_SUBJECTS, _MOST_CELLS = 200, 2**18
+_LEAST_SHARE = 0.05  # of the cells; among fewer, chance looks like a contrast
 
 
 def sampled(cells: Cells, like: Cells | None = None) -> np.ndarray:
@@ -50,7 +51,7 @@ def _patterns(scores: np.ndarray) -> tuple[float, float, float]:
     scores = scores[np.isfinite(scores).sum(1) > 1]
     scores = scores[:, np.isfinite(scores).any(0)]
     (items, subjects), seen = scores.shape, np.isfinite(scores)
-    if subjects < 3:
+    if subjects < 3 or seen.mean() < _LEAST_SHARE:
         return 0.0, 0.0, 0.0
     centred = np.where(seen, scores, 0)
     centred = seen * (centred - (centred.sum(1) / seen.sum(1))[:, None])

@@ -28,7 +28,7 @@ from jirt.models.predictors import SUBJECTS
 from jirt.models.spec import Spec, constrain, priors_at
 
 _MOST_SUBJECTS, _MOST_PATTERNS = 16, 128
-_SLOPE_NODES = np.linspace(-3.85, 3.85, 15)  # in SDs of the prior
+_SLOPE_NODES, _SLOPE_STEP = 15, 0.55  # in SDs of the prior
 _INTERCEPT_NODES = 129
 
 
@@ -68,13 +68,15 @@ def _grid(spec: Spec, edges: Array, hyper: Array) -> tuple[Array, Array, Array]:
     """The slopes, the width of their cells, and the prior's log mass by slope and intercept."""
     coefficients, covs = priors_at(spec, hyper).items
     mean, cov, has_slopes = coefficients[0, 0], covs[0], spec.predictor.slopes is not None
-    nodes = _SLOPE_NODES if has_slopes else np.zeros(1)
+    nodes = (
+        _SLOPE_STEP * (jnp.arange(_SLOPE_NODES) - _SLOPE_NODES // 2) if has_slopes else jnp.zeros(1)
+    )
     slope_sd = jnp.sqrt(cov[0, 0]) if has_slopes else jnp.zeros(())
     lean = cov[0, 1] / slope_sd if has_slopes else jnp.zeros(())
     gap = (edges[1:] + edges[:-1])[None] / 2 - (mean[-1] + lean * nodes)[:, None]
     given_slope = jnp.log(jnp.diff(edges))[None] - gap**2 / (2 * (cov[-1, -1] - lean**2))
     log_mass = log_softmax(-(nodes**2) / 2)[:, None] + log_softmax(given_slope)
-    return 1 + slope_sd * nodes, slope_sd * (_SLOPE_NODES[1] - _SLOPE_NODES[0]), log_mass
+    return 1 + slope_sd * nodes, slope_sd * _SLOPE_STEP, log_mass
 
 
 def _log_joint(spec: Spec, signs: Array, edges: Array, kept: Array) -> Float[Array, "pattern node"]:

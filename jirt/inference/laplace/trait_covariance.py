@@ -19,14 +19,11 @@ from jirt.inference.variational.unit_update import Evidence, Factors
 from jirt.models.gaussians import apply, dot, inverse_root
 from jirt.models.predictors import SUBJECTS
 from jirt.models.spec import Spec, constrain
-from jirt.posterior.mixing import mixing
 
-_CHAINS, _WARMUP = 2, 50
+_WARMUP = 50
 MANY_TRAITS = 16  # Each step costs their cube.
 _MANY = 150  # subjects on every trait; their evidence is then quadratic in the covariance
 _ORIGIN_PRECISION = 1 / 9
-_MOST_RHAT, _MOST_DIVERGENT = 1.2, 0.02  # over many pairs, in short chains; a share of the draws
-_ATTEMPTS = ((0.85, 1), (0.97, 3))  # the acceptance rate to aim at, and the thinning
 
 
 class Subjects(NamedTuple):
@@ -108,22 +105,11 @@ def _whitening(centre: Centre) -> _Whitening:
 def sample(
     centre: Centre, key: Array, draws: int
 ) -> tuple[Float[np.ndarray, "hyper draw"], list[str]]:
-    """Draw the leading hyperparameters. Chains that diverge or do not mix run again, with care."""
+    """Draw the leading hyperparameters."""
     whitening, is_small = _whitening(centre), centre.plan.predictor.traits <= MANY_TRAITS
     depth = 7 if is_small else 5
     target = nuts.Target(
         _potential, _decode, "Sampling the correlations", adapts=False, depth=depth
     )
-    for accept, thin in _ATTEMPTS:
-        settings = nuts.Settings(_CHAINS, _WARMUP, -(-draws // _CHAINS), accept, thin)
-        (hyper, correlations), stats = nuts.sample(target, whitening, settings, key)
-        rhat = mixing({"correlation": correlations})["correlation"]["rhat"]
-        divergent = stats["diverging"].mean() / thin
-        drawn = hyper.reshape(-1, hyper.shape[2])[:draws].T
-        if not (rhat > _MOST_RHAT or divergent > _MOST_DIVERGENT):
-            return drawn, []
-    return drawn, [
-        f"The draws of the correlations have not mixed (R-hat {rhat:.2f}, {divergent:.0%} "
-        "divergent), so they and general ability depend on the seed; raise `draws`, or fit fewer "
-        "metrics or benchmarks."
-    ]
+    (hyper, _), warnings = nuts.sample_briefly(target, whitening, draws, key, _WARMUP)
+    return hyper.T, warnings

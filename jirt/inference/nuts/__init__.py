@@ -1,5 +1,5 @@
 """NumPyro's NUTS on the exact density."""
 
-from jirt.inference.nuts.driver import Settings, Target, sample
+from jirt.inference.nuts.driver import Settings, Target, sample, sample_briefly
 
-__all__ = ["Settings", "Target", "sample"]
+__all__ = ["Settings", "Target", "sample", "sample_briefly"]

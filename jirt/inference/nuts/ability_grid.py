@@ -11,6 +11,7 @@ from jaxtyping import Float
 
 from jirt.inference.laplace.draws import Centre
 from jirt.likelihoods.binomial import Binomial, Counts
+from jirt.models import skew
 from jirt.models.gaussians import dot
 from jirt.models.populations import Prior
 from jirt.models.predictors import SUBJECTS
@@ -38,7 +39,7 @@ def _nodes(prior: Prior, standard: Array | np.ndarray) -> Array:
 
 
 def log_joint(
-    spec: Spec, cells: Counts, items: dict[str, Array], prior: Prior, count: int
+    spec: Spec, cells: Counts, items: dict[str, Array], prior: Prior, skewness: Array, count: int
 ) -> Float[Array, "subject node"]:
     """The log probability of each subject's answers together with each node."""
     standard = np.linspace(-_REACH, _REACH, count)
@@ -48,7 +49,7 @@ def log_joint(
         spec.likelihood.log_density(Counts(y, jnp.ones(())), odds) for y in jnp.array([1.0, 0.0])
     )
     joint = dot(cells.successes, right) + dot(cells.trials - cells.successes, wrong)
-    return joint + jax.nn.log_softmax(-(standard**2) / 2)[None]
+    return joint + jax.nn.log_softmax(skew.log_density(jnp.asarray(standard), skewness))[None]
 
 
 def draw(joint: Float[Array, "subject node"], prior: Prior, key: Array) -> Array:

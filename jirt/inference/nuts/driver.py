@@ -15,11 +15,16 @@ from jax import Array, lax
 
 from jirt.inference.tiling.placement import host_generator
 from jirt.posterior.chains import STATS
+from jirt.posterior.mixing import mixing
+from jirt.posterior.record import end_to_end
 from jirt.support.progress import stage
 
 _BATCH = 25  # transitions between two looks at the progress bar, and for Ctrl-C
 # Among more parameters, the worst R-hat of unthinned chains passes 1.01 by chance.
 _THIN_ABOVE = 1000
+_BRIEF_CHAINS, _FEWEST_TO_JUDGE = 2, 100
+_ATTEMPTS = ((0.8, 1), (0.95, 3))  # the acceptance rate to aim at, and the thinning
+_MOST_RHAT, _MOST_DIVERGENT = 1.2, 0.02
 
 
 class Settings(NamedTuple):
@@ -136,3 +141,25 @@ def sample(
         finally:
             stopped.set()
     return jax.tree.map(lambda *parts: np.stack(parts), *chains)
+
+
+def sample_briefly(
+    target: Target, arrays: Any, draws: int, key: Array, warmup: int
+) -> tuple[Any, list[str]]:
+    """For a default fit: short chains, end to end, and a warning if they cannot be trusted.
+
+    The last array of a decoded draw is watched. Chains that diverge or do not mix in it run again,
+    with shorter steps and for longer.
+    """
+    for accept, thin in _ATTEMPTS:
+        settings = Settings(_BRIEF_CHAINS, warmup, -(-draws // _BRIEF_CHAINS), accept, thin)
+        found, stats = sample(target, arrays, settings, key)
+        rhat = mixing({"watched": jax.tree.leaves(found)[-1]})["watched"]["rhat"]
+        divergent = stats["diverging"].mean() / thin
+        found = jax.tree.map(lambda x: end_to_end(x)[:draws], found)
+        if draws < _FEWEST_TO_JUDGE or not (rhat > _MOST_RHAT or divergent > _MOST_DIVERGENT):
+            return found, []
+    return found, [
+        f"The sampler within this fit has not mixed (R-hat {rhat:.2f}, {divergent:.0%} of its steps "
+        "divergent), so intervals depend on the seed; raise `draws`."
+    ]

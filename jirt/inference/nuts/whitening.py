@@ -23,6 +23,7 @@ from jirt.inference.laplace.draws import Centre
 from jirt.inference.nuts import ability_grid
 from jirt.inference.plan import Plan
 from jirt.inference.variational.unit_update import Factors
+from jirt.models import skew
 from jirt.models.base import FEWEST_SUBJECTS_TO_SCALE
 from jirt.models.gaussians import Gaussian, apply, cholesky, diagonal, dot
 from jirt.models.joint_density import log_likelihood
@@ -71,7 +72,7 @@ def _pinned_side(plan: Plan) -> int:
 
 
 def _statistics(plan: Plan, weights: Array, units: Array) -> Array:
-    """Where a side lies in the gauge: a shift for each trait, then perhaps each group's log unit."""
+    """Where a side lies in the gauge: a shift for each trait, then perhaps each log unit."""
     predictor = plan.predictor
     if not predictor.is_affine:
         return jnp.zeros(0)
@@ -161,12 +162,16 @@ def _solve(precision: Array, shift: Array, noise: Array) -> tuple[Array, Array]:
     return jnp.concatenate([own[None], rest]), log_volume + more
 
 
-def _side(factors: Factors, prior: Prior, units: Units, noise: Array) -> tuple[Array, Array]:
+def _side(
+    factors: Factors, prior: Prior, units: Units, noise: Array, skewness: Array | None
+) -> tuple[Array, Array]:
     """The units in the pinned gauge, and the log of their prior density in these coordinates."""
     mean, precision = (x.T for x in prior.of(units))
     shift = factors.shift + (precision * mean[None]).sum(1)
     found, log_volume = _solve(factors.precision + precision, shift, noise)
     squares = (precision * (found - mean)[:, None] * (found - mean)[None]).sum()
+    if skewness is not None:
+        squares = -2 * skew.log_density((found - mean) * jnp.sqrt(precision[0]), skewness).sum()
     log_scale = units.own(jnp.log(diagonal(cholesky(prior.cov))).sum(1))
     return found, log_volume - squares / 2 - jnp.broadcast_to(log_scale, found.shape[1:]).sum()
 
@@ -187,7 +192,9 @@ def _state(whitening: Whitening, position: Array) -> _State:
     priors, sides = spec.priors(sites, gauge), list(point[:2])
     for side in (ITEMS,) if len(whitening.grid) else (SUBJECTS, ITEMS):
         own = whitening.factors[side], priors[side], whitening.units[side]
-        sides[side], term = _side(*own, point[side])
+        sides[side], term = _side(
+            *own, point[side], sites.get(skew.SKEW_SITE) if side == SUBJECTS else None
+        )
         log_prior += term
     return _State(sides, whitening.hyper + moves, sites, gauge, priors, log_prior)
 
@@ -196,7 +203,8 @@ def _on_grid(whitening: Whitening, state: _State) -> Array:
     spec = whitening.spec
     cells = spec.likelihood.decode(tuple(x[0] for x in whitening.arrays))
     items = spec.predictor.decode(ITEMS, state.sides[ITEMS])
-    return ability_grid.log_joint(spec, cells, items, state.priors.subjects, len(whitening.grid))
+    prior = state.priors.subjects, state.sites.get(skew.SKEW_SITE, jnp.zeros(()))
+    return ability_grid.log_joint(spec, cells, items, *prior, len(whitening.grid))
 
 
 def potential(plan: Plan, whitening: Whitening, position: Array) -> Array:

@@ -1,0 +1,36 @@
+"""Where a normal population or a Gaussian posterior would give wrong intervals.
+
+benchmarks/coverage_study.py measures what lies behind each rule.
+"""
+
+import numpy as np
+
+from jirt.inference.laplace.draws import Centre
+from jirt.models.predictors import SUBJECTS
+
+_MOST_SAMPLED = 10**6  # cells, observed or not: a few minutes on two cores
+_LEAST_Z, _LEAST_BIAS = 2.5, 1.0
+
+
+def can_sample(centre: Centre) -> bool:
+    subjects, items = centre.table.shape
+    cells = subjects * items * centre.plan.predictor.layers
+    return cells <= _MOST_SAMPLED and not centre.table.placement.shared
+
+
+def shows_skew(centre: Centre) -> bool:
+    """Whether abilities are skewed, and uncertain enough for a normal prior to bias the items.
+
+    The test is of the posterior mean of the third Hermite polynomial, which is the score for
+    skewness. The bias grows with that, and with how far the prior shrinks each ability.
+    """
+    design, plan, table, _, state = centre
+    if plan.predictor.traits > 1 or design.has_cohorts or "ability" in plan.predictor.given:
+        return False
+    mean, cov = table.get(SUBJECTS, state.units[SUBJECTS])
+    scale, answered = float(state.priors.subjects.cov[0, 0, 0]), design.cells.answers[1] > 0
+    mean, variance = mean[answered, 0] / scale**0.5, cov[answered, 0, 0] / scale
+    scores = mean**3 - 3 * mean * (1 - variance)
+    # Under a normal population, each has variance 6 times the cube of its reliability.
+    z = abs(scores.sum()) / np.sqrt(6 * ((1 - variance).clip(0) ** 3).sum() + 1e-12)
+    return bool(z > _LEAST_Z and z * np.sqrt(variance.mean()) > _LEAST_BIAS)
