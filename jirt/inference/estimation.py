@@ -14,7 +14,7 @@ from jirt.inference.joint_mode import binary_mm
 from jirt.inference.pairwise import engines as arena
 from jirt.inference.pairwise import paper
 from jirt.inference.plan import is_plain
-from jirt.inference.psn import training
+from jirt.inference.psn import engines as psn
 from jirt.inference.tiling.placement import Devices, Placement
 from jirt.inference.tiling.table import Table
 from jirt.likelihoods.binomial import REPEAT_SITE
@@ -105,8 +105,9 @@ def find_mode(
         mode = Mode(found.values, found.loss, found.converged, found.sites)
         return package(data, chosen, "mm", mode, found.doubts, asked=model)
     if isinstance(chosen, PSN):
-        trained = training.train(chosen, data, 0)
-        method, mode, doubts = "adam", Mode(*trained[:3]), trained.doubts
+        trained = psn.point(chosen, data)
+        mode = Mode(trained.values, trained.loss, trained.status.converged)
+        method, doubts = "adam", trained.warnings
     else:
         assert isinstance(chosen, Hierarchical)
         with stage("Estimating"):

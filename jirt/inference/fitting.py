@@ -18,7 +18,7 @@ from jirt.inference.grouped.centre import TOLERANCE
 from jirt.inference.jobs import Job, check_room, check_spread, make_job
 from jirt.inference.laplace import Draws
 from jirt.inference.pairwise import engines as arena
-from jirt.inference.psn import last_layer, training
+from jirt.inference.psn import engines as psn
 from jirt.inference.tiling.placement import Devices, Placement
 from jirt.inference.tiling.table import Table
 from jirt.models.base import Model
@@ -26,7 +26,7 @@ from jirt.models.grouped.base import Grouped
 from jirt.models.hierarchical import Hierarchical
 from jirt.models.pairwise.base import Arena
 from jirt.models.psn import PSN
-from jirt.models.scale import slopes, standardise
+from jirt.models.scale import slopes
 from jirt.models.variables import DIMS, of_units
 from jirt.posterior.chains import diagnose
 from jirt.posterior.corrections import recentred
@@ -172,10 +172,8 @@ class _Outcome(NamedTuple):
 
 
 def _fit_network(model: PSN, data: Responses, draws: int, seed: int) -> _Outcome:
-    trained = training.train(model, data, seed)
-    values, checks, doubts = last_layer.sample(model, data, trained, jax.random.key(seed), draws)
-    checks, doubts = {"converged": trained.converged} | checks, trained.doubts + doubts
-    return _Outcome(model, standardise(model, values), {}, checks, doubts, {"draws": draws})
+    values, checks, doubts = psn.posterior(model, data, draws, seed)
+    return _Outcome(model, values, {}, checks, doubts, {"draws": draws})
 
 
 def _fit_hierarchy(

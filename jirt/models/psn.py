@@ -14,15 +14,15 @@ class PSN(Model):
 
     One branch takes a subject's id and features to its ``ability``. The other takes an item's to
     its ``discrimination``, ``intercept``, ``guessing`` and ``ceiling``. `jirt.estimate` trains
-    them, and `jirt.fit` adds a Laplace posterior on their last layers. It has no NumPyro sites.
+    them, and `jirt.fit` adds a posterior on their last layers. It has no NumPyro sites.
 
     Parameters
     ----------
     hidden
         The ReLU units in each branch.
     posterior
-        ``"scoped"`` draws ability and difficulty, and holds discrimination, guessing and ceiling
-        at their trained values. ``"joint"`` draws them all.
+        ``"joint"`` samples every parameter. ``"scoped"`` is the Laplace posterior of
+        Laplace-PSN-IRT, which holds discrimination, guessing and ceiling at their trained values.
     item_features, subject_features
         The names of columns from `Responses.annotate` that hold numbers, or vectors of one length
         such as embeddings. Values may be missing.
@@ -36,7 +36,7 @@ class PSN(Model):
     """
 
     hidden: int = 64
-    posterior: str = "scoped"
+    posterior: str = "joint"
     item_features: str | Sequence[str] = ()
     subject_features: str | Sequence[str] = ()
     learning_rate: float = 0.03

@@ -172,6 +172,8 @@ class Posterior:
         if name == "discrimination" and self._record.diagnostics.get("slopes_held"):
             summary = spanning_free_slopes(summary, self._record, prob)
         table = pd.DataFrame(summary, index)
+        if name in self._record.diagnostics.get("held", ()):
+            table[["sd", "lower", "upper"]] = np.nan
         if index.names == ["item"]:
             table["informative"] = ~index.isin(self._record.diagnostics["uninformative_items"])
         return table

@@ -9,12 +9,12 @@ from jax import Array
 
 from jirt.data.cells import Cells
 from jirt.likelihoods.binomial import Counts
-from jirt.models.curves import with_asymptotes
+from jirt.models.curves import linear_predictor, with_asymptotes
 
 _FEWEST, _MOST = 50, 100_000  # cells: fewer say only noise, and more add only time
 
 
-class Aside(NamedTuple):
+class ValidationCells(NamedTuple):
     """One entry a cell."""
 
     items: np.ndarray
@@ -28,11 +28,13 @@ class Aside(NamedTuple):
     def log_odds(self, values: Mapping[str, Array]) -> Array:
         names = ("discrimination", "intercept", "guessing", "ceiling")
         item = {name: values[name][self.items] for name in names}
-        logit = item["discrimination"] * values["ability"][self.subjects] + item["intercept"]
+        logit = linear_predictor(item | {"ability": values["ability"][self.subjects]})
         return with_asymptotes(logit, item)
 
 
-def set_aside(cells: Cells, share: float, rng: np.random.Generator) -> tuple[Cells, Aside | None]:
+def split_cells(
+    cells: Cells, share: float, rng: np.random.Generator
+) -> tuple[Cells, ValidationCells | None]:
     """Split off a share of the observed cells, or none where that would be too few."""
     observed = cells.observed
     answered = int(np.count_nonzero(observed))
@@ -48,4 +50,4 @@ def set_aside(cells: Cells, share: float, rng: np.random.Generator) -> tuple[Cel
     for array in rest:
         array[items, subjects] = 0
     successes, trials = (x[items, subjects].astype(float) for x in (cells.totals, cells.trials))
-    return Cells(*rest), Aside(items, subjects, successes, trials)
+    return Cells(*rest), ValidationCells(items, subjects, successes, trials)
