@@ -15,12 +15,12 @@ from scipy.special import expit, log_expit
 import jirt
 from jirt.data.sources import sources_of
 from jirt.inference.lbfgs import Point
-from jirt.inference.pairwise import draws, paper, passes
-from jirt.inference.pairwise.centre import Centre
+from jirt.inference.pairwise import draws, paper, quadrature
 from jirt.inference.pairwise.marginal import SCALARS, Marginal
+from jirt.inference.pairwise.mode import Laplace
 from jirt.likelihoods import comparisons
 from jirt.models import DualEval
-from jirt.models.pairwise.hyperpriors import SITES, from_line
+from jirt.models.pairwise.hyperpriors import SITES, constrain
 from jirt.models.registry import model_for
 
 
@@ -80,9 +80,9 @@ def test_the_papers_loss_is_that_of_the_listed_pairs(tangle):
     lead = expit(logit(hard["model_a"], hard["item"])) - expit(logit(hard["model_b"], hard["item"]))
     expected = (
         0.7 * cross_entropy(cells["score"], logit(cells["subject"], cells["item"]))
-        + cross_entropy(hard["target"], 4 * np.exp(point.repeat.item()) * lead)
+        + cross_entropy(hard["target"], 4 * np.exp(point.shared.item()) * lead)
         - 0.4 * sum(log_expit(-logit(bad[x], bad["item"])).mean() for x in ("model_a", "model_b"))
-        + 0.1 * sum(np.mean(np.square(x)) for x in (ability, k, b, point.repeat))
+        + 0.1 * sum(np.mean(np.square(x)) for x in (ability, k, b, point.shared))
     )
     assert paper.loss(paper.make_problem(model, tangle), point).sum() == pytest.approx(
         expected, 1e-5
@@ -93,29 +93,31 @@ def test_the_samplers_density_is_the_programs(tangle):
     priors = {"gamma": dist.Uniform(1.0, 9.0), "reward_mean": dist.Normal(0.0, 1.0)}
     model, rng = model_for(tangle, DualEval(priors=priors)), np.random.default_rng(2)
     marginal = Marginal(model, tangle)
-    guesses, postures = [], []
+    messages, posteriors = [], []
     for block in marginal.blocks:
-        count, local = len(block.items), len(block.kind.sites) + block.seats.shape[1]
+        count, local = len(block.items), len(block.spec.sites) + block.subjects.shape[1]
         real = (np.asarray(block.items) >= 0)[:, None, None]
-        guesses.append(passes.blank_guess(block)._replace(precision=real * (np.eye(2) + 0.3)))
-        postures.append(passes.Posture(None, real * rng.normal(0, 0.1, (count, 2, local))))
+        messages.append(quadrature.flat_message(block)._replace(precision=real * (np.eye(2) + 0.3)))
+        posteriors.append(
+            quadrature.NodeWeights(None, real * rng.normal(0, 0.1, (count, 2, local)))
+        )
     root = rng.normal(0, 0.05, (marginal.size,) * 2) + 0.3 * np.eye(marginal.size)
     position = np.append(np.zeros(SCALARS), rng.normal(size=6))
-    centre = Centre(position, root @ root.T, guesses, postures, position, 0.0, True, False)
-    frame = draws.make_frame(marginal, centre, tangle)
-    learnt, program = marginal.chart.learnt, jirt.numpyro_model(tangle, model)
+    laplace = Laplace(position, root @ root.T, messages, posteriors, position, True, None)
+    frame = draws.make_coordinates(marginal, laplace, tangle)
+    learnt, program = marginal.spec.learnt, jirt.numpyro_model(tangle, model)
     assert set(learnt) == set(SITES) - {"repeat_correlation"}
 
     def every_value(noise):
-        line, groups = draws.decode(marginal.chart, frame, noise, None)
-        scalars = [from_line(x, line[SITES.index(x)]) for x in learnt]
+        line, groups = draws.decode(marginal.spec, frame, noise, None)
+        scalars = [constrain(x, line[SITES.index(x)]) for x in learnt]
         return jnp.concatenate([jnp.array(scalars), line[SCALARS:], *map(jnp.ravel, groups)])
 
     @jax.jit
     def ours(noise):
         volume = jnp.linalg.slogdet(jax.jacfwd(every_value)(noise))[1]
-        decoded = draws.decode(marginal.chart, frame, noise, None)
-        return -draws.potential(marginal.chart, frame, noise) - volume, decoded
+        decoded = draws.decode(marginal.spec, frame, noise, None)
+        return -draws.potential(marginal.spec, frame, noise) - volume, decoded
 
     with jax.numpy_rank_promotion("allow"):
         theirs = jax.jit(lambda sites: log_density(program, (), {}, sites)[0])
@@ -129,9 +131,9 @@ def test_the_samplers_density_is_the_programs(tangle):
             expected = theirs(sites) + np.log(sites["discrimination"]).sum()
             # The padding is sampled too, from its prior.
             for (block, *_), values in zip(frame.groups, decoded[1], strict=True):
-                prior = dist.Normal(*comparisons.item_prior(sites, block.kind.prefix))
+                prior = dist.Normal(*comparisons.item_prior(sites, block.spec.prefix))
                 expected += prior.log_prob(values[block.items < 0, :2]).sum()
-                if block.kind.repeated:
+                if block.spec.repeated:
                     unused = values[:, 2:][block.answers < 0]
                     expected += dist.Normal(0, sites["interaction_scale"]).log_prob(unused).sum()
             gaps.append(density - expected)

@@ -96,10 +96,10 @@ def find_mode(
         max_sweeps = paper.MAX_SWEEPS if isinstance(chosen, DualEval) else binary_mm.MAX_SWEEPS
     check_count("max_sweeps", max_sweeps)
     if isinstance(data, Sources):
-        sites, values, loss, converged = arena.by_mode(chosen, data, float(tol), int(max_sweeps))  # type: ignore[arg-type]
-        return package(
-            data, chosen, "quasi-newton", Mode(values, loss, converged, sites), [], asked=model
-        )
+        sites, values, loss, status = arena.point(chosen, data, float(tol), int(max_sweeps))  # type: ignore[arg-type]
+        mode = Mode(values, loss, status.converged, sites)
+        doubts = [] if status.reason == "limit" else status.warnings("the estimate")
+        return package(data, chosen, "quasi-newton", mode, doubts, asked=model)
     if isinstance(chosen, Grouped):
         found = engines.by_mode(chosen, parts_of(data), float(tol), int(max_sweeps))
         mode = Mode(found.values, found.loss, found.converged, found.sites)

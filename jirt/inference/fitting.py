@@ -31,7 +31,6 @@ from jirt.models.variables import DIMS, of_units
 from jirt.posterior.chains import diagnose
 from jirt.posterior.corrections import recentred
 from jirt.posterior.dependence import dependence_doubts
-from jirt.posterior.pairwise_review import disagreement_doubts
 from jirt.posterior.point import Estimate
 from jirt.posterior.record import Record, provenance
 from jirt.posterior.result import Posterior, of_answers
@@ -251,23 +250,12 @@ def _fit_comparisons(
     max_sweeps: int,
     seed: int,
 ) -> _Outcome:
-    exact, keys = method == "nuts", jax.random.split(jax.random.key(seed))
-    lead = (settings.chains if exact else 1, settings.draws)
-    arena.check_size(model, data, lead[0] * lead[1])
-    found = arena.find_centre(model, data, None if start is None else start["ability"], max_sweeps)
+    exact, ability = method == "nuts", None if start is None else start["ability"]
     settings = _thinned(settings, data.shape[0] + 2 * data.shape[1] * model._has_items)
-    values, stats = arena.sample(found, data, keys[0], settings.draws, settings if exact else None)
-    doubts = [] if exact else found.doubts()
-    checks: dict[str, Any] = {"converged": not doubts, "sweeps": found.marginal.passes}
-    checks |= {} if exact else {"curvature": "marginal"}
-    if len(data) > 1:
-        alone, notes = arena.each_alone(model, data, values["ability"], keys[1], max_sweeps)
-        values["source_ability"] = alone
-        doubts += notes + disagreement_doubts(data, alone)
-    values = {name: x.reshape(*lead, *x.shape[1:]) for name, x in values.items()}
+    found = arena.posterior(model, data, exact, settings, ability, max_sweeps, seed)
     options: dict[str, Any] = settings.recorded() if exact else {"draws": settings.draws}
     options["init"] = "paper" if model._has_items else "scores"
-    return _Outcome(model, values, stats, checks, doubts, options)
+    return _Outcome(model, *found, options)
 
 
 _ENGINES: dict[type, Any] = {

@@ -10,7 +10,7 @@ import numpy as np
 from jirt.inference.status import Reason, Status
 from jirt.models.gaussians import apply
 
-_MEMORY, _MOST_HALVINGS = 10, 12
+_MEMORY, _FEW_HALVINGS, _MOST_HALVINGS = 10, 4, 12
 _ROUNDING = 1e-5  # of the loss: float32 terms may hide a smaller gain
 
 History = deque[tuple[np.ndarray, np.ndarray]]  # steps, each with its change of the gradient
@@ -24,7 +24,7 @@ class Evaluation(NamedTuple):
 
 class Minimum(NamedTuple):
     position: Any
-    losses: np.ndarray  # the least so far, after each evaluation
+    losses: np.ndarray  # at the position, after each evaluation
     status: Status
 
 
@@ -49,32 +49,50 @@ def minimise(
     max_evaluations: int,
     longest_step: float = 2.0,
     first_share: float = 1.0,
+    *,
+    history: History | None = None,
+    step_tol: np.ndarray | float = 0.0,
+    radius: float = np.inf,
+    rounding: float = 0.0,
 ) -> Minimum:
     """Descend until three steps in a row gain under `tol` of the loss on average.
 
-    Until there is a history, a step is `first_share` of the preconditioner's.
+    Until there is a history, a step is `first_share` of the preconditioner's; a given `history` is
+    added to. A step within `step_tol` is the last, and one that ends beyond `radius` of the start
+    counts as the limit. A change in the loss under `rounding` is judged by the gradients instead
+    (Hager and Zhang, 2005).
     """
-    here, history, halvings = evaluate(position), History(maxlen=_MEMORY), 0
+    here, start, halvings = evaluate(position), position, 0
+    history = History(maxlen=_MEMORY) if history is None else history
     losses, accepted = [here.loss], [here.loss]
     reason: Reason = "limit" if _is_finite(here) else "not finite"
-    while len(losses) < max_evaluations and reason == "limit":
+    while reason == "limit" and len(losses) < max_evaluations:
         full = direction(here.gradient, history, here.precondition)
+        if (np.abs(full) < step_tol).all():
+            return Minimum(position + full, np.array(losses), Status("converged", len(losses)))
         full *= 1 if history else first_share
         step = full / max(1, np.abs(full).max() / longest_step) / 2**halvings
         trial, halvings = evaluate(position + step), halvings + 1
-        if _is_finite(trial) and trial.loss <= here.loss:
-            if np.vdot(step, trial.gradient - here.gradient) > 0:
+        promised = -np.vdot(full, here.gradient) / 2
+        at_floor = _is_finite(trial) and promised <= max(tol, _ROUNDING) * abs(here.loss)
+        # A step that was cut short gains little, however far off the minimum is.
+        telling = at_floor or halvings <= _FEW_HALVINGS
+        slopes = np.array([np.vdot(step, x.gradient) for x in (here, trial)])
+        descends = trial.loss <= here.loss or (np.abs(slopes).sum() < rounding and slopes.sum() < 0)
+        if _is_finite(trial) and descends:
+            if slopes[1] > slopes[0]:
                 history.append((step, trial.gradient - here.gradient))
             position, here, halvings = position + step, trial, 0
             accepted.append(here.loss)
         losses.append(here.loss)
         # Quasi-Newton steps gain unevenly, so three are judged together.
-        if len(accepted) > 3 and accepted[-4] - here.loss <= 3 * tol * abs(here.loss):
+        stalled = len(accepted) > 3 and accepted[-4] - here.loss <= 3 * tol * abs(here.loss)
+        if stalled and telling and not halvings:
             reason = "converged"
         elif halvings > _MOST_HALVINGS:
-            promised = -np.vdot(full, here.gradient) / 2
-            at_floor = _is_finite(trial) and promised <= max(tol, _ROUNDING) * abs(here.loss)
             reason = "converged" if at_floor else "line search"
+        elif np.abs(position - start).max() > radius:
+            break
     return Minimum(position, np.array(losses), Status(reason, len(losses)))
 
 

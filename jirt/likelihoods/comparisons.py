@@ -41,14 +41,14 @@ def worth(hyper: Hyper, ability: Array, logit: Array | None) -> Array:
 
 
 def vote_gap(hyper: Hyper, lead: Array) -> Array:
-    """The log-odds that the first seat wins a decisive vote, if its answer is worth `lead` more."""
+    """The log-odds that `a` wins a decisive vote, if its answer is worth `lead` more."""
     return held(hyper, "vote_weight") * lead + held(hyper, "position")
 
 
 def vote_log_density(
     hyper: Hyper, outcomes: Float[Array, "4 *vote"], gap: Array, both_fail: Array | None
 ) -> Array:
-    """Davidson's model, for counts of first wins, second wins, ties and both-bad ties.
+    """Davidson's (1970) model, for counts of first wins, second wins, ties and both-bad ties.
 
     Their odds are ``exp(gap / 2)``, ``exp(-gap / 2)``, ``tie_weight``, and ``both_bad_weight``
     times the chance that both answers fail, whose logarithm is `both_fail`. Without it, a both-bad

@@ -14,7 +14,7 @@ class BradleyTerry(Arena):
     Prompts play no part, and a both-bad vote is a tie. Sites::
 
         ability_scale  ~ LogNormal(0, 0.75)
-        position       ~ Normal(0, 0.5)             the first seat's advantage
+        position       ~ Normal(0, 0.5)             the advantage of being `a`
         tie_weight     ~ LogNormal(0, 2)            if there are ties
         ability        ~ Normal(0, ability_scale)   one a subject
 
@@ -26,8 +26,8 @@ class BradleyTerry(Arena):
     Parameters
     ----------
     position
-        Whether to learn a position effect. By default yes, unless one seat always wins or the
-        pairs cannot tell it from ability, as when no subject ever changes seats.
+        Whether to learn a position effect. By default yes, unless one side always wins or the
+        pairs cannot tell it from ability, as when no subject ever changes sides.
     priors
         NumPyro distributions by site, in place of the defaults.
     """

@@ -1,7 +1,7 @@
 """The data item by item, in tiles of a few shapes.
 
 Given the subjects and the scalar sites the items are independent, so an item is a small problem of
-its own, among the subjects that it seats. Padding holds no data, and adds nothing to any sum.
+its own, among its own subjects. Padding holds no data, and adds nothing to any sum.
 """
 
 from dataclasses import dataclass, field
@@ -15,34 +15,34 @@ from jirt.data.sources import Sources
 from jirt.likelihoods.binomial import REPEAT_SITE
 from jirt.models.blocking import tile_cells
 from jirt.models.pairwise.base import POPULATION, REWARD_SITES, Arena
-from jirt.models.pairwise.design import Design, Table, Tally, make_design
+from jirt.models.pairwise.design import Design, SourceTable, VoteCounts, make_design
 
 _SHARPEST_FROM = 256  # subjects; an item's posterior is then nearly Gaussian, and takes fewer nodes
-_PADDING_FOR_A_SHAPE = 20_000  # seats and votes; less is cheaper than compiling one more shape
+_PADDING_FOR_A_SHAPE = 20_000  # subjects and votes; less is cheaper than compiling one more shape
 
 
-class Kind(NamedTuple):
+class BlockSpec(NamedTuple):
     """What is static about a block."""
 
     sites: tuple[str, ...]  # the scalar sites that it reads
     prefix: str | None  # of its items' prior; None where the items have no parameters
     nodes: tuple[int, int]  # along the log discrimination and the intercept
-    repeated: int  # the first so many seats may have an interaction
+    repeated: int  # the first so many subjects may have an interaction
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Block:
-    """Every array has the item first. Without votes, all the items seat the same subjects."""
+    """Every array has the item first. Without votes, all the items have the same subjects."""
 
-    seats: Any
+    subjects: Any
     static: tuple[Any, ...] | None
     rewards: Any
-    pairs: Any  # votes by two seats
+    pairs: Any  # votes by two places in `subjects`
     outcomes: Any  # outcomes by votes
     answers: Any  # each interaction's position among the repeated answers, or -1
     items: Any  # the positions, or -1
-    kind: Kind = field(metadata={"static": True})
+    spec: BlockSpec = field(metadata={"static": True})
 
 
 def rounded_up(count: Any) -> Any:
@@ -56,14 +56,16 @@ def make_blocks(model: Arena, sources: Sources) -> list[Block]:
     voted = np.zeros(sources.shape[1], bool)
     if (votes := design.votes) is not None and votes.item is None:
         rows = np.arange(len(votes.first))
-        seats, pairs = np.stack(votes[:2], 1), np.broadcast_to([0, 1], (len(rows), 1, 2))
-        ballots = pairs, votes.outcomes.T[..., None], None
-        blocks += _tiles(learnt, None, Design(None, None, votes), rows * 0 - 1, seats, ballots)
+        subjects, pairs = np.stack(votes[:2], 1), np.broadcast_to([0, 1], (len(rows), 1, 2))
+        vote_arrays = pairs, votes.outcomes.T[..., None], None
+        blocks += _tiles(
+            learnt, None, Design(None, None, votes), rows * 0 - 1, subjects, vote_arrays
+        )
     elif votes is not None:
         voted[votes.item] = True
         for prefix, members in (("", ~sources._is_prompt), ("prompt_", sources._is_prompt)):
             if (members & voted).any():
-                blocks += _ballots(learnt, prefix, design, sources, members & voted)
+                blocks += _vote_blocks(learnt, prefix, design, sources, members & voted)
 
     rewarded = np.zeros_like(voted)
     if design.rewards is not None:
@@ -74,35 +76,35 @@ def make_blocks(model: Arena, sources: Sources) -> list[Block]:
             own = Design(
                 design.static if static else None, design.rewards if rewards else None, None
             )
-            seats = np.unique(np.concatenate([x.places.subjects for x in own[:2] if x]))
+            subjects = np.unique(np.concatenate([x.places.subjects for x in own[:2] if x]))
             prior = None if not model._has_items else "" if static else "prompt_"
             blocks += _tiles(
-                learnt, prior, own, items, np.broadcast_to(seats, (len(items), len(seats)))
+                learnt, prior, own, items, np.broadcast_to(subjects, (len(items), len(subjects)))
             )
     return blocks
 
 
-def _ballots(
+def _vote_blocks(
     learnt: tuple[str, ...], prefix: str, design: Design, sources: Sources, members: np.ndarray
 ) -> list[Block]:
     """Blocks for the `members` among the items, all of which have votes."""
     assert design.votes is not None
-    subjects, count = sources.shape
-    votes = Tally(*(x[..., members[design.votes.item]] for x in design.votes))
-    keys, tables = [votes.item * subjects + votes.first, votes.item * subjects + votes.second], {}
+    size, count = sources.shape
+    votes = VoteCounts(*(x[..., members[design.votes.item]] for x in design.votes))
+    keys, tables = [votes.item * size + votes.first, votes.item * size + votes.second], {}
     for name, seen in sources._seen().items():
         columns, rows = sources._places[name]
         row, column = np.nonzero(seen & members[rows][:, None])
-        keys.append(rows[row] * subjects + columns[column])
+        keys.append(rows[row] * size + columns[column])
         tables[name] = getattr(design, name) if len(row) else None
     own = Design(tables.get("static"), tables.get("rewards"), votes)
 
     cells = np.unique(np.concatenate(keys))
-    item, subject = np.divmod(cells, subjects)
+    item, subject = np.divmod(cells, size)
     answer = sources._answer_of(item, subject)
     repeats = (answer < len(sources._repeated)) & ("interaction_scale" in learnt)
-    seat, slot = _places_within(2 * item + ~repeats, item), _places_within(votes.item, votes.item)
-    pairs = np.stack([seat[np.searchsorted(cells, x)] for x in keys[:2]], 1)
+    place, slot = _places_within(2 * item + ~repeats, item), _places_within(votes.item, votes.item)
+    pairs = np.stack([place[np.searchsorted(cells, x)] for x in keys[:2]], 1)
     sizes = np.stack([np.bincount(x, None, count) for x in (item, votes.item, item[repeats])], 1)
 
     blocks = []
@@ -112,12 +114,16 @@ def _ballots(
         row[items] = np.arange(len(items))
 
         laid_out = partial(_laid_out, row)
-        ballots = (
+        vote_arrays = (
             laid_out(votes.item, slot, pairs, length),
             laid_out(votes.item, slot, votes.outcomes.T, length).clip(0).swapaxes(1, 2),
-            laid_out(item[repeats], seat[repeats], answer[repeats], repeated) if repeated else None,
+            laid_out(item[repeats], place[repeats], answer[repeats], repeated)
+            if repeated
+            else None,
         )
-        blocks += _tiles(learnt, prefix, own, items, laid_out(item, seat, subject, width), ballots)
+        blocks += _tiles(
+            learnt, prefix, own, items, laid_out(item, place, subject, width), vote_arrays
+        )
     return blocks
 
 
@@ -150,9 +156,9 @@ def _similar(items: np.ndarray, sizes: np.ndarray) -> list[np.ndarray]:
     return classes
 
 
-def _kind(
+def _block_spec(
     learnt: tuple[str, ...], prefix: str | None, own: Design, width: int, repeated: int
-) -> Kind:
+) -> BlockSpec:
     """A site that the fit holds is read all the same, so that more fits share a program."""
     sites = ["ability_scale"] + ([] if prefix is None else [prefix + x for x in POPULATION])
     sites += ["prompt_discrimination_median"] * (prefix != "")
@@ -162,7 +168,7 @@ def _kind(
         sites += ["vote_weight", "position", "tie_weight"] + ["interaction_scale"] * bool(repeated)
         sites += ["both_bad_weight"] * ("both_bad_weight" in learnt)
     nodes = (1, 1) if prefix is None else (5, 7) if width < _SHARPEST_FROM else (3, 5)
-    return Kind(tuple(sites), prefix, nodes, repeated)
+    return BlockSpec(tuple(sites), prefix, nodes, repeated)
 
 
 def _tiles(
@@ -170,14 +176,16 @@ def _tiles(
     prefix: str | None,
     own: Design,
     items: np.ndarray,
-    seats: np.ndarray,
-    ballots: tuple[Any, Any, Any] = (None, None, None),
+    subjects: np.ndarray,
+    vote_arrays: tuple[Any, Any, Any] = (None, None, None),
 ) -> list[Block]:
     """Cut items of one shape into tiles, and fetch their cells of the tables."""
-    pairs, outcomes, answers = ballots
-    kind = _kind(learnt, prefix, own, seats.shape[1], 0 if answers is None else answers.shape[1])
-    work = seats.shape[1] if pairs is None else 4 * (seats.shape[1] + pairs.shape[1])
-    tallest = max(1, tile_cells() // (2 * work * int(np.prod(kind.nodes))))
+    pairs, outcomes, answers = vote_arrays
+    spec = _block_spec(
+        learnt, prefix, own, subjects.shape[1], 0 if answers is None else answers.shape[1]
+    )
+    work = subjects.shape[1] if pairs is None else 4 * (subjects.shape[1] + pairs.shape[1])
+    tallest = max(1, tile_cells() // (2 * work * int(np.prod(spec.nodes))))
     if pairs is None:  # Each tile adds to a whole matrix of subjects by subjects.
         tallest = max(tallest, work // 64)
     height = int(rounded_up(-(-len(items) // -(-len(items) // tallest))))
@@ -190,13 +198,13 @@ def _tiles(
             padding = [(0, height - len(part))] + [(0, 0)] * (part.ndim - 1)
             return np.pad(part, padding, constant_values=absent)
 
-        def cells(table: Table, absent: float) -> tuple[np.ndarray, ...]:
-            return tuple(table.cut(x, at[:, None], seated, absent) for x in table.arrays)
+        def cells(table: SourceTable, absent: float) -> tuple[np.ndarray, ...]:
+            return tuple(table.cut(x, at[:, None], columns, absent) for x in table.arrays)
 
-        at, seated = rows(items, -1), rows(seats, -1)
+        at, columns = rows(items, -1), rows(subjects, -1)
         static = own.static and cells(own.static, 0)
         rewards = own.rewards and cells(own.rewards, np.nan)[0]
         votes = rows(pairs, -1), rows(outcomes, 0, float), rows(answers, -1)
-        return jax.device_put(Block(seated.clip(0), static, rewards, *votes, at, kind))
+        return jax.device_put(Block(columns.clip(0), static, rewards, *votes, at, spec))
 
     return [tile(start) for start in range(0, len(items), height)]

@@ -1,4 +1,4 @@
-"""Draws around the centre: Laplace's, and NUTS in the coordinates that whiten them."""
+"""Draws around the mode: Laplace's, and NUTS in the coordinates that whiten them."""
 
 from functools import partial
 from itertools import groupby
@@ -13,14 +13,14 @@ from jirt.data.sources import Sources
 from jirt.inference import nuts
 from jirt.inference.pairwise import item
 from jirt.inference.pairwise.blocks import Block
-from jirt.inference.pairwise.centre import Centre
-from jirt.inference.pairwise.item import Guess
-from jirt.inference.pairwise.marginal import SCALARS, Chart, Marginal, centred, log_prior, on_line
-from jirt.inference.pairwise.passes import Posture
+from jirt.inference.pairwise.item import Message
+from jirt.inference.pairwise.marginal import SCALARS, Marginal, Spec, centred, log_prior, to_raw
+from jirt.inference.pairwise.mode import Laplace
+from jirt.inference.pairwise.quadrature import NodeWeights
 from jirt.inference.tiling.placement import host_generator
 from jirt.inference.tiling.tiles import dot
 from jirt.models.gaussians import apply
-from jirt.models.pairwise.hyperpriors import SITES, from_line
+from jirt.models.pairwise.hyperpriors import SITES, constrain
 
 Values = dict[str, np.ndarray]
 
@@ -35,112 +35,118 @@ class Whitening(NamedTuple):
     stretch: Any  # how the logarithm of the abilities' spread follows the scalar sites
 
     def position(self, noise: Array) -> tuple[Array, Array]:
-        """Also the log Jacobian, less a constant. A ridge of scale is bent, so this bends too."""
+        """Also the log Jacobian, less a constant.
+
+        The abilities' spread follows the scalar sites by a factor, since that ridge is curved.
+        """
         shift = dot(self.root, noise)
         log_spread, ability = dot(self.stretch, shift[:SCALARS]), self.centre[SCALARS:]
         moved = self.centre + shift
-        bent = jnp.exp(log_spread) * (moved[SCALARS:] - log_spread * ability)
-        return moved.at[SCALARS:].set(bent), len(ability) * log_spread
+        stretched = jnp.exp(log_spread) * (moved[SCALARS:] - log_spread * ability)
+        return moved.at[SCALARS:].set(stretched), len(ability) * log_spread
 
 
-def whiten(marginal: Marginal, centre: Centre, sources: Sources) -> Whitening:
-    """Subjects take their noise by id, and `position` last, so that seating changes no draw."""
-    learnt, seat = marginal.chart.learnt, SITES.index("position")
+def whiten(marginal: Marginal, laplace: Laplace, sources: Sources) -> Whitening:
+    """Subjects take their noise by id, and `position` last, so that their order changes no draw."""
+    learnt, last = marginal.spec.learnt, SITES.index("position")
     scalars = [SITES.index(x) for x in learnt if x != "position"]
-    order = [*scalars, *SCALARS + np.argsort(sources.subjects)] + [seat] * ("position" in learnt)
+    order = [*scalars, *SCALARS + np.argsort(sources.subjects)] + [last] * ("position" in learnt)
     root = np.zeros((marginal.size, len(order)))
-    root[order] = np.linalg.cholesky(centre.cov[np.ix_(order, order)])
-    stretch, ability = np.zeros(SCALARS), centre.position[SCALARS:]
-    if marginal.chart.model._has_items and "ability" not in marginal.chart.model._given:
-        radial = ability / (ability @ ability + np.trace(centre.cov[SCALARS:, SCALARS:]))
+    root[order] = np.linalg.cholesky(laplace.cov[np.ix_(order, order)])
+    stretch, ability = np.zeros(SCALARS), laplace.position[SCALARS:]
+    if marginal.spec.model._has_items and "ability" not in marginal.spec.model._given:
+        radial = ability / (ability @ ability + np.trace(laplace.cov[SCALARS:, SCALARS:]))
         stretch[scalars] = np.linalg.solve(
-            centre.cov[np.ix_(scalars, scalars)], centre.cov[scalars, SCALARS:] @ radial
+            laplace.cov[np.ix_(scalars, scalars)], laplace.cov[scalars, SCALARS:] @ radial
         )
-    return Whitening(centre.position, root, stretch)
+    return Whitening(laplace.position, root, stretch)
 
 
-@partial(jax.jit, static_argnames="chart")
-def _lines(chart: Chart, whitening: Whitening, noise: Array) -> tuple[Array, Array]:
-    lines = jax.vmap(lambda x: on_line(chart, whitening.position(x)[0]))(noise)
-    return lines, jax.vmap(centred)(lines)
+@partial(jax.jit, static_argnames="spec")
+def _raw(spec: Spec, whitening: Whitening, noise: Array) -> tuple[Array, Array]:
+    raw = jax.vmap(lambda x: to_raw(spec, whitening.position(x)[0]))(noise)
+    return raw, jax.vmap(centred)(raw)
 
 
-@partial(jax.jit, static_argnames="chart")
-def _scalars(chart: Chart, lines: Array) -> dict[str, Array]:
-    return {x: from_line(x, lines[:, SITES.index(x)]) for x in chart.learnt}
+@partial(jax.jit, static_argnames="spec")
+def _scalars(spec: Spec, raw: Array) -> dict[str, Array]:
+    return {x: constrain(x, raw[:, SITES.index(x)]) for x in spec.learnt}
 
 
-def _realise(
-    block: Block, guess: Guess, response: Array, surveyed: Array, point: Array, noise: Array
+def _item_values(
+    block: Block, message: Message, gain: Array, reference: Array, point: Array, noise: Array
 ) -> tuple[Array, Array, Array]:
     """One item's values, its density against the noise, and that noise once it has followed."""
     at = item.addresses(block)
-    noise = noise.at[:2].add(apply(response, point[at] - surveyed[at]))
-    return *item.realise(block, guess, point[at], noise), noise
+    noise = noise.at[:2].add(apply(gain, point[at] - reference[at]))
+    return *item.noise_to_parameters(block, message, point[at], noise), noise
 
 
 @jax.jit
 def _draw_tile(
-    block: Block, guess: Guess, posture: Posture, surveyed: Array, points: Array, key: Array
+    block: Block,
+    message: Message,
+    posterior: NodeWeights,
+    reference: Array,
+    points: Array,
+    key: Array,
 ) -> Array:
     """Items by draws by values."""
-    nodes, keys = jnp.asarray(item.rule(*block.kind.nodes)[0]), jax.random.split(key)
+    nodes, keys = item.hermite_grid(block)[0], jax.random.split(key)
     shape = len(block.items), len(points)
     share = jax.random.uniform(keys[0], (*shape, 1))
-    picked = nodes[(share > posture.weights.cumsum(1)[:, None, :-1]).sum(2)]
-    noise = jax.random.normal(keys[1], (*shape, 2 + block.kind.repeated))
+    picked = nodes[(share > posterior.weights.cumsum(1)[:, None, :-1]).sum(2)]
+    noise = jax.random.normal(keys[1], (*shape, 2 + block.spec.repeated))
     noise = noise.at[..., :2].set(_JITTER * noise[..., :2] + np.sqrt(1 - _JITTER**2) * picked)
-    each = jax.vmap(jax.vmap(_realise, (None, None, None, None, 0, 0)), (0, 0, 0, None, None, 0))
-    return each(block, guess, posture.response, surveyed, points, noise)[0]
+    by_draw = jax.vmap(_item_values, (None, None, None, None, 0, 0))
+    by_item = jax.vmap(by_draw, (0, 0, 0, None, None, 0))
+    return by_item(block, message, posterior.gain, reference, points, noise)[0]
 
 
-def _name(marginal: Marginal, sources: Sources, lines: np.ndarray, tiles: Any) -> Values:
+def _name(marginal: Marginal, sources: Sources, raw: np.ndarray, tiles: Any) -> Values:
     """The sites, from pairs of a block and its values as items by draws."""
-    sites = jax.device_get(_scalars(marginal.chart, lines[:, :SCALARS]))
-    sites["ability"] = lines[:, SCALARS:]
-    if tiles is None or not marginal.chart.model._has_items:
+    sites = jax.device_get(_scalars(marginal.spec, raw[:, :SCALARS]))
+    sites["ability"] = raw[:, SCALARS:]
+    if tiles is None or not marginal.spec.model._has_items:
         return sites
-    items = np.empty((2, len(lines), sources.shape[1]), lines.dtype)
+    items = np.empty((2, len(raw), sources.shape[1]), raw.dtype)
     if "interaction_scale" in sites:
-        sites["interaction"] = np.empty((len(lines), len(sources._repeated)), lines.dtype)
+        sites["interaction"] = np.empty((len(raw), len(sources._repeated)), raw.dtype)
     for block, drawn in tiles:
         at, drawn = np.asarray(block.items), np.asarray(drawn)
         items[..., at[at >= 0]] = drawn[at >= 0, :, :2].T
-        if block.kind.repeated:
+        if block.spec.repeated:
             at = np.asarray(block.answers)
             sites["interaction"][:, at[at >= 0]] = drawn[..., 2:].swapaxes(0, 1)[:, at >= 0]
     return sites | {"discrimination": np.exp(items[0]), "intercept": items[1]}
 
 
 def by_laplace(
-    marginal: Marginal, centre: Centre, sources: Sources, key: Array, count: int, items: bool = True
+    marginal: Marginal, laplace: Laplace, sources: Sources, key: Array, count: int, items: bool
 ) -> Values:
     """The second half of the subjects' noise mirrors the first."""
-    whitening = whiten(marginal, centre, sources)
-    rng = host_generator(key)
+    whitening, rng = whiten(marginal, laplace, sources), host_generator(key)
     noise = rng.normal(size=(-(-count // 2), whitening.root.shape[1]))
-    lines, points = jax.device_get(
-        _lines(marginal.chart, whitening, np.vstack([noise, -noise])[:count])
-    )
-    surveyed, points = marginal.point(marginal.line(centre.surveyed)[0]), marginal.padded(points)
+    noise = np.vstack([noise, -noise])[:count]
+    raw, points = jax.device_get(_raw(marginal.spec, whitening, noise))
+    reference, points = marginal.point(marginal.raw(laplace.reference)[0]), marginal.padded(points)
+    parts = zip(marginal.blocks, laplace.messages, laplace.posteriors, strict=True)
     tiles = (
-        (x[0], _draw_tile(*x, surveyed, points, jax.random.fold_in(key, number)))
-        for number, x in enumerate(
-            zip(marginal.blocks, centre.guesses, centre.postures, strict=True)
-        )
-        if x[0].kind.prefix is not None
+        (x[0], _draw_tile(*x, reference, points, jax.random.fold_in(key, number)))
+        for number, x in enumerate(parts)
+        if x[0].spec.prefix is not None
     )
-    return _name(marginal, sources, lines, tiles if items else None)
+    return _name(marginal, sources, raw, tiles if items else None)
 
 
-class Frame(NamedTuple):
+class Coordinates(NamedTuple):
     whitening: Whitening
-    surveyed: Array
-    groups: list[tuple[Block, Guess, Array]]  # the tiles of one shape, joined
+    reference: Array
+    groups: list[tuple[Block, Message, Array]]  # the tiles of one shape, joined
 
     def shapes(self) -> list[tuple[int, int]]:
         return [
-            (len(x.items), (2 + x.kind.repeated) * (x.kind.prefix is not None))
+            (len(x.items), (2 + x.spec.repeated) * (x.spec.prefix is not None))
             for x, *_ in self.groups
         ]
 
@@ -148,33 +154,33 @@ class Frame(NamedTuple):
         return self.whitening.root.shape[1] + sum(rows * columns for rows, columns in self.shapes())
 
 
-def _unfold(chart: Chart, frame: Frame, noise: Array) -> tuple[Array, list[Array], Array]:
-    """The sites on the line, each group's values, and the exact log density of `noise`."""
-    start = frame.whitening.root.shape[1]
-    position, density = frame.whitening.position(noise[:start])
-    line, values = on_line(chart, position), []
-    density += log_prior(position, line)
-    for group, (rows, columns) in zip(frame.groups, frame.shapes(), strict=True):
+def _transform(spec: Spec, coords: Coordinates, noise: Array) -> tuple[Array, list[Array], Array]:
+    """The raw sites, each group's values, and the exact log density of `noise`."""
+    start = coords.whitening.root.shape[1]
+    position, density = coords.whitening.position(noise[:start])
+    raw, values = to_raw(spec, position), []
+    density += log_prior(position, raw)
+    for group, (rows, columns) in zip(coords.groups, coords.shapes(), strict=True):
         own = noise[start : start + rows * columns].reshape(rows, columns)
         own, start = own if columns else jnp.zeros((rows, 2)), start + rows * columns
-        each = jax.vmap(_realise, (0, 0, 0, None, None, 0))
-        drawn, terms, followed = each(*group, frame.surveyed, centred(line), own)
+        each = jax.vmap(_item_values, (0, 0, 0, None, None, 0))
+        drawn, terms, followed = each(*group, coords.reference, centred(raw), own)
         density += (terms - (followed[:, :columns] ** 2).sum(1) / 2).sum()
         values.append(drawn[:, :columns])
-    return line, values, density
+    return raw, values, density
 
 
-def potential(chart: Chart, frame: Frame, noise: Array) -> Array:
-    return -_unfold(chart, frame, noise)[2]
+def potential(spec: Spec, coords: Coordinates, noise: Array) -> Array:
+    return -_transform(spec, coords, noise)[2]
 
 
-def decode(chart: Chart, frame: Frame, noise: Array, _: Array) -> tuple[Array, list[Array]]:
-    return _unfold(chart, frame, noise)[:2]
+def decode(spec: Spec, coords: Coordinates, noise: Array, _: Array) -> tuple[Array, list[Array]]:
+    return _transform(spec, coords, noise)[:2]
 
 
-def make_frame(marginal: Marginal, centre: Centre, sources: Sources) -> Frame:
-    responses = (x.response for x in centre.postures)
-    tiles = jax.device_get(list(zip(marginal.blocks, centre.guesses, responses, strict=True)))
+def make_coordinates(marginal: Marginal, laplace: Laplace, sources: Sources) -> Coordinates:
+    gains = (x.gain for x in laplace.posteriors)
+    tiles = jax.device_get(list(zip(marginal.blocks, laplace.messages, gains, strict=True)))
 
     def shape(tile: Any) -> Any:
         return jax.tree.structure(tile), [x.shape for x in jax.tree.leaves(tile)]
@@ -182,24 +188,29 @@ def make_frame(marginal: Marginal, centre: Centre, sources: Sources) -> Frame:
     groups = [
         jax.tree.map(lambda *x: np.concatenate(x), *alike) for _, alike in groupby(tiles, shape)
     ]
-    surveyed = marginal.point(marginal.line(centre.surveyed)[0])
-    return Frame(whiten(marginal, centre, sources), surveyed, groups)
+    reference = marginal.point(marginal.raw(laplace.reference)[0])
+    return Coordinates(whiten(marginal, laplace, sources), reference, groups)
 
 
-def name_draws(marginal: Marginal, frame: Frame, sources: Sources, decoded: Any) -> Values:
+def name_draws(marginal: Marginal, coords: Coordinates, sources: Sources, decoded: Any) -> Values:
     """From what `decode` gave, with the draw first."""
-    lines, values = decoded
-    pairs = zip(frame.groups, values, strict=True)
+    raw, values = decoded
+    pairs = zip(coords.groups, values, strict=True)
     tiles = ((group[0], x.swapaxes(0, 1)) for group, x in pairs if x.size)
-    return _name(marginal, sources, lines, tiles)
+    return _name(marginal, sources, raw, tiles)
 
 
 def by_nuts(
-    marginal: Marginal, centre: Centre, sources: Sources, key: Array, settings: nuts.Settings
+    marginal: Marginal,
+    laplace: Laplace,
+    sources: Sources,
+    key: Array,
+    settings: nuts.Settings,
+    depth: int = 10,
 ) -> tuple[Values, Values]:
     """The sites with the chains end to end, and the sampler's statistics."""
-    frame = make_frame(marginal, centre, sources)
-    target = nuts.Target(potential, decode, static=(marginal.chart,))
-    decoded, stats = nuts.sample(target, frame, settings, key)
+    coords = make_coordinates(marginal, laplace, sources)
+    target = nuts.Target(potential, decode, static=(marginal.spec,), depth=depth)
+    decoded, stats = nuts.sample(target, coords, settings, key)
     pooled = jax.tree.map(lambda x: x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]), decoded)
-    return name_draws(marginal, frame, sources, pooled), stats
+    return name_draws(marginal, coords, sources, pooled), stats

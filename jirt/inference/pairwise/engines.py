@@ -1,7 +1,7 @@
 """From data to the named, standardised draws or the point estimate of a model of comparisons."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -10,45 +10,55 @@ from scipy.special import logit
 
 from jirt.data.sources import Sources
 from jirt.inference import nuts
-from jirt.inference.lbfgs import Point, minimise_by_blocks
-from jirt.inference.pairwise import centre as centres
-from jirt.inference.pairwise import draws, paper
+from jirt.inference.pairwise import draws, mode, paper
 from jirt.inference.pairwise.draws import Values
 from jirt.inference.pairwise.marginal import SCALARS, Marginal
+from jirt.inference.status import Status
 from jirt.models.bradley_terry import BradleyTerry
 from jirt.models.dualeval import DualEval
 from jirt.models.pairwise.base import Arena
-from jirt.models.pairwise.hyperpriors import SITES, from_line
+from jirt.models.pairwise.hyperpriors import SITES, constrain
 from jirt.models.pairwise.program import report
+from jirt.posterior.chains import diagnose
+from jirt.posterior.pairwise_review import disagreement_doubts
 from jirt.support.errors import DataError
 from jirt.support.progress import stage
-from jirt.support.text import counted
 
 _SEED_LAGS, _SEED_SWEEPS, _SEED_TOLERANCE = 8, 25, 1e-3
-_MOST_DISTANCE = 1.0  # posterior SDs, in any coordinate
 _MOST_DRAWN = 2e9  # numbers
+# For the one short chain that stands in for a doubtful Laplace posterior.
+_WARMUP, _TARGET_ACCEPT, _DEPTH, _MOST_RHAT, _MOST_DIVERGING = 150, 0.85, 5, 1.1, 0.05
 
 
-class Found(NamedTuple):
-    marginal: Marginal
-    centre: centres.Centre
+def posterior(
+    model: Arena,
+    sources: Sources,
+    exact: bool,
+    settings: nuts.Settings,
+    start: np.ndarray | None,
+    max_sweeps: int,
+    seed: int,
+) -> tuple[Values, Values, dict[str, Any], list[str]]:
+    """Draws by chain and draw, NUTS's statistics if `exact`, diagnostics and warnings."""
+    keys, shape = jax.random.split(jax.random.key(seed)), (settings.chains if exact else 1, -1)
+    _check_size(model, sources, shape[0] * settings.draws)
+    fitted = find_mode(model, sources, start, max_sweeps)
+    checks: dict[str, Any] = {"sweeps": fitted[1].status.iterations}
+    stats: Values = {}
+    warnings: list[str] = []
+    if exact:
+        sites, stats = draws.by_nuts(*fitted, sources, keys[0], settings)
+    else:
+        sites, checks["curvature"], warnings = _draw(*fitted, sources, keys[0], settings.draws)
+    values, checks = report(model, sites), {"converged": not warnings} | checks
+    if len(sources) > 1:
+        alone, notes = each_alone(model, sources, values["ability"], keys[1], max_sweeps)
+        values["source_ability"] = alone
+        warnings += notes + disagreement_doubts(sources, alone)
+    return {k: x.reshape(*shape, *x.shape[1:]) for k, x in values.items()}, stats, checks, warnings
 
-    def doubts(self) -> list[str]:
-        moving = (
-            f"After {counted(self.marginal.passes, 'sweep')} the centre of the posterior was still "
-            "moving; raise `max_sweeps`, or use method='nuts'."
-        )
-        swinging = (
-            f"The search for the centre of the posterior kept swinging, by up to "
-            f"{self.centre.distance:.1f} SDs in some parameter; check it with method='nuts'."
-        )
-        flat = "The posterior is far from Gaussian, so intervals may be off; use method='nuts'."
-        if self.centre.distance > _MOST_DISTANCE:
-            return [moving if self.centre.cut_short else swinging]
-        return [] if self.centre.concave else [flat]
 
-
-def check_size(model: Arena, sources: Sources, count: int) -> None:
+def _check_size(model: Arena, sources: Sources, count: int) -> None:
     numbers = count * (2 * sources.shape[1] + model._interacts * len(sources._repeated))
     if model._has_items and numbers > _MOST_DRAWN:
         raise DataError(
@@ -68,7 +78,9 @@ def _standard(ability: np.ndarray) -> np.ndarray:
     return np.clip((ability - ability.mean()) / max(ability.std(), 1e-3), -3, 3)
 
 
-def find_centre(model: Arena, sources: Sources, seed: np.ndarray | None, max_sweeps: int) -> Found:
+def find_mode(
+    model: Arena, sources: Sources, seed: np.ndarray | None, max_sweeps: int
+) -> tuple[Marginal, mode.Laplace]:
     """Search from the `seed` abilities, by default a rough minimum of the paper's loss."""
     if seed is None:
         seed = _plain_ability(model, sources)
@@ -80,32 +92,41 @@ def find_centre(model: Arena, sources: Sources, seed: np.ndarray | None, max_swe
     with stage("Finding the centre of the posterior"):
         marginal = Marginal(model, sources)
         seed = _standard(seed) if model._has_items else seed - seed.mean()
-        return Found(marginal, centres.solve(marginal, seed, max_sweeps))
+        return marginal, mode.solve(marginal, seed, max_sweeps)
 
 
-def sample(
-    found: Found, sources: Sources, key: Array, count: int, settings: nuts.Settings | None
-) -> tuple[Values, Values]:
-    """Draws with the chains end to end, by NUTS if there are `settings`; and its statistics."""
-    stats: Values = {}
-    if settings is None:
+def _draw(
+    marginal: Marginal,
+    laplace: mode.Laplace,
+    sources: Sources,
+    key: Array,
+    count: int,
+    items: bool = True,
+) -> tuple[Values, str, list[str]]:
+    """Laplace's draws, or a short run of NUTS where those would mislead; which; and warnings."""
+    status = laplace.status
+    if status.reason in ("limit", "not finite") or (status.converged and laplace.concave):
         with stage("Drawing from the Laplace posterior"):
-            sites = draws.by_laplace(*found, sources, key, count)
-    else:
-        sites, stats = draws.by_nuts(*found, sources, key, settings)
-    return report(found.marginal.chart.model, sites), stats
+            sites = draws.by_laplace(marginal, laplace, sources, key, count, items)
+        return sites, "marginal", status.warnings()
+    settings = nuts.Settings(1, _WARMUP, count, _TARGET_ACCEPT, 1)
+    sites, stats = draws.by_nuts(marginal, laplace, sources, key, settings, _DEPTH)
+    model = marginal.spec.model
+    rhat = diagnose(model, {"ability": report(model, sites)["ability"][None]}, stats)[0]["rhat"]
+    mixed = rhat < _MOST_RHAT and stats["diverging"].mean() < _MOST_DIVERGING
+    return sites, "nuts", Status.of(mixed, count).warnings("the sampler", "draw", "draws")
 
 
 def each_alone(
     model: Arena, sources: Sources, joint: np.ndarray, key: Array, max_sweeps: int
 ) -> tuple[np.ndarray, list[str]]:
-    """Laplace draws of ability from each source alone, NaN where it lacks a subject; and doubts.
+    """Draws of ability from each source alone, NaN where it lacks a subject; and warnings.
 
     They take the `joint` fit's origin and unit, over the subjects that the source shares.
     """
     alone = np.full((*joint.shape, len(sources)), np.nan, joint.dtype)
     present = np.array([subjects > 0 for subjects, _ in sources._counts.values()])
-    level, doubts = joint.mean(0), []
+    level, warnings = joint.mean(0), []
     for number, name in enumerate(sources._members):
         own, at = sources._only(name), sources._places[name].subjects
         if present[number].sum() < 2:
@@ -113,10 +134,10 @@ def each_alone(
         single = model if own.shape[1] else BradleyTerry(position=model.position)
         if name == "static":
             single = replace(single, position=None)
-        found = find_centre(single, own, level[at], max_sweeps)
-        doubts += [f"With the {name} data alone: {text}" for text in found.doubts()]
-        own_key = jax.random.fold_in(key, number)
-        ability = draws.by_laplace(*found, own, own_key, len(joint), items=False)["ability"]
+        fitted = find_mode(single, own, level[at], max_sweeps)
+        sites, _, notes = _draw(*fitted, own, jax.random.fold_in(key, number), len(joint), False)
+        warnings += [f"With the {name} data alone: {text}" for text in notes]
+        ability = sites["ability"]
         shared = present[:, at].sum(0) > 1
         shared = shared if shared.sum() > 2 else present[number, at]
         ability = ability - ability[:, shared].mean(1, keepdims=True)
@@ -124,28 +145,24 @@ def each_alone(
         unit = joint[:, at[shared]].std(1).mean() / (spread if shared.sum() > 2 else spread.mean())
         alone[:, at, number] = level[at[shared]].mean() + unit * ability
         alone[:, ~present[number], number] = np.nan
-    return alone, doubts
+    return alone, warnings
 
 
-class Mode(NamedTuple):
+class PointEstimate(NamedTuple):
     sites: Values  # a start for every site of the program
     values: Values
     loss: np.ndarray
-    converged: bool
+    status: Status
 
 
-def by_mode(model: Arena, sources: Sources, tol: float, max_sweeps: int) -> Mode:
+def point(model: Arena, sources: Sources, tol: float, max_sweeps: int) -> PointEstimate:
     learnt = model._learnt(sources)
     with stage("Estimating"):
         if isinstance(model, DualEval):
-            start = (
-                paper.make_problem(model, sources),
-                sources,
-                _standard(_plain_ability(model, sources)),
-            )
-            found, loss, converged = paper.minimise(*start, tol, max_sweeps)
+            problem, seed = paper.make_problem(model, sources), _plain_ability(model, sources)
+            found, loss, status = paper.minimise(problem, sources, _standard(seed), tol, max_sweeps)
         else:
-            found, loss, converged = _rating_mode(model, sources, tol, max_sweeps)
+            found, loss, status = _rating_mode(model, sources, tol, max_sweeps)
     found = {name: np.asarray(x, float) for name, x in found.items()}
     values = {
         name: x[0] for name, x in report(model, {k: x[None] for k, x in found.items()}).items()
@@ -162,26 +179,19 @@ def by_mode(model: Arena, sources: Sources, tol: float, max_sweeps: int) -> Mode
         values["ability_scale"] = found["ability"].std()
     if "interaction_scale" in learnt:
         sites["interaction"] = np.zeros(len(sources._repeated))
-    return Mode(sites, values, loss, converged)
+    return PointEstimate(sites, values, loss, status)
 
 
 def _rating_mode(
     model: Arena, sources: Sources, tol: float, max_sweeps: int
-) -> tuple[Values, np.ndarray, bool]:
+) -> tuple[Values, np.ndarray, Status]:
     """Learn the scale of the ratings as `fit` does, and descend on the objective that gave it."""
-    marginal, centre = find_centre(model, sources, None, 500)
-    nothing = np.zeros((0, 1))
-
-    def survey(point: Point) -> tuple:
-        position = point.subjects[0]
-        value, gradient = marginal.survey(position, centre.guesses)
-        spread = Point(centre.cov[None], nothing[..., None], nothing[..., None])
-        return -value, Point(-gradient[None], nothing, nothing), spread
-
-    first = np.append(centre.position[:SCALARS], 0.9 * centre.position[SCALARS:])
-    point, loss, status = minimise_by_blocks(
-        survey, Point(first[None], nothing, nothing), tol, max_sweeps
+    marginal, laplace = find_mode(model, sources, None, 500)
+    first = np.append(laplace.position[:SCALARS], 0.9 * laplace.position[SCALARS:])
+    position, loss, status = mode.descend(
+        marginal, first, laplace.messages, laplace.cov, tol=tol, max_evaluations=max_sweeps
     )
-    line = marginal.line(point.subjects[0])[0]
-    sites = {x: from_line(x, line[SITES.index(x)]) for x in marginal.chart.learnt}
-    return sites | {"ability": line[SCALARS:]}, loss, status.converged  # type: ignore[return-value]
+    raw = marginal.raw(position)[0]
+    sites = {x: np.asarray(constrain(x, raw[SITES.index(x)])) for x in marginal.spec.learnt}
+    status = status if laplace.status.converged else laplace.status
+    return sites | {"ability": raw[SCALARS:]}, loss, status

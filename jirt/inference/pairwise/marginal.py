@@ -1,7 +1,7 @@
 """The posterior of the scalar sites and the abilities, with the items integrated out.
 
-A *position* holds a standard normal coordinate for each scalar site and then the abilities. The
-kernels' *point* holds each site on the real line, and then the centred abilities, with padding.
+A *position* holds a standard normal coordinate for each scalar site and then the abilities. Its
+*raw* form has each site unconstrained. The kernels' *point* is that, centred and padded.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -14,31 +14,31 @@ import numpy as np
 from jax import Array
 
 from jirt.data.sources import Sources
-from jirt.inference.pairwise import passes
+from jirt.inference.pairwise import quadrature
 from jirt.inference.pairwise.blocks import make_blocks, rounded_up
-from jirt.inference.pairwise.item import Guess
+from jirt.inference.pairwise.item import Message
 from jirt.likelihoods.comparisons import HELD
 from jirt.models.pairwise.base import Arena
-from jirt.models.pairwise.hyperpriors import SITES, to_line
+from jirt.models.pairwise.hyperpriors import SITES, unconstrain
 
 SCALARS = len(SITES)
 SCALE = SITES.index("ability_scale")
 
-_LEAST_ROOM = 64
+_LEAST_PADDED = 64
 
 
-class Chart(NamedTuple):
+class Spec(NamedTuple):
     """What is static about the coordinates."""
 
     model: Arena
     learnt: tuple[str, ...]
 
 
-def on_line(chart: Chart, position: Array) -> Array:
-    """Each site on the real line, and then the abilities before they are centred. Elementwise."""
-    model, ability = chart.model, position[SCALARS:]
+def to_raw(spec: Spec, position: Array) -> Array:
+    """Each site unconstrained, and then the abilities before they are centred. Elementwise."""
+    model, ability = spec.model, position[SCALARS:]
     scalars = [
-        to_line(x, model._link(x)(position[k]) if x in chart.learnt else HELD.get(x, 0.5))
+        unconstrain(x, model._link(x)(position[k]) if x in spec.learnt else HELD.get(x, 0.5))
         for k, x in enumerate(SITES)
     ]
     return jnp.append(
@@ -47,110 +47,113 @@ def on_line(chart: Chart, position: Array) -> Array:
     )
 
 
-def centred(line: Array) -> Array:
-    return line.at[SCALARS:].add(-line[SCALARS:].mean())
+def centred(raw: Array) -> Array:
+    return raw.at[SCALARS:].add(-raw[SCALARS:].mean())
 
 
-def log_prior(position: Any, line: Any) -> Any:
+def log_prior(position: Any, raw: Any) -> Any:
     """Up to a constant. It serves NumPy too."""
     ability = position[SCALARS:]
-    squares = (position[:SCALARS] ** 2).sum() + (ability**2).sum() * np.e ** (-2 * line[SCALE])
-    return -squares / 2 - len(ability) * line[SCALE]
+    squares = (position[:SCALARS] ** 2).sum() + (ability**2).sum() * np.e ** (-2 * raw[SCALE])
+    return -squares / 2 - len(ability) * raw[SCALE]
 
 
-@partial(jax.jit, static_argnames="chart")
-def _line_and_slopes(chart: Chart, position: Array) -> tuple[Array, Array]:
-    return jax.jvp(partial(on_line, chart), (position,), (jnp.ones_like(position),))
+@partial(jax.jit, static_argnames="spec")
+def _with_jacobian(spec: Spec, position: Array) -> tuple[Array, Array]:
+    return jax.jvp(partial(to_raw, spec), (position,), (jnp.ones_like(position),))
 
 
 class Marginal:
     """Sums the tiles' passes, in float64, and adds the priors."""
 
     def __init__(self, model: Arena, sources: Sources) -> None:
-        self.chart, self.blocks = Chart(model, model._learnt(sources)), make_blocks(model, sources)
+        self.spec, self.blocks = Spec(model, model._learnt(sources)), make_blocks(model, sources)
         self.size = SCALARS + sources.shape[0]
-        self.room = SCALARS + int(rounded_up(max(sources.shape[0], _LEAST_ROOM)))
+        self.length = SCALARS + int(rounded_up(max(sources.shape[0], _LEAST_PADDED)))
         self.passes = 0
 
     def padded(self, vector: np.ndarray) -> np.ndarray:
-        return np.pad(vector, [(0, 0)] * (vector.ndim - 1) + [(0, self.room - self.size)])
+        return np.pad(vector, [(0, 0)] * (vector.ndim - 1) + [(0, self.length - self.size)])
 
-    def line(self, position: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """`on_line`, and its derivative."""
-        found = _line_and_slopes(self.chart, self.padded(position))
-        line, slopes = (np.asarray(x, float)[: self.size] for x in found)
-        return line, slopes
+    def raw(self, position: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """`to_raw`, and its derivative."""
+        found = _with_jacobian(self.spec, self.padded(position))
+        raw, jacobian = (np.asarray(x, float)[: self.size] for x in found)
+        return raw, jacobian
 
-    def point(self, line: np.ndarray) -> Array:
-        return jax.device_put(self.padded(_centre(line)))
+    def point(self, raw: np.ndarray) -> Array:
+        return jax.device_put(self.padded(_centre(raw)))
 
     def _sum(self, vectors: Sequence[Array]) -> np.ndarray:
         return np.sum(jax.device_get(vectors), 0, float)[: self.size]
 
-    def _each(self, kernel: Callable, line: np.ndarray, guesses: list[Guess]) -> Iterator[tuple]:
+    def _each(self, kernel: Callable, raw: np.ndarray, messages: list[Message]) -> Iterator[tuple]:
         self.passes += 1
-        point = self.point(line)
+        point = self.point(raw)
         return zip(
-            *(kernel(*x, point) for x in zip(self.blocks, guesses, strict=True)), strict=True
+            *(kernel(*x, point) for x in zip(self.blocks, messages, strict=True)), strict=True
         )
 
-    def survey(self, position: np.ndarray, guesses: list[Guess]) -> tuple[float, np.ndarray]:
+    def value_and_grad(
+        self, position: np.ndarray, messages: list[Message]
+    ) -> tuple[float, np.ndarray]:
         """The variational bound and its gradient.
 
         The abilities' posterior widens with their scale, so its entropy cancels the prior's norm.
         """
-        line, slopes = self.line(position)
-        values, gradients = self._each(passes.survey, line, guesses)
+        raw, jacobian = self.raw(position)
+        values, gradients = self._each(quadrature.value_and_grad, raw, messages)
         gradient = _centre(self._sum(gradients))
-        ability, precision = position[SCALARS:], np.exp(-2 * line[SCALE])
+        ability, precision = position[SCALARS:], np.exp(-2 * raw[SCALE])
         gradient[SCALE] += precision * ability @ ability
-        gradient = slopes * gradient - np.append(position[:SCALARS], precision * ability)
-        value = sum(np.asarray(x).sum(dtype=float) for x in values) + len(ability) * line[SCALE]
-        return float(value + log_prior(position, line)), gradient
+        gradient = jacobian * gradient - np.append(position[:SCALARS], precision * ability)
+        value = sum(np.asarray(x).sum(dtype=float) for x in values) + len(ability) * raw[SCALE]
+        return float(value + log_prior(position, raw)), gradient
 
-    def better_guesses(self, position: np.ndarray, guesses: list[Guess]) -> list[Guess]:
-        line, slopes = self.line(position)
-        better, known = self._each(passes.update, line, guesses)
-        precision = slopes[SCALARS:] ** -2 + np.exp(2 * line[SCALE]) * self._sum(known)[SCALARS:]
-        blur = (1 - 1 / (self.size - SCALARS)) / precision  # Centring takes one away.
-        # One LAPACK call at a time: two at once can deadlock a CPU with few cores.
-        return [
-            (jax.block_until_ready(passes.align(block, x)) if block.kind.repeated else x)._replace(
-                blur=jax.device_put(blur[np.asarray(block.seats)])
-            )
-            for block, x in zip(self.blocks, better, strict=True)
-        ]
+    def update_messages(self, position: np.ndarray, messages: list[Message]) -> list[Message]:
+        raw, jacobian = self.raw(position)
+        better, fisher = self._each(quadrature.update, raw, messages)
+        precision = jacobian[SCALARS:] ** -2 + np.exp(2 * raw[SCALE]) * self._sum(fisher)[SCALARS:]
+        variance = (1 - 1 / (self.size - SCALARS)) / precision  # Centring takes one away.
+        updated = []
+        for block, x in zip(self.blocks, better, strict=True):
+            if block.spec.repeated:  # One at a time: two LAPACK calls can deadlock a small CPU.
+                x = jax.block_until_ready(quadrature.diagonalise(block, x))
+            updated.append(x._replace(variance=jax.device_put(variance[np.array(block.subjects)])))
+        return updated
 
     def curvature(
-        self, position: np.ndarray, guesses: list[Guess]
-    ) -> tuple[np.ndarray, list[passes.Posture]]:
+        self, position: np.ndarray, messages: list[Message]
+    ) -> tuple[np.ndarray, list[quadrature.NodeWeights]]:
         """Minus the Hessian of the bound; and the items' posteriors."""
         self.passes += 1
-        line, slopes = self.line(position)
-        point, total, postures = self.point(line), jnp.zeros((self.room, self.room)), []
-        for block, guess in zip(self.blocks, guesses, strict=True):
-            total, posture = passes.add_hessian(block, guess, point, total)
-            postures.append(posture)
+        raw, jacobian = self.raw(position)
+        point, total, posteriors = (self.point(raw), jnp.zeros((self.length, self.length)), [])
+        for block, message in zip(self.blocks, messages, strict=True):
+            total, posterior = quadrature.add_hessian(block, message, point, total)
+            posteriors.append(posterior)
         matrix = np.asarray(total, float)[: self.size, : self.size]
-        matrix = -_centre(_centre(matrix).T) * np.outer(slopes, slopes)
-        ability, precision = position[SCALARS:], np.exp(-2 * line[SCALE])
+        matrix = -_centre(_centre(matrix).T) * np.outer(jacobian, jacobian)
+        ability, precision = position[SCALARS:], np.exp(-2 * raw[SCALE])
         matrix[np.diag_indices(self.size)] += np.where(np.arange(self.size) < SCALARS, 1, precision)
-        matrix[SCALE, SCALE] += 2 * precision * ability @ ability * slopes[SCALE] ** 2
-        matrix[SCALE, SCALARS:] -= 4 * precision * ability * slopes[SCALE]  # for both triangles
-        # Where a prior is bounded, the line bends away from the bound.
-        change = np.log(self.line(position + 0.1)[1] + 1e-30) - np.log(slopes + 1e-30)
+        matrix[SCALE, SCALE] += 2 * precision * ability @ ability * jacobian[SCALE] ** 2
+        matrix[SCALE, SCALARS:] -= 4 * precision * ability * jacobian[SCALE]  # for both triangles
+        # Where a prior is bounded, the map from the position adds curvature near the bound.
+        change = np.log(self.raw(position + 0.1)[1] + 1e-30) - np.log(jacobian + 1e-30)
         matrix[range(SCALARS), range(SCALARS)] += np.maximum(-10 * change * position, 0)[:SCALARS]
-        return (matrix + matrix.T) / 2, postures
+        return (matrix + matrix.T) / 2, posteriors
 
     def with_free_variances(self, position: np.ndarray, matrix: np.ndarray) -> np.ndarray:
         """`curvature` holds the abilities' variances at a share of their scale's square.
 
         Where the data settle them they do not follow the scale, which is that much less certain.
         """
-        line, slopes = self.line(position)
-        settled = 1 - np.exp(-2 * line[SCALE]) / matrix.diagonal()[SCALARS:]
+        raw, jacobian = self.raw(position)
+        settled = 1 - np.exp(-2 * raw[SCALE]) / matrix.diagonal()[SCALARS:]
         freed, count = matrix.copy(), self.size - SCALARS
-        freed[SCALE, SCALE] -= 2 * (count - 1) * (settled.clip(0) ** 2).mean() * slopes[SCALE] ** 2
+        freed[SCALE, SCALE] -= (
+            2 * (count - 1) * (settled.clip(0) ** 2).mean() * jacobian[SCALE] ** 2
+        )
         return freed
 
 

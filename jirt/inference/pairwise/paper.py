@@ -1,4 +1,4 @@
-"""The DualEval paper's loss, and its minimum."""
+"""The DualEval paper's loss (arXiv 2606.26429), and its minimum."""
 
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,9 +12,11 @@ from jaxtyping import Float
 
 from jirt.data.sources import Sources
 from jirt.inference.lbfgs import Point, minimise_by_blocks
+from jirt.inference.status import Status
 from jirt.likelihoods import comparisons
 from jirt.likelihoods.binomial import Binomial, Counts
 from jirt.likelihoods.comparisons import USUAL_GAMMA
+from jirt.models.curves import linear_predictor
 from jirt.models.dualeval import DualEval
 from jirt.models.gaussians import inverse
 from jirt.models.pairwise.design import Design, make_design
@@ -60,11 +62,12 @@ def _terms(problem: Problem, point: Point) -> Float[Array, "2 3 item"]:
     """The sums and the counts of the static, pair and both-bad losses, item by item."""
     (static, rewards, votes), ability = problem.design, point.subjects[:, 0] - point.subjects.mean()
     hyper = {"gamma": USUAL_GAMMA * jnp.exp(point.shared[0, 0])}
-    slope, difficulty = jnp.exp(point.items[:, 0]), point.items[:, 1]
-    terms = jnp.zeros((2, 3, len(slope)))
+    slope = jnp.exp(point.items[:, 0])
+    intercept, terms = -slope * point.items[:, 1], jnp.zeros((2, 3, len(slope)))
 
     def logit(item: Any, subject: Any) -> Array:
-        return slope[item] * (ability[subject] - difficulty[item])
+        curve = {"discrimination": slope[item], "intercept": intercept[item]}
+        return linear_predictor(curve | {"ability": ability[subject]})
 
     if static is not None:
         (columns, rows), cells = static.places, Binomial().decode(static.arrays)
@@ -93,21 +96,21 @@ def _terms(problem: Problem, point: Point) -> Float[Array, "2 3 item"]:
 
 
 def _of_rewards(
-    problem: Problem, rewards: Float[Array, "subject item"], worth: Array, failing: Array
+    problem: Problem, rewards: Float[Array, "subject item"], utility: Array, failing: Array
 ) -> Float[Array, "2 2 item"]:
     """One lag at a time, and again on the way back, so that the pairs are never held."""
 
     @jax.checkpoint
     def at_lag(lag: Array) -> Array:
-        rivals, their_worth, their_failing = (
-            jnp.roll(x, lag, 0) for x in (rewards, worth, failing)
+        rivals, their_utility, their_failing = (
+            jnp.roll(x, lag, 0) for x in (rewards, utility, failing)
         )
         # At half way round, each pair meets twice.
         kept = (jnp.abs(rewards - rivals) >= problem.cuts[0]) / (1.0 + (2 * lag == len(rewards)))
         bad = kept * (jnp.maximum(rewards, rivals) < problem.cuts[1])
         target = (kept - bad) * sigmoid(jnp.nan_to_num(rewards - rivals))
         sums = (
-            _cross_entropy(target, kept - bad, worth - their_worth),
+            _cross_entropy(target, kept - bad, utility - their_utility),
             bad * (failing + their_failing),
         )
         return jnp.array([[x.sum(0) for x in row] for row in (sums, (kept - bad, bad))])
@@ -124,7 +127,7 @@ def loss(problem: Problem, point: Point) -> Array:
 
 
 @jax.jit
-def _survey(problem: Problem, point: Point) -> tuple[Array, Point, Point]:
+def _value_and_grad(problem: Problem, point: Point) -> tuple[Array, Point, Point]:
     """The loss, its gradient, and each unit's inverse curvature, from four second derivatives."""
 
     def total(point: Point) -> tuple[Array, Array]:
@@ -132,42 +135,38 @@ def _survey(problem: Problem, point: Point) -> tuple[Array, Point, Point]:
 
     signs = 1.0 - 2 * (jnp.arange(len(point.subjects))[:, None] % 2)
 
-    def bend(part: Array) -> tuple:
+    def hessian_times(part: Array) -> tuple:
         items = jnp.broadcast_to(part[None, :2], point.items.shape)
         direction = Point(part[2] * signs, items, part[3].reshape(1, 1))
         return jax.jvp(jax.grad(total, has_aux=True), (point,), (direction,), has_aux=True)
 
-    gradient, bends, terms = jax.vmap(bend, out_axes=(None, 0, None))(jnp.eye(4))
+    gradient, products, terms = jax.vmap(hessian_times, out_axes=(None, 0, None))(jnp.eye(4))
     floor = 2 * problem.weights[3]
 
-    def spread(curvature: Array, gradient: Array) -> Array:
+    def reciprocal(curvature: Array, gradient: Array) -> Array:
         """Damped by the gradient, so that no unit's step is long."""
         return 1 / (jnp.abs(curvature) + jnp.abs(gradient) + floor / len(gradient))[..., None]
 
-    own = jnp.moveaxis(bends.items[:2], 0, 1)
+    own = jnp.moveaxis(products.items[:2], 0, 1)
     middle = (own[:, 0, 0] + own[:, 1, 1]) / 2
     lowest = middle - jnp.hypot(own[:, 0, 0] - middle, own[:, 0, 1])
     damping = 2 * jnp.maximum(-lowest, 0) + jnp.hypot(*gradient.items.T) + floor / len(own) / 4
-    return (
-        terms,
-        gradient,
-        Point(
-            spread(bends.subjects[2], gradient.subjects),
-            inverse(own + damping[:, None, None] * jnp.eye(2)[None]),
-            spread(bends.shared[3], gradient.shared),
-        ),
-    )
+    subjects = reciprocal(products.subjects[2], gradient.subjects)
+    items = inverse(own + damping[:, None, None] * jnp.eye(2)[None])
+    return terms, gradient, Point(subjects, items, reciprocal(products.shared[3], gradient.shared))
 
 
 def minimise(
     problem: Problem, sources: Sources, ability: np.ndarray, tol: float, max_sweeps: int
-) -> tuple[dict[str, np.ndarray], np.ndarray, bool]:
-    """Return the parameters on the paper's scale, the loss at each sweep, and if it settled."""
+) -> tuple[dict[str, np.ndarray], np.ndarray, Status]:
+    """Return the parameters on the paper's scale, the loss at each sweep, and how it ended."""
     first = origin(sources)._replace(subjects=ability[:, None])
-    point, losses, status = minimise_by_blocks(partial(_survey, problem), first, tol, max_sweeps)
+    point, losses, status = minimise_by_blocks(
+        partial(_value_and_grad, problem), first, tol, max_sweeps
+    )
     slope = np.exp(point.items[:, 0])
     values = {"ability": point.subjects[:, 0] - point.subjects.mean(), "discrimination": slope}
     values["intercept"] = -slope * point.items[:, 1]
     if sources._static is None or len(sources) > 1:
         values["gamma"] = USUAL_GAMMA * np.exp(point.shared[0, 0])
-    return values, losses, status.converged
+    return values, losses, status

@@ -14,7 +14,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jaxtyping import Float
 
 from jirt.inference.psn.gauss_newton import sum_derivatives
 from jirt.inference.psn.last_layer import Layer, make_layers
@@ -37,8 +36,8 @@ _MOST_DRIFT = 1.0  # posterior SDs, between the abilities in the chain's two hal
 class Side(NamedTuple):
     """A layer's coordinates, or a velocity, a gradient or a mass for them."""
 
-    shared: Float[Array, "1 coordinate"]  # by output: the whitened weights, then the log SD
-    effects: Float[Array, "unit output"]  # over their SD
+    shared: Any  # one row; for each output, the whitened weights and then the log SD
+    effects: Any  # units by outputs, over their SD
 
 
 class Noise(NamedTuple):
@@ -156,10 +155,10 @@ def sample(
         effects = (outputs - layer.expected) / layer.effect_scales[None]
         position.append(Side(shared.reshape(1, -1), effects + rng.normal(0, 0.5, effects.shape)))
     state = position, jax.tree.map(np.zeros_like, position)
-    masses = [Side(*(np.zeros((*x.shape, x.shape[1])) for x in side)) for side in position]
+    masses: Any = [Side(*(np.zeros((*x.shape, x.shape[1])) for x in side)) for side in position]
     layers, state, masses = jax.device_put((layers, state, masses))
     wanted, latest = np.arange(draws) * length // draws, network.outputs
-    drawn = [np.empty((draws, *x.expected.shape), x.expected.dtype) for x in layers]
+    drawn: list[Any] = [np.empty((draws, *x.expected.shape), x.expected.dtype) for x in layers]
     for window in range(-_WARM_WINDOWS, -(-length // _WINDOW)):
         information = sum_derivatives(likelihood, 4, tiles, latest).information
         rate = 1.0 if window == -_WARM_WINDOWS else 1 / max(2, window + _WARM_WINDOWS // 2)

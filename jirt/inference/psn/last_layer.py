@@ -96,7 +96,7 @@ def sample_scoped(
             level += 0.7 * step.clip(-1, 1)
         sweeps, size = sweeps + 1, np.max(sizes)
 
-    drawn = [np.repeat(x[None], draws, 0) for x in mode]
+    drawn: list[Any] = [np.repeat(x[None], draws, 0) for x in mode]
     for outputs, (_, factors, variance, _) in zip(drawn, sides, strict=True):
         outputs[..., 0] += rng.normal(size=(draws, factors.shape[1])) @ factors.T
         outputs[..., 0] += np.sqrt(variance) * rng.normal(size=(draws, len(variance)))

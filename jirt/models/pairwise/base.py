@@ -60,7 +60,7 @@ class Arena(Model):
             Model._settled(self, parts_of(sources._members["static"]))
         if (votes := sources._votes) is None or self.position is not None:
             return self
-        # A table that lists the winner first, or a baseline last, says nothing about seats.
+        # A table that lists the winner first, or a baseline last, shows no position effect.
         won = votes.target[votes.kind == DECISIVE]
         varied = (won > 0.5).any() and (won < 0.5).any()
         return replace(self, position=bool(varied and _shows_position(votes, sources.shape[0])))
@@ -110,7 +110,7 @@ class Arena(Model):
         for number, role in enumerate(("subject", "item")):
             uses = sum((x[number] > 0).astype(int) for x in sources._counts.values())
             if len(ids := sources._frames[number].index[uses > 1]):
-                which = f" ({listed(ids, 3)})" * (role == "item")
+                which = f" ({listed(ids, 3)})" if role == "item" else ""
                 lines.append(f"{counted(len(ids), role)} in more than one source{which}")
         return [f"sources: {', '.join(sources._members)}; {'; '.join(lines) or 'nothing shared'}"]
 
@@ -139,18 +139,18 @@ class Arena(Model):
                 (ranks - 1).sum() / rivals
             ).to_numpy()
         if (votes := sources._votes) is not None:
-            seats, weights = np.concatenate(votes[:2]), np.tile(votes.weights, 2)
+            subject, weights = np.concatenate(votes[:2]), np.tile(votes.weights, 2)
             shares = np.concatenate([votes.target, 1 - votes.target])
-            wins, cast = (np.bincount(seats, x, len(scores)) for x in (shares * weights, weights))
+            wins, cast = (np.bincount(subject, x, len(scores)) for x in (shares * weights, weights))
             scores["votes"] = pd.Series(wins) / cast
         return (scores.mean(axis=1) if trait is None else scores[trait]).to_numpy(), False
 
 
 def _shows_position(votes: Votes, subjects: int) -> bool:
-    """Whether no abilities could mimic the first seat's advantage, as in a chain they can."""
+    """Whether no abilities could mimic the advantage of coming first, as in a chain they can."""
     pairs = np.unique(votes.first.astype(np.int64) * subjects + votes.second)
     first, second = np.divmod(pairs, subjects)
-    seats = sparse.eye_array(subjects, format="csr")
-    gaps = seats[first] - seats[second]
+    identity = sparse.eye_array(subjects, format="csr")
+    gaps = identity[first] - identity[second]
     residual = lsqr(gaps, np.ones(len(pairs)), atol=1e-12, btol=1e-12, iter_lim=10 * subjects)[3]
     return residual > 1e-4

@@ -10,7 +10,7 @@ from jirt.data.votes import Votes
 from jirt.models.pairwise.base import Arena
 
 
-class Table(NamedTuple):
+class SourceTable(NamedTuple):
     places: Places
     arrays: tuple[Any, ...]  # items by subjects
 
@@ -23,8 +23,8 @@ class Table(NamedTuple):
         return np.where((row >= 0) & (column >= 0), array[row, column], array.dtype.type(absent))
 
 
-class Tally(NamedTuple):
-    """The votes, with a row for each pair of seats on each prompt."""
+class VoteCounts(NamedTuple):
+    """The votes, with a row for each ordered pair of subjects on each prompt."""
 
     first: Any
     second: Any
@@ -33,13 +33,13 @@ class Tally(NamedTuple):
 
 
 class Design(NamedTuple):
-    static: Table | None
-    rewards: Table | None
-    votes: Tally | None
+    static: SourceTable | None
+    rewards: SourceTable | None
+    votes: VoteCounts | None
 
 
 def distinct(votes: Votes, subjects: int, prompted: bool) -> tuple[np.ndarray, tuple]:
-    """Each vote's row among the distinct ones; and their first seats, second seats and prompts."""
+    """Each vote's row among the distinct ones; and their first and second subjects and prompts."""
     keys = votes.first.astype(np.int64) * subjects + votes.second
     if prompted:
         keys += votes.item.astype(np.int64) * subjects**2  # type: ignore[union-attr]
@@ -55,10 +55,10 @@ def distinct(votes: Votes, subjects: int, prompted: bool) -> tuple[np.ndarray, t
 def make_design(model: Arena, sources: Sources) -> Design:
     static = rewards = tally = None
     if sources._static is not None:
-        static = Table(sources._places["static"], sources._static.arrays)
+        static = SourceTable(sources._places["static"], sources._static.arrays)
     if sources._rewards is not None:
-        rewards = Table(sources._places["rewards"], (sources._rewards.values,))
+        rewards = SourceTable(sources._places["rewards"], (sources._rewards.values,))
     if (votes := sources._votes) is not None:
-        rows, seats = distinct(votes, sources.shape[0], model._prompted(sources))
-        tally = Tally(*seats, np.array([np.bincount(rows, x) for x in votes.outcomes()]))  # type: ignore[call-arg]
+        rows, pairs = distinct(votes, sources.shape[0], model._prompted(sources))
+        tally = VoteCounts(*pairs, np.array([np.bincount(rows, x) for x in votes.outcomes()]))  # type: ignore[call-arg]
     return Design(static, rewards, tally)

@@ -56,12 +56,12 @@ def default_link(site: str) -> Link:
         return Link(default_prior(site))
 
 
-def to_line(site: str, value: Any) -> Array:
+def unconstrain(site: str, value: Any) -> Array:
     """The engines' coordinate for a site, which may lie anywhere on the real line."""
     return value if site in _SIGNED else logit(value) if site == REPEAT_SITE else jnp.log(value)
 
 
-def from_line(site: str, coordinate: Array) -> Array:
+def constrain(site: str, coordinate: Array) -> Array:
     if site in _SIGNED:
         return coordinate
     return jax.nn.sigmoid(coordinate) if site == REPEAT_SITE else jnp.exp(coordinate)

@@ -9,6 +9,7 @@ from jax import Array
 from jirt.data.sources import Sources
 from jirt.likelihoods import comparisons
 from jirt.likelihoods.binomial import REPEAT_SITE
+from jirt.models.curves import linear_predictor
 from jirt.models.grouped.reporting import standard
 from jirt.models.offset import sample_offset
 from jirt.models.pairwise.base import Arena
@@ -47,10 +48,11 @@ def arena_program(
         def logit(item: np.ndarray | None, subject: np.ndarray) -> Array | None:
             if item is None or not prefixes:
                 return None
-            plain = slope[item] * ability[subject] + intercept[item]
+            curve = {"discrimination": slope[item], "intercept": intercept[item]}
+            plain = linear_predictor(curve | {"ability": ability[subject]})
             return plain if shift is None else plain + shift[subject, item]
 
-        def worth(item: np.ndarray | None, subject: np.ndarray) -> Array:
+        def utility(item: np.ndarray | None, subject: np.ndarray) -> Array:
             return comparisons.worth(hyper, ability[subject], logit(item, subject))
 
         total = jnp.zeros(())
@@ -62,11 +64,14 @@ def arena_program(
             total += model.likelihood.log_constant(cells).sum()
         if design.rewards is not None:
             (columns, rows), (rewards,) = design.rewards
-            worths = worth(*np.ix_(rows, columns))
-            total += comparisons.reward_log_density(hyper, jnp.asarray(rewards), worths).sum()
+            utilities = utility(*np.ix_(rows, columns))
+            total += comparisons.reward_log_density(hyper, jnp.asarray(rewards), utilities).sum()
         if design.votes is not None:
             first, second, item, outcomes = design.votes
-            gap, fail = comparisons.vote_gap(hyper, worth(item, first) - worth(item, second)), None
+            gap, fail = (
+                comparisons.vote_gap(hyper, utility(item, first) - utility(item, second)),
+                None,
+            )
             if "interaction_scale" in hyper:
                 with numpyro.plate("answer", len(sources._repeated)):
                     own = numpyro.sample("interaction", dist.Normal(0, hyper["interaction_scale"]))

@@ -9,6 +9,7 @@ from jirt.data.comparisons import Comparisons, Contents
 from jirt.data.responses import Responses
 from jirt.data.votes import BOTH_BAD, DECISIVE, TIE, Votes
 from jirt.likelihoods import comparisons
+from jirt.models.curves import linear_predictor
 from jirt.models.pairwise.base import Arena
 from jirt.models.scale import difficulty
 from jirt.support.errors import check_count
@@ -60,13 +61,15 @@ def _compare(
         truth["discrimination"] = rng.lognormal(-0.125, 0.5, len(prompts))
         truth["intercept"] = rng.normal(0, 1.5, len(prompts))
         truth["gamma"] = _TRUTH["gamma"]
-        logit = np.outer(ability, truth["discrimination"]) + truth["intercept"]
-    worth = np.asarray(comparisons.worth(truth, ability.to_numpy()[:, None], logit), float)
+        logit = linear_predictor(truth | {"ability": ability.to_numpy()[:, None]})
+    utility = np.asarray(comparisons.worth(truth, ability.to_numpy()[:, None], logit), float)
     if votes is None and model._has_items:
         rewards = (
-            worth + rng.normal(0, _LEVEL_SCALE, len(prompts)) + rng.normal(0, _NOISE, worth.shape)
+            utility
+            + rng.normal(0, _LEVEL_SCALE, len(prompts))
+            + rng.normal(0, _NOISE, utility.shape)
         )
-        rewards[rng.random(worth.shape) < missing] = np.nan
+        rewards[rng.random(utility.shape) < missing] = np.nan
         truth["gamma"], truth["reward_noise"] = np.array([4.0, _NOISE]) / np.nanstd(rewards)
         table = Responses.from_array(rewards, subjects=ability.index, items=prompts)
         return Comparisons.from_rewards(table), truth
@@ -76,7 +79,7 @@ def _compare(
     first = rng.integers(len(ability), size=votes)
     second = (first + rng.integers(1, len(ability), votes)) % len(ability)
     # Dealt in turn, so that every prompt has a vote where there are enough.
-    item = np.arange(votes) % worth.shape[1]
+    item = np.arange(votes) % utility.shape[1]
     truth |= {
         "tie_weight": _TRUTH["tie_weight"],
         "position": _TRUTH["position"] * (model.position is not False),
@@ -87,8 +90,8 @@ def _compare(
         fail = comparisons.log_both_fail(logit[first, item], logit[second, item])
         if getattr(model, "interaction", None) is not False:
             truth["interaction_scale"] = _INTERACTION_SCALE
-            worth += rng.normal(0, _INTERACTION_SCALE, worth.shape)
-    gap = comparisons.vote_gap(truth, worth[first, item] - worth[second, item])
+            utility += rng.normal(0, _INTERACTION_SCALE, utility.shape)
+    gap = comparisons.vote_gap(truth, utility[first, item] - utility[second, item])
     outcomes = np.eye(4)[: 3 if fail is None else 4]
     chances = np.exp([comparisons.vote_log_density(truth, x, gap, fail) for x in outcomes])
     outcome = (rng.random(votes) > chances.cumsum(0)[:-1]).sum(0)
