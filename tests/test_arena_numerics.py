@@ -103,15 +103,17 @@ def test_the_samplers_density_is_the_programs(tangle):
         )
     root = rng.normal(0, 0.05, (marginal.size,) * 2) + 0.3 * np.eye(marginal.size)
     position = np.append(np.zeros(SCALARS), rng.normal(size=6))
-    laplace = Laplace(position, root @ root.T, messages, posteriors, position, True, None)
-    frame = draws.make_coordinates(marginal, laplace, tangle)
+    reference = marginal.point(marginal.raw(position)[0])
+    laplace = Laplace(position, root @ root.T, messages, posteriors, reference, True, None)
+    fit = draws.FitState(tangle, marginal, laplace)
+    frame = draws.make_coordinates(fit)
     learnt, program = marginal.spec.learnt, jirt.numpyro_model(tangle, model)
     assert set(learnt) == set(SITES) - {"repeat_correlation"}
 
     def every_value(noise):
-        line, groups = draws.decode(marginal.spec, frame, noise, None)
-        scalars = [constrain(x, line[SITES.index(x)]) for x in learnt]
-        return jnp.concatenate([jnp.array(scalars), line[SCALARS:], *map(jnp.ravel, groups)])
+        raw, groups = draws.decode(marginal.spec, frame, noise, None)
+        scalars = [constrain(x, raw[SITES.index(x)]) for x in learnt]
+        return jnp.concatenate([jnp.array(scalars), raw[SCALARS:], *map(jnp.ravel, groups)])
 
     @jax.jit
     def ours(noise):
@@ -124,9 +126,7 @@ def test_the_samplers_density_is_the_programs(tangle):
         gaps = []
         for noise in rng.normal(size=(4, frame.size())):
             density, decoded = jax.device_get(ours(noise))
-            named = draws.name_draws(
-                marginal, frame, tangle, jax.tree.map(lambda x: x[None], decoded)
-            )
+            named = draws.name_draws(fit, frame, jax.tree.map(lambda x: x[None], decoded))
             sites = {name: x[0] for name, x in named.items()}
             expected = theirs(sites) + np.log(sites["discrimination"]).sum()
             # The padding is sampled too, from its prior.

@@ -11,6 +11,8 @@ from scipy.special import expit
 import jirt
 from jirt import Comparisons, DataError, FitWarning
 from jirt.cli.app import main
+from jirt.inference.pairwise import marginal, mode
+from jirt.inference.status import Status
 from jirt.models import BradleyTerry
 
 
@@ -57,6 +59,32 @@ def test_laplace_and_the_estimate_agree_with_numpyro_on_the_plain_program(arena)
         assert (one["sd"] / other["sd"]).between(0.85, 1.15).all(), name
     assert np.allclose(point.subjects["ability"], post.summary()["mean"], atol=0.02)
     assert np.allclose(point.predict(votes), post.predict(votes), atol=0.01)
+
+
+@pytest.mark.parametrize("fault", [{"concave": False}, {"status": Status("oscillating", 9)}])
+def test_a_doubtful_mode_is_sampled_instead(arena, monkeypatch, fault):
+    def astray(*arguments, solve=mode.solve):
+        found = solve(*arguments)
+        off = 2 * np.sqrt(np.diag(found.cov)) * (-1) ** np.arange(len(found.cov))
+        return found._replace(position=found.position + off, cov=found.cov / 2, **fault)
+
+    monkeypatch.setattr(mode, "solve", astray)
+    post = jirt.fit(arena[0])
+    assert post.diagnostics["converged"] and post.diagnostics["curvature"] == "nuts"
+    ours, sound = post.summary(), arena[2].summary()
+    assert ((ours["mean"] - sound["mean"]) / sound["sd"]).abs().max() < 0.25
+    assert (ours["sd"] / sound["sd"]).between(0.85, 1.15).all()
+
+
+def test_a_failed_line_search_is_reported(arena, monkeypatch):
+    def uphill(*arguments, value_and_grad=marginal.Marginal.value_and_grad):
+        value, gradient = value_and_grad(*arguments)
+        return value, -gradient
+
+    monkeypatch.setattr(marginal.Marginal, "value_and_grad", uphill)
+    with pytest.warns(FitWarning) as caught:
+        assert not jirt.estimate(arena[0]).converged
+    assert any("no step lowered the loss" in str(x.message) for x in caught)
 
 
 def test_a_prediction_is_the_mean_chance_of_a_decisive_win(arena):

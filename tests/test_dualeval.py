@@ -49,7 +49,7 @@ def test_intervals_cover_and_the_joint_fit_beats_either_source(kind):
 @pytest.mark.slow_for("votes")
 def test_the_curvature_is_the_gradients_slope(joint):
     sources = sources_of(joint[1])
-    marginal, laplace = engines.find_mode(joint[3].model, sources, None, 500)
+    _, marginal, laplace = engines.find_mode(joint[3].model, sources, None, 500)
     matrix = marginal.curvature(laplace.position, laplace.messages)[0]
     sd = np.diag(matrix) ** -0.5
     for step in np.random.default_rng(0).normal(size=(3, marginal.size)) * sd / 10:

@@ -6,17 +6,20 @@ import warnings
 import jax
 import jax.numpy as jnp
 import numpy as np
+import numpyro
 import pandas as pd
 import pytest
-from scipy.special import expit
+from numpyro import distributions as dist
+from numpyro.infer import MCMC, NUTS
+from scipy.special import expit, logit
 
 import jirt
 from jirt.data.cells import Cells
 from jirt.data.features import feature_matrix
 from jirt.inference.psn import last_layer
-from jirt.inference.psn.gauss_newton import gather
+from jirt.inference.psn.gauss_newton import sum_derivatives
 from jirt.inference.psn.network import Outputs
-from jirt.inference.psn.validation_split import set_aside
+from jirt.inference.psn.validation_split import split_cells
 from jirt.inference.tiling.tiles import make_tiles
 from jirt.likelihoods.binomial import Binomial
 from jirt.models import PSN
@@ -24,12 +27,12 @@ from jirt.models import PSN
 
 @pytest.fixture(scope="module")
 def scoped(data):
-    return jirt.fit(data, "psn", draws=200)
+    return jirt.fit(data, PSN(posterior="scoped"), draws=200)
 
 
 @pytest.fixture(scope="module")
 def joint(data):
-    return jirt.fit(data, PSN(posterior="joint"), draws=200)
+    return jirt.fit(data, "psn", draws=200)
 
 
 def coverage(post, name, truth):
@@ -48,7 +51,61 @@ def test_intervals_cover_the_truth_with_more_items_than_hidden_units(kind, leade
     assert np.linalg.svd(post.draws["intercept"][0], compute_uv=False)[-1] > 0.5
 
 
-def test_only_the_joint_posterior_draws_the_asymptotes(scoped, joint):
+def test_default_intervals_cover_every_parameter():
+    found = []
+    for seed in range(8):
+        data, truth = jirt.simulate("4pl", subjects=30, items=100, missing=0.1, seed=seed)
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Ability strayed")
+            post = jirt.fit(data, "psn", seed=seed)
+        found.append({name: coverage(post, name, x.values) for name, x in truth.items()})
+    shares = pd.DataFrame(found).mean()
+    assert len(shares) == 6 and (shares >= 0.9).all(), shares
+
+
+def four_pl(scores):
+    """PSN's last layers without features, as docs/psn.md states them."""
+
+    def effects(name, scales, count):
+        variance = numpyro.sample(f"{name}_variance", dist.InverseGamma(2, 2 * scales**2))
+        return variance**0.5 * numpyro.sample(name, dist.Normal().expand((count, len(scales))))
+
+    ability = effects("subjects", np.ones(1), len(scores))
+    means = numpyro.sample("means", dist.Normal(np.array([0, -3, 3]), np.array([2.5, 1.5, 1.5])))
+    items = effects("items", np.array([2, 1, 1, 0.5]), scores.shape[1]) + jnp.append(means, 1)
+    intercept, guessing, slope = items[:, 0], jax.nn.sigmoid(items[:, 1]), items[:, 3]
+    ceiling = guessing + (1 - guessing) * jax.nn.sigmoid(items[:, 2])
+    chance = guessing + (ceiling - guessing) * jax.nn.sigmoid(slope * ability + intercept)
+    numpyro.sample("y", dist.Bernoulli(chance).mask(scores >= 0), obs=scores > 0)
+    origin, unit = ability.mean(), ability.std()
+    values = {"ability": (ability[:, 0] - origin) / unit, "discrimination": slope * unit}
+    values |= {"intercept": intercept + slope * origin, "guessing": guessing, "ceiling": ceiling}
+    for name, x in values.items():
+        numpyro.deterministic(name, x)
+
+
+def test_the_joint_posterior_agrees_with_nuts(data):
+    mcmc = MCMC(NUTS(four_pl), num_warmup=200, num_samples=1000, progress_bar=False)
+    with jax.numpy_rank_promotion("allow"):
+        mcmc.run(jax.random.key(0), data.to_wide().fillna(-1).to_numpy())
+    post = jirt.fit(data, "psn", draws=4000)
+    for name in ("ability", "intercept", "discrimination", "guessing", "ceiling"):
+        ours, exact = post.draws[name].values[0], np.asarray(mcmc.get_samples()[name])
+        if name in ("guessing", "ceiling"):
+            ours, exact = (logit(x.clip(1e-6, 1 - 1e-6)) for x in (ours, exact))
+        gap, ratio = np.abs(ours.mean(0) - exact.mean(0)) / exact.std(0), ours.std(0) / exact.std(0)
+        print(name, np.quantile(gap, 0.9), np.median(ratio))
+        assert np.quantile(gap, 0.9) < 0.2 and 0.9 < np.median(ratio) < 1.1, name
+
+
+def test_a_held_parameter_has_no_interval(scoped, joint, tmp_path):
+    scoped.save(tmp_path / "fit.nc")
+    loaded = jirt.load(tmp_path / "fit.nc")
+    assert loaded.model.posterior == "scoped" and joint.diagnostics["held"] == []
+    for name in ("discrimination", "guessing", "ceiling"):
+        table = loaded.summary(name)
+        assert table[["sd", "lower", "upper"]].isna().all(axis=None) and table["mean"].notna().all()
+    assert loaded.summary("difficulty").notna().all(axis=None)
     for name in ("guessing", "ceiling"):
         assert np.ptp(scoped.draws[name].values, axis=1).max() == 0
         assert joint.summary(name)["sd"].min() > 1e-3
@@ -62,9 +119,9 @@ def test_the_checks_score_cells_that_were_not_trained_on(scoped, data):
     assert 0.4 < checks["validation_log_loss"] < 0.6
     # Flip the cells set aside: only a fit that never saw them is wrong about them all.
     scores = data.to_wide().to_numpy().copy()
-    aside = set_aside(Cells.from_scores(scores.T), 0.1, np.random.default_rng(0))[1]
+    aside = split_cells(Cells.from_scores(scores.T), 0.1, np.random.default_rng(0))[1]
     assert checks["validation_cells"] == len(aside.items) == np.isfinite(scores).sum() // 10
-    with pytest.warns(jirt.FitWarning, match="after 1 epoch; raise `max_epochs`"):
+    with pytest.warns(jirt.FitWarning, match="After 1 epoch .*; raise `max_epochs`"):
         before = jirt.fit(data, PSN(max_epochs=1), draws=200)
         scores[aside.subjects, aside.items] = 1 - aside.successes
         after = jirt.fit(jirt.Responses.from_array(scores), PSN(max_epochs=1), draws=200)
@@ -76,9 +133,9 @@ def test_the_checks_score_cells_that_were_not_trained_on(scoped, data):
     assert np.mean(moved * (1 - 2 * aside.successes)) > 0.02
 
 
-def test_the_seed_fixes_the_result(scoped, data):
-    assert jirt.fit(data, "psn", draws=200).draws.equals(scoped.draws)
-    assert not jirt.fit(data, "psn", draws=200, seed=1).draws.equals(scoped.draws)
+def test_the_seed_fixes_the_result(joint, data):
+    assert jirt.fit(data, "psn", draws=200).draws.equals(joint.draws)
+    assert not jirt.fit(data, "psn", draws=200, seed=1).draws.equals(joint.draws)
 
 
 def test_the_estimate_is_near_the_posterior(scoped, data):
@@ -109,35 +166,23 @@ def test_gradient_and_information_match_autodiff(data):
         return jax.grad(log_likelihood, (0, 1))(*point, right), blocks
 
     point = jax.device_put(Outputs(subjects, items, None))
-    found = gather(Binomial(), 4, make_tiles(Cells.from_scores(scores)), point)
-    for side, (pull, information) in enumerate(zip(*reference(*point[:2]), strict=True)):
-        np.testing.assert_allclose(found.pull[side], pull, atol=1e-3)
+    found = sum_derivatives(Binomial(), 4, make_tiles(Cells.from_scores(scores)), point)
+    for side, (gradient, information) in enumerate(zip(*reference(*point[:2]), strict=True)):
+        np.testing.assert_allclose(found.gradient[side], gradient, atol=1e-3)
         np.testing.assert_allclose(found.information[side], information, atol=1e-3)
 
 
 def test_the_elimination_matches_a_dense_gaussian():
-    rng, units, width, size = np.random.default_rng(0), 5, 2, 3
-    expected, outputs, pull = rng.normal(size=(3, units, width))
-    basis, scales = rng.normal(size=(units, size)), rng.uniform(0.5, 2, (width, size))
-    spreads, factor = np.array([0.7, 0.4]), rng.normal(size=(units, width, width))
-    information = factor @ factor.mT
-    design = np.einsum("us,ws,wv->uwvs", basis, scales, np.eye(width)).reshape(units * width, -1)
-    prior = np.linalg.inv(design @ design.T + np.diag(np.tile(spreads**2, units)))
-    curvature = np.einsum("uab,uv->uavb", information, np.eye(units)).reshape(prior.shape)
-    cov = np.linalg.inv(prior + curvature)
-    mean = cov @ (prior @ expected.ravel() + curvature @ outputs.ravel() + pull.ravel())
-
-    @jax.jit
-    def draw(layer, keys):
-        gaussian = last_layer.condition(layer, spreads, outputs, pull, information)[0]
-        root = jnp.linalg.cholesky(gaussian.cov)
-        return gaussian.mean, jax.vmap(lambda k: last_layer.deviate(layer, gaussian, root, k))(keys)
-
-    keys = jax.random.split(jax.random.key(0), 40_000)
-    found, deviations = draw(last_layer.Layer(expected, basis, scales), keys)
-    np.testing.assert_allclose(found.ravel(), mean, atol=1e-3)
-    whitened = np.reshape(deviations, (len(keys), -1)) @ np.linalg.cholesky(prior + curvature)
-    np.testing.assert_allclose(np.cov(whitened.T), np.eye(len(cov)), atol=0.03)
+    rng, units, scale = np.random.default_rng(0), 5, 0.7
+    expected, shift = rng.normal(size=(2, units))
+    basis, scales = rng.normal(size=(units, 3)), rng.uniform(0.5, 2, (1, 3))
+    precision, design = rng.uniform(0.1, 3, units), basis * scales
+    prior = np.linalg.inv(design @ design.T + scale**2 * np.eye(units))
+    cov = np.linalg.inv(prior + np.diag(precision))
+    layer = last_layer.Layer(expected[:, None], basis, scales, None)
+    mean, factors, variance, _ = last_layer.condition(layer, scale, shift, precision)
+    np.testing.assert_allclose(mean, cov @ (prior @ expected + shift))
+    np.testing.assert_allclose(factors @ factors.T + np.diag(variance), cov)
 
 
 def test_features_predict_the_unanswered_and_survive_saving(tmp_path):
@@ -167,13 +212,16 @@ def test_features_predict_the_unanswered_and_survive_saving(tmp_path):
         assert jirt.fit(loaded.data, loaded.model, draws=200).draws.equals(post.draws)
 
 
-def test_correlated_repeats_are_not_counted_as_new_evidence():
+@pytest.mark.parametrize("posterior", ["joint", "scoped"])
+def test_correlated_repeats_are_not_counted_as_new_evidence(posterior):
     rng = np.random.default_rng(0)
     chance = expit(rng.normal(size=(30, 1)) + rng.normal(size=100))
     successes = rng.binomial(8, rng.beta(1.5 * chance, 1.5 * (1 - chance)))  # correlation 0.4
     frame = pd.DataFrame(successes / 8).rename_axis(index="subject", columns="item").stack()
     frame = frame.rename("score").reset_index().assign(trials=8)
-    post = jirt.fit(jirt.Responses.from_long(frame, trials="trials"), "psn", draws=200)
+    post = jirt.fit(
+        jirt.Responses.from_long(frame, trials="trials"), PSN(posterior=posterior), draws=200
+    )
     correlation = post.summary("repeat_correlation").iloc[0]
     assert correlation["mean"] == pytest.approx(0.4, abs=0.06) and 0.003 < correlation["sd"] < 0.03
 
@@ -186,23 +234,6 @@ def test_a_tiny_table_stays_uncertain(scores):
     assert not jirt.rank(post).distinguishable.to_numpy().any()
     assert post.summary()["mean"].diff().iloc[1] < 0.15
     assert post.diagnostics["calibration_error"] is None
-
-
-@pytest.mark.parametrize(
-    ("subjects", "error", "posterior", "warning"),
-    [
-        (30, 0.03, "joint", "Ability intervals"),
-        (200, 0.5, "joint", "Item intervals"),
-        (200, 0.2, "scoped", "Difficulty intervals"),
-        (200, 0.2, "joint", None),
-    ],
-)
-def test_narrow_intervals_are_named(subjects, error, posterior, warning):
-    rng = np.random.default_rng(0)
-    ability = rng.normal(rng.normal(size=subjects), error, (200, subjects))
-    data = jirt.Responses.from_array(np.ones((subjects, 3)))
-    doubts = last_layer.narrowness(PSN(posterior=posterior), data, ability)
-    assert [doubt.split(" may")[0] for doubt in doubts] == ([warning] if warning else [])
 
 
 def test_too_large_a_learning_rate_is_reported(data):

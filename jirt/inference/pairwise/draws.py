@@ -16,15 +16,25 @@ from jirt.inference.pairwise.blocks import Block
 from jirt.inference.pairwise.item import Message
 from jirt.inference.pairwise.marginal import SCALARS, Marginal, Spec, centred, log_prior, to_raw
 from jirt.inference.pairwise.mode import Laplace
-from jirt.inference.pairwise.quadrature import NodeWeights
 from jirt.inference.tiling.placement import host_generator
 from jirt.inference.tiling.tiles import dot
 from jirt.models.gaussians import apply
 from jirt.models.pairwise.hyperpriors import SITES, constrain
 
 Values = dict[str, np.ndarray]
+Part = tuple[Block, Message, Array]  # and the gain of `NodeWeights`
 
 _JITTER = 0.4  # the SD of the noise that smooths a draw from the nodes
+
+
+class FitState(NamedTuple):
+    sources: Sources
+    marginal: Marginal
+    laplace: Laplace
+
+    def parts(self) -> list[Part]:
+        gains = (x.gain for x in self.laplace.posteriors)
+        return list(zip(self.marginal.blocks, self.laplace.messages, gains, strict=True))
 
 
 class Whitening(NamedTuple):
@@ -46,8 +56,9 @@ class Whitening(NamedTuple):
         return moved.at[SCALARS:].set(stretched), len(ability) * log_spread
 
 
-def whiten(marginal: Marginal, laplace: Laplace, sources: Sources) -> Whitening:
+def whiten(fit: FitState) -> Whitening:
     """Subjects take their noise by id, and `position` last, so that their order changes no draw."""
+    sources, marginal, laplace = fit
     learnt, last = marginal.spec.learnt, SITES.index("position")
     scalars = [SITES.index(x) for x in learnt if x != "position"]
     order = [*scalars, *SCALARS + np.argsort(sources.subjects)] + [last] * ("position" in learnt)
@@ -68,50 +79,35 @@ def _raw(spec: Spec, whitening: Whitening, noise: Array) -> tuple[Array, Array]:
     return raw, jax.vmap(centred)(raw)
 
 
-@partial(jax.jit, static_argnames="spec")
-def _scalars(spec: Spec, raw: Array) -> dict[str, Array]:
-    return {x: constrain(x, raw[:, SITES.index(x)]) for x in spec.learnt}
-
-
-def _item_values(
-    block: Block, message: Message, gain: Array, reference: Array, point: Array, noise: Array
-) -> tuple[Array, Array, Array]:
+def _item_values(part: Part, reference: Array, point: Array, noise: Array) -> tuple:
     """One item's values, its density against the noise, and that noise once it has followed."""
-    at = item.addresses(block)
+    (block, message, gain), at = part, item.addresses(part[0])
     noise = noise.at[:2].add(apply(gain, point[at] - reference[at]))
     return *item.noise_to_parameters(block, message, point[at], noise), noise
 
 
 @jax.jit
-def _draw_tile(
-    block: Block,
-    message: Message,
-    posterior: NodeWeights,
-    reference: Array,
-    points: Array,
-    key: Array,
-) -> Array:
+def _draw_tile(part: Part, weights: Array, reference: Array, points: Array, key: Array) -> Array:
     """Items by draws by values."""
-    nodes, keys = item.hermite_grid(block)[0], jax.random.split(key)
-    shape = len(block.items), len(points)
+    block, keys = part[0], jax.random.split(key)
+    nodes, shape = item.hermite_grid(block)[0], (len(block.items), len(points))
     share = jax.random.uniform(keys[0], (*shape, 1))
-    picked = nodes[(share > posterior.weights.cumsum(1)[:, None, :-1]).sum(2)]
+    picked = nodes[(share > weights.cumsum(1)[:, None, :-1]).sum(2)]
     noise = jax.random.normal(keys[1], (*shape, 2 + block.spec.repeated))
     noise = noise.at[..., :2].set(_JITTER * noise[..., :2] + np.sqrt(1 - _JITTER**2) * picked)
-    by_draw = jax.vmap(_item_values, (None, None, None, None, 0, 0))
-    by_item = jax.vmap(by_draw, (0, 0, 0, None, None, 0))
-    return by_item(block, message, posterior.gain, reference, points, noise)[0]
+    each = jax.vmap(jax.vmap(_item_values, (None, None, 0, 0)), (0, None, None, 0))
+    return each(part, reference, points, noise)[0]
 
 
-def _name(marginal: Marginal, sources: Sources, raw: np.ndarray, tiles: Any) -> Values:
+def _name(fit: FitState, raw: np.ndarray, tiles: Any) -> Values:
     """The sites, from pairs of a block and its values as items by draws."""
-    sites = jax.device_get(_scalars(marginal.spec, raw[:, :SCALARS]))
+    sites = {x: constrain(x, raw[:, SITES.index(x)], np) for x in fit.marginal.spec.learnt}
     sites["ability"] = raw[:, SCALARS:]
-    if tiles is None or not marginal.spec.model._has_items:
+    if tiles is None or not fit.marginal.spec.model._has_items:
         return sites
-    items = np.empty((2, len(raw), sources.shape[1]), raw.dtype)
+    items = np.empty((2, len(raw), fit.sources.shape[1]), raw.dtype)
     if "interaction_scale" in sites:
-        sites["interaction"] = np.empty((len(raw), len(sources._repeated)), raw.dtype)
+        sites["interaction"] = np.empty((len(raw), len(fit.sources._repeated)), raw.dtype)
     for block, drawn in tiles:
         at, drawn = np.asarray(block.items), np.asarray(drawn)
         items[..., at[at >= 0]] = drawn[at >= 0, :, :2].T
@@ -121,28 +117,26 @@ def _name(marginal: Marginal, sources: Sources, raw: np.ndarray, tiles: Any) -> 
     return sites | {"discrimination": np.exp(items[0]), "intercept": items[1]}
 
 
-def by_laplace(
-    marginal: Marginal, laplace: Laplace, sources: Sources, key: Array, count: int, items: bool
-) -> Values:
+def by_laplace(fit: FitState, key: Array, count: int, items: bool) -> Values:
     """The second half of the subjects' noise mirrors the first."""
-    whitening, rng = whiten(marginal, laplace, sources), host_generator(key)
+    whitening, rng = whiten(fit), host_generator(key)
     noise = rng.normal(size=(-(-count // 2), whitening.root.shape[1]))
     noise = np.vstack([noise, -noise])[:count]
-    raw, points = jax.device_get(_raw(marginal.spec, whitening, noise))
-    reference, points = marginal.point(marginal.raw(laplace.reference)[0]), marginal.padded(points)
-    parts = zip(marginal.blocks, laplace.messages, laplace.posteriors, strict=True)
+    raw, points = jax.device_get(_raw(fit.marginal.spec, whitening, noise))
+    reference, points = fit.laplace.reference, fit.marginal.padded(points)
+    weights = [x.weights for x in fit.laplace.posteriors]
     tiles = (
-        (x[0], _draw_tile(*x, reference, points, jax.random.fold_in(key, number)))
-        for number, x in enumerate(parts)
+        (x[0], _draw_tile(x, weights[k], reference, points, jax.random.fold_in(key, k)))
+        for k, x in enumerate(fit.parts())
         if x[0].spec.prefix is not None
     )
-    return _name(marginal, sources, raw, tiles if items else None)
+    return _name(fit, raw, tiles if items else None)
 
 
 class Coordinates(NamedTuple):
     whitening: Whitening
     reference: Array
-    groups: list[tuple[Block, Message, Array]]  # the tiles of one shape, joined
+    groups: list[Part]  # the tiles of one shape, joined
 
     def shapes(self) -> list[tuple[int, int]]:
         return [
@@ -163,8 +157,8 @@ def _transform(spec: Spec, coords: Coordinates, noise: Array) -> tuple[Array, li
     for group, (rows, columns) in zip(coords.groups, coords.shapes(), strict=True):
         own = noise[start : start + rows * columns].reshape(rows, columns)
         own, start = own if columns else jnp.zeros((rows, 2)), start + rows * columns
-        each = jax.vmap(_item_values, (0, 0, 0, None, None, 0))
-        drawn, terms, followed = each(*group, coords.reference, centred(raw), own)
+        each = jax.vmap(_item_values, (0, None, None, 0))
+        drawn, terms, followed = each(group, coords.reference, centred(raw), own)
         density += (terms - (followed[:, :columns] ** 2).sum(1) / 2).sum()
         values.append(drawn[:, :columns])
     return raw, values, density
@@ -178,39 +172,29 @@ def decode(spec: Spec, coords: Coordinates, noise: Array, _: Array) -> tuple[Arr
     return _transform(spec, coords, noise)[:2]
 
 
-def make_coordinates(marginal: Marginal, laplace: Laplace, sources: Sources) -> Coordinates:
-    gains = (x.gain for x in laplace.posteriors)
-    tiles = jax.device_get(list(zip(marginal.blocks, laplace.messages, gains, strict=True)))
-
+def make_coordinates(fit: FitState) -> Coordinates:
     def shape(tile: Any) -> Any:
         return jax.tree.structure(tile), [x.shape for x in jax.tree.leaves(tile)]
 
-    groups = [
-        jax.tree.map(lambda *x: np.concatenate(x), *alike) for _, alike in groupby(tiles, shape)
-    ]
-    reference = marginal.point(marginal.raw(laplace.reference)[0])
-    return Coordinates(whiten(marginal, laplace, sources), reference, groups)
+    alike = groupby(jax.device_get(fit.parts()), shape)
+    groups = [jax.tree.map(lambda *x: np.concatenate(x), *parts) for _, parts in alike]
+    return Coordinates(whiten(fit), fit.laplace.reference, groups)
 
 
-def name_draws(marginal: Marginal, coords: Coordinates, sources: Sources, decoded: Any) -> Values:
+def name_draws(fit: FitState, coords: Coordinates, decoded: Any) -> Values:
     """From what `decode` gave, with the draw first."""
     raw, values = decoded
     pairs = zip(coords.groups, values, strict=True)
     tiles = ((group[0], x.swapaxes(0, 1)) for group, x in pairs if x.size)
-    return _name(marginal, sources, raw, tiles)
+    return _name(fit, raw, tiles)
 
 
 def by_nuts(
-    marginal: Marginal,
-    laplace: Laplace,
-    sources: Sources,
-    key: Array,
-    settings: nuts.Settings,
-    depth: int = 10,
+    fit: FitState, key: Array, settings: nuts.Settings, depth: int = 10
 ) -> tuple[Values, Values]:
     """The sites with the chains end to end, and the sampler's statistics."""
-    coords = make_coordinates(marginal, laplace, sources)
-    target = nuts.Target(potential, decode, static=(marginal.spec,), depth=depth)
+    coords = make_coordinates(fit)
+    target = nuts.Target(potential, decode, static=(fit.marginal.spec,), depth=depth)
     decoded, stats = nuts.sample(target, coords, settings, key)
     pooled = jax.tree.map(lambda x: x.reshape(x.shape[0] * x.shape[1], *x.shape[2:]), decoded)
-    return name_draws(marginal, coords, sources, pooled), stats
+    return name_draws(fit, coords, pooled), stats

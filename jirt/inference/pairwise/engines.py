@@ -1,7 +1,7 @@
 """From data to the named, standardised draws or the point estimate of a model of comparisons."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import numpy as np
@@ -11,7 +11,7 @@ from scipy.special import logit
 from jirt.data.sources import Sources
 from jirt.inference import nuts
 from jirt.inference.pairwise import draws, mode, paper
-from jirt.inference.pairwise.draws import Values
+from jirt.inference.pairwise.draws import FitState, Values
 from jirt.inference.pairwise.marginal import SCALARS, Marginal
 from jirt.inference.status import Status
 from jirt.models.bradley_terry import BradleyTerry
@@ -41,30 +41,27 @@ def posterior(
 ) -> tuple[Values, Values, dict[str, Any], list[str]]:
     """Draws by chain and draw, NUTS's statistics if `exact`, diagnostics and warnings."""
     keys, shape = jax.random.split(jax.random.key(seed)), (settings.chains if exact else 1, -1)
-    _check_size(model, sources, shape[0] * settings.draws)
-    fitted = find_mode(model, sources, start, max_sweeps)
-    checks: dict[str, Any] = {"sweeps": fitted[1].status.iterations}
-    stats: Values = {}
-    warnings: list[str] = []
-    if exact:
-        sites, stats = draws.by_nuts(*fitted, sources, keys[0], settings)
-    else:
-        sites, checks["curvature"], warnings = _draw(*fitted, sources, keys[0], settings.draws)
-    values, checks = report(model, sites), {"converged": not warnings} | checks
-    if len(sources) > 1:
-        alone, notes = each_alone(model, sources, values["ability"], keys[1], max_sweeps)
-        values["source_ability"] = alone
-        warnings += notes + disagreement_doubts(sources, alone)
-    return {k: x.reshape(*shape, *x.shape[1:]) for k, x in values.items()}, stats, checks, warnings
-
-
-def _check_size(model: Arena, sources: Sources, count: int) -> None:
+    count = shape[0] * settings.draws
     numbers = count * (2 * sources.shape[1] + model._interacts * len(sources._repeated))
     if model._has_items and numbers > _MOST_DRAWN:
         raise DataError(
             f"{count:,} draws for {sources.shape[1]:,} items would take {numbers * 4e-9:.0f} GB; "
             "take fewer `draws`, or give the votes without prompt ids."
         )
+    fit = find_mode(model, sources, start, max_sweeps)
+    checks: dict[str, Any] = {"sweeps": fit.laplace.status.iterations}
+    stats: Values = {}
+    warnings: list[str] = []
+    if exact:
+        sites, stats = draws.by_nuts(fit, keys[0], settings)
+    else:
+        sites, checks["curvature"], warnings = _draw(fit, keys[0], settings.draws, True)
+    values, checks = report(model, sites), {"converged": not warnings} | checks
+    if len(sources) > 1:
+        alone, notes = each_alone(model, sources, values["ability"], keys[1], max_sweeps)
+        values["source_ability"] = alone
+        warnings += notes + disagreement_doubts(sources, alone)
+    return {k: x.reshape(*shape, *x.shape[1:]) for k, x in values.items()}, stats, checks, warnings
 
 
 def _plain_ability(model: Arena, sources: Sources) -> np.ndarray:
@@ -78,9 +75,7 @@ def _standard(ability: np.ndarray) -> np.ndarray:
     return np.clip((ability - ability.mean()) / max(ability.std(), 1e-3), -3, 3)
 
 
-def find_mode(
-    model: Arena, sources: Sources, seed: np.ndarray | None, max_sweeps: int
-) -> tuple[Marginal, mode.Laplace]:
+def find_mode(model: Arena, sources: Sources, seed: np.ndarray | None, max_sweeps: int) -> FitState:
     """Search from the `seed` abilities, by default a rough minimum of the paper's loss."""
     if seed is None:
         seed = _plain_ability(model, sources)
@@ -92,26 +87,18 @@ def find_mode(
     with stage("Finding the centre of the posterior"):
         marginal = Marginal(model, sources)
         seed = _standard(seed) if model._has_items else seed - seed.mean()
-        return marginal, mode.solve(marginal, seed, max_sweeps)
+        return FitState(sources, marginal, mode.solve(marginal, seed, max_sweeps))
 
 
-def _draw(
-    marginal: Marginal,
-    laplace: mode.Laplace,
-    sources: Sources,
-    key: Array,
-    count: int,
-    items: bool = True,
-) -> tuple[Values, str, list[str]]:
+def _draw(fit: FitState, key: Array, count: int, items: bool) -> tuple[Values, str, list[str]]:
     """Laplace's draws, or a short run of NUTS where those would mislead; which; and warnings."""
-    status = laplace.status
-    if status.reason in ("limit", "not finite") or (status.converged and laplace.concave):
+    status, model = fit.laplace.status, fit.marginal.spec.model
+    if status.reason in ("limit", "not finite") or (status.converged and fit.laplace.concave):
         with stage("Drawing from the Laplace posterior"):
-            sites = draws.by_laplace(marginal, laplace, sources, key, count, items)
+            sites = draws.by_laplace(fit, key, count, items)
         return sites, "marginal", status.warnings()
     settings = nuts.Settings(1, _WARMUP, count, _TARGET_ACCEPT, 1)
-    sites, stats = draws.by_nuts(marginal, laplace, sources, key, settings, _DEPTH)
-    model = marginal.spec.model
+    sites, stats = draws.by_nuts(fit, key, settings, _DEPTH)
     rhat = diagnose(model, {"ability": report(model, sites)["ability"][None]}, stats)[0]["rhat"]
     mixed = rhat < _MOST_RHAT and stats["diverging"].mean() < _MOST_DIVERGING
     return sites, "nuts", Status.of(mixed, count).warnings("the sampler", "draw", "draws")
@@ -134,8 +121,8 @@ def each_alone(
         single = model if own.shape[1] else BradleyTerry(position=model.position)
         if name == "static":
             single = replace(single, position=None)
-        fitted = find_mode(single, own, level[at], max_sweeps)
-        sites, _, notes = _draw(*fitted, own, jax.random.fold_in(key, number), len(joint), False)
+        fit = find_mode(single, own, level[at], max_sweeps)
+        sites, _, notes = _draw(fit, jax.random.fold_in(key, number), len(joint), False)
         warnings += [f"With the {name} data alone: {text}" for text in notes]
         ability = sites["ability"]
         shared = present[:, at].sum(0) > 1
@@ -148,14 +135,8 @@ def each_alone(
     return alone, warnings
 
 
-class PointEstimate(NamedTuple):
-    sites: Values  # a start for every site of the program
-    values: Values
-    loss: np.ndarray
-    status: Status
-
-
-def point(model: Arena, sources: Sources, tol: float, max_sweeps: int) -> PointEstimate:
+def point(model: Arena, sources: Sources, tol: float, max_sweeps: int) -> tuple:
+    """A start for every site of the program; the values to report; the losses; the status."""
     learnt = model._learnt(sources)
     with stage("Estimating"):
         if isinstance(model, DualEval):
@@ -164,9 +145,7 @@ def point(model: Arena, sources: Sources, tol: float, max_sweeps: int) -> PointE
         else:
             found, loss, status = _rating_mode(model, sources, tol, max_sweeps)
     found = {name: np.asarray(x, float) for name, x in found.items()}
-    values = {
-        name: x[0] for name, x in report(model, {k: x[None] for k, x in found.items()}).items()
-    }
+    values = {k: x[0] for k, x in report(model, {k: x[None] for k, x in found.items()}).items()}
     sites = {x: np.asarray(model._link(x)(0.0)) for x in learnt} | found
     if model._has_items:  # The paper's loss lets items run far past what the priors allow.
         slope = np.clip(values["discrimination"], 0.3, 3)
@@ -179,19 +158,19 @@ def point(model: Arena, sources: Sources, tol: float, max_sweeps: int) -> PointE
         values["ability_scale"] = found["ability"].std()
     if "interaction_scale" in learnt:
         sites["interaction"] = np.zeros(len(sources._repeated))
-    return PointEstimate(sites, values, loss, status)
+    return sites, values, loss, status
 
 
 def _rating_mode(
     model: Arena, sources: Sources, tol: float, max_sweeps: int
 ) -> tuple[Values, np.ndarray, Status]:
     """Learn the scale of the ratings as `fit` does, and descend on the objective that gave it."""
-    marginal, laplace = find_mode(model, sources, None, 500)
+    _, marginal, laplace = find_mode(model, sources, None, 500)
     first = np.append(laplace.position[:SCALARS], 0.9 * laplace.position[SCALARS:])
     position, loss, status = mode.descend(
         marginal, first, laplace.messages, laplace.cov, tol=tol, max_evaluations=max_sweeps
     )
     raw = marginal.raw(position)[0]
-    sites = {x: np.asarray(constrain(x, raw[SITES.index(x)])) for x in marginal.spec.learnt}
+    sites = {x: constrain(x, raw[SITES.index(x)], np) for x in marginal.spec.learnt}
     status = status if laplace.status.converged else laplace.status
     return sites | {"ability": raw[SCALARS:]}, loss, status

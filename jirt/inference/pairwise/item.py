@@ -23,7 +23,7 @@ from jirt.models.pairwise.hyperpriors import SITES, constrain
 
 
 class Message(NamedTuple):
-    """An item's likelihood as ``exp(shift x - x' precision x / 2)``, as in expectation propagation."""
+    """A Gaussian stand-in for an item's likelihood: ``exp(shift x - x' precision x / 2)``."""
 
     precision: Float[Array, "2 2"]
     shift: Float[Array, "2"]
@@ -37,6 +37,7 @@ class Message(NamedTuple):
 class ItemState(NamedTuple):
     """An item at one value of its parameters, before any interaction."""
 
+    hyper: comparisons.Hyper
     parameters: Float[Array, "2"]
     log_density: Array  # of the prior and the tables, against the noise's
     gap: Any
@@ -96,11 +97,11 @@ def evaluate(block: Block, message: Message, local: Array, noise: Array) -> Item
         gap = comparisons.vote_gap(hyper, apply(first - second, utility))
         if "both_bad_weight" in hyper:
             fail = apply(first + second, jax.nn.log_sigmoid(-logit))  # type: ignore[operator]
-    return ItemState(parameters, density, gap, fail, utility, logit)
+    return ItemState(hyper, parameters, density, gap, fail, utility, logit)
 
 
-def vote_log_density(block: Block, hyper: comparisons.Hyper, state: ItemState, gap: Array) -> Array:
-    return comparisons.vote_log_density(hyper, block.outcomes, gap, state.log_both_fail)
+def vote_log_density(block: Block, state: ItemState, gap: Array) -> Array:
+    return comparisons.vote_log_density(state.hyper, block.outcomes, gap, state.log_both_fail)
 
 
 def interaction_design(block: Block) -> Float[Array, "vote subject"]:
@@ -109,17 +110,12 @@ def interaction_design(block: Block) -> Float[Array, "vote subject"]:
     return (first - second) * (block.answers >= 0)[None]
 
 
-def interactions(
-    block: Block, message: Message, hyper: comparisons.Hyper, gap: Array
-) -> tuple[Float[Array, "vote axis"], Array, Array]:
+def interactions(block: Block, message: Message, state: ItemState) -> tuple[Array, Array, Array]:
     """Along the eigenvectors: how they enter the gaps, their means and their variances."""
     entry = jnp.matmul(interaction_design(block), message.eigenvectors, precision="highest")
-    variance = 1 / (message.eigenvalues + hyper["interaction_scale"] ** -2)
-    return (
-        entry,
-        variance * apply(entry.T, message.vote_shift - message.vote_precision * gap),
-        variance,
-    )
+    variance = 1 / (message.eigenvalues + state.hyper["interaction_scale"] ** -2)
+    shift = apply(entry.T, message.vote_shift - message.vote_precision * state.gap)
+    return entry, variance * shift, variance
 
 
 def _against_prior(hyper: comparisons.Hyper, square: Array, variance: Array, noise: Any) -> Array:
@@ -127,28 +123,22 @@ def _against_prior(hyper: comparisons.Hyper, square: Array, variance: Array, noi
     return (jnp.log(variance / prior) + noise - square / prior).sum() / 2
 
 
-def gaps_at_nodes(
-    block: Block, message: Message, hyper: comparisons.Hyper, gap: Array
-) -> tuple[list[tuple[Any, Array]], Array]:
+def gaps_at_nodes(block: Block, message: Message, state: ItemState) -> tuple[list, Array]:
     """The votes' gaps at weighted nodes of the interactions; and minus their KL divergence."""
     if not block.spec.repeated:
-        return [(1.0, gap)], jnp.zeros(())
-    entry, mean, variance = interactions(block, message, hyper, gap)
-    middle, sd = gap + apply(entry, mean), jnp.sqrt(apply(entry**2, variance) + 1e-6)
+        return [(1.0, state.gap)], jnp.zeros(())
+    entry, mean, variance = interactions(block, message, state)
+    middle, sd = state.gap + apply(entry, mean), jnp.sqrt(apply(entry**2, variance) + 1e-6)
     nodes = [(w, middle + x * sd) for x, w in zip(*hermite_points(3), strict=True)]
-    return nodes, _against_prior(hyper, mean**2 + variance, variance, 1)
+    return nodes, _against_prior(state.hyper, mean**2 + variance, variance, 1)
 
 
-def information(
-    block: Block, hyper: comparisons.Hyper, state: ItemState
-) -> Float[Array, "subject"]:
+def information(block: Block, state: ItemState) -> Float[Array, "subject"]:
     """Fisher's, about each subject's ability, at these parameters of the item."""
     slope, logit, ones = jnp.exp(state.parameters[0]), state.logit, jnp.ones_like(state.utility)
-    if logit is None:
-        derivative = comparisons.worth(hyper, ones, None)
-    else:
-        derivative = jax.jvp(partial(comparisons.worth, hyper, ones), (logit,), (slope * ones,))[1]
-    total = 0 * ones
+    hyper, total = state.hyper, 0 * ones
+    moves = (ones, logit), (ones, None if logit is None else slope * ones)
+    derivative = jax.jvp(partial(comparisons.worth, hyper), *moves)[1]
     if block.static is not None:
         cells = Binomial().decode(block.static)
         inflation = 1 + jnp.maximum(cells.trials - 1, 0) * hyper.get(REPEAT_SITE, 0.0)
@@ -179,40 +169,26 @@ def bound(block: Block, message: Message, local: Array, noise: Array) -> Array:
     The last term is the abilities' uncertainty, to second order. Without it they would shrink
     while the slopes grew.
     """
-    state, (hyper, _) = evaluate(block, message, local, noise), unpack(block, local)
-    penalty = variance_penalty(hyper, message.variance, information(block, hyper, state)).sum()
+    state = evaluate(block, message, local, noise)
+    penalty = variance_penalty(state.hyper, message.variance, information(block, state)).sum()
     density = state.log_density - penalty
     if block.pairs is None:
         return density
-    nodes, total = gaps_at_nodes(block, message, hyper, state.gap)
-    votes = sum(weight * vote_log_density(block, hyper, state, gap) for weight, gap in nodes)
+    nodes, total = gaps_at_nodes(block, message, state)
+    votes = sum(weight * vote_log_density(block, state, gap) for weight, gap in nodes)
     return density + total + jnp.sum(votes)
 
 
-def noise_to_parameters(
-    block: Block, message: Message, local: Array, noise: Array
-) -> tuple[Array, Array]:
+def noise_to_parameters(block: Block, message: Message, local: Array, noise: Array) -> tuple:
     """The parameters and then the interactions at `noise`; and their exact density against its."""
-    state, (hyper, _) = evaluate(block, message, local, noise[:2]), unpack(block, local)
+    state = evaluate(block, message, local, noise[:2])
     values, density, gap = state.parameters, state.log_density, state.gap
     if block.spec.repeated:
-        entry, mean, variance = interactions(block, message, hyper, gap)
+        entry, mean, variance = interactions(block, message, state)
         along = mean + jnp.sqrt(variance) * noise[2:]
-        density += _against_prior(hyper, along**2, variance, noise[2:] ** 2)
-        values, gap = (
-            jnp.append(values, apply(message.eigenvectors, along)),
-            gap + apply(entry, along),
-        )
+        density += _against_prior(state.hyper, along**2, variance, noise[2:] ** 2)
+        values = jnp.append(values, apply(message.eigenvectors, along))
+        gap += apply(entry, along)
     if block.pairs is not None:
-        density += vote_log_density(block, hyper, state, gap).sum()
+        density += vote_log_density(block, state, gap).sum()
     return values, density
-
-
-@jax.jit
-def means(block: Block, message: Message, point: Array) -> Float[Array, "item 2"]:
-    """Where the messages put a tile's items."""
-
-    def one(block: Block, message: Message) -> Array:
-        return gaussian(block, message, unpack(block, point[addresses(block)])[0])[0]
-
-    return jax.vmap(one)(block, message)

@@ -110,17 +110,20 @@ class Marginal:
         value = sum(np.asarray(x).sum(dtype=float) for x in values) + len(ability) * raw[SCALE]
         return float(value + log_prior(position, raw)), gradient
 
-    def update_messages(self, position: np.ndarray, messages: list[Message]) -> list[Message]:
+    def update_messages(self, position: np.ndarray, messages: list, times: int) -> list[Message]:
         raw, jacobian = self.raw(position)
-        better, fisher = self._each(quadrature.update, raw, messages)
-        precision = jacobian[SCALARS:] ** -2 + np.exp(2 * raw[SCALE]) * self._sum(fisher)[SCALARS:]
-        variance = (1 - 1 / (self.size - SCALARS)) / precision  # Centring takes one away.
-        updated = []
-        for block, x in zip(self.blocks, better, strict=True):
-            if block.spec.repeated:  # One at a time: two LAPACK calls can deadlock a small CPU.
-                x = jax.block_until_ready(quadrature.diagonalise(block, x))
-            updated.append(x._replace(variance=jax.device_put(variance[np.array(block.subjects)])))
-        return updated
+        for _ in range(times if self.spec.model._has_items else 1):
+            better, fisher = self._each(quadrature.update, raw, messages)
+            precision = (
+                jacobian[SCALARS:] ** -2 + np.exp(2 * raw[SCALE]) * self._sum(fisher)[SCALARS:]
+            )
+            variance, messages = (1 - 1 / len(precision)) / precision, []  # less one, for centring
+            for block, x in zip(self.blocks, better, strict=True):
+                if block.spec.repeated:  # One at a time: two LAPACK calls can deadlock a small CPU.
+                    x = jax.block_until_ready(quadrature.diagonalise(block, x))
+                own = variance[np.asarray(block.subjects)]
+                messages.append(x._replace(variance=jax.device_put(own)))
+        return messages
 
     def curvature(
         self, position: np.ndarray, messages: list[Message]

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import linalg
 
 from jirt.inference import lbfgs
-from jirt.inference.pairwise import item, quadrature
+from jirt.inference.pairwise import quadrature
 from jirt.inference.pairwise.item import Message
 from jirt.inference.pairwise.marginal import SCALARS, SCALE, Marginal
 from jirt.inference.status import Reason, Status
@@ -25,7 +25,7 @@ class Laplace(NamedTuple):
     cov: np.ndarray
     messages: list[Message]
     posteriors: list[quadrature.NodeWeights]
-    reference: np.ndarray  # the position that the nodes' weights are for
+    reference: Any  # the point that the nodes' weights are for
     concave: bool
     status: Status
 
@@ -41,15 +41,7 @@ def _inverse(matrix: np.ndarray) -> tuple[np.ndarray, bool]:
         return vectors / np.where(values < 0, 1 - values, values + 1e-3) @ vectors.T, False
 
 
-def _update(
-    marginal: Marginal, position: np.ndarray, messages: list[Message], times: int
-) -> list[Message]:
-    for _ in range(times if marginal.spec.model._has_items else min(times, 1)):
-        messages = marginal.update_messages(position, messages)
-    return messages
-
-
-def _set_unit(
+def _rescale(
     marginal: Marginal, position: np.ndarray, messages: list[Message]
 ) -> tuple[np.ndarray, list[Message]]:
     """Rescale the abilities against the slopes, which changes no logit, as the priors ask.
@@ -57,12 +49,12 @@ def _set_unit(
     This is parameter expansion (Liu, Rubin and Wu, 1998). EM alone crawls in that direction.
     """
     learnt, prefixes = marginal.spec.learnt, [x.spec.prefix for x in marginal.blocks]
-    anchor, (raw, jacobian) = ("" if "" in prefixes else "prompt_", marginal.raw(position))
+    anchor, (raw, jacobian) = "" if "" in prefixes else "prompt_", marginal.raw(position)
     if anchor not in prefixes or "ability_scale" not in learnt or (anchor and None in prefixes):
         return position, messages
     point = marginal.point(raw)
     logs = [
-        np.asarray(item.means(block, message, point))[np.asarray(block.items) >= 0, 0]
+        np.asarray(quadrature.mean_log_slopes(block, message, point))[np.asarray(block.items) >= 0]
         for block, message in zip(marginal.blocks, messages, strict=True)
         if block.spec.prefix == anchor
     ]
@@ -76,10 +68,8 @@ def _set_unit(
     gradient = own.sum() * precision - along @ position[:SCALARS]
     stretch = gradient / (len(own) * precision + along @ along)
     moved = np.append(position[:SCALARS] + stretch * along, position[SCALARS:] * np.exp(stretch))
-    return moved, [
-        x._replace(shift=np.asarray(x.shift) - stretch * np.asarray(x.precision)[..., 0])
-        for x in messages
-    ]
+    shifts = (np.asarray(x.shift) - stretch * np.asarray(x.precision)[..., 0] for x in messages)
+    return moved, [x._replace(shift=y) for x, y in zip(messages, shifts, strict=True)]
 
 
 def descend(
@@ -98,15 +88,15 @@ def solve(marginal: Marginal, ability: np.ndarray, max_sweeps: int) -> Laplace:
     """Variational EM from the given abilities: each round updates the messages, then descends."""
     position = np.append(np.zeros(SCALARS), ability)
     messages = [quadrature.flat_message(block) for block in marginal.blocks]
-    messages, distance = _update(marginal, position, messages, _FIRST_UPDATES), np.inf
+    messages, distance = marginal.update_messages(position, messages, _FIRST_UPDATES), np.inf
     damping, last, due = 1.0, np.zeros(marginal.size), 0
     # The curvature takes a pass for each subject of an item with votes, so is kept for as many.
     cost = max(x.subjects.shape[1] * (x.pairs is not None) for x in marginal.blocks)
     options = {"tol": 0.0, "max_evaluations": _EVALUATIONS, "radius": _RADIUS, "rounding": 0.5}
     while True:
         if distance > _FAR and damping == 1:
-            position, messages = _set_unit(marginal, position, messages)
-        messages = _update(marginal, position, messages, _UPDATES + (distance > _FAR))
+            position, messages = _rescale(marginal, position, messages)
+        messages = marginal.update_messages(position, messages, _UPDATES + (distance > _FAR))
         if fresh := marginal.passes >= min(due, max_sweeps) or damping * distance < _TOLERANCE:
             matrix, posteriors = marginal.curvature(position, messages)
             (cov, concave), due = _inverse(matrix), marginal.passes + cost
@@ -128,5 +118,5 @@ def solve(marginal: Marginal, ability: np.ndarray, max_sweeps: int) -> Laplace:
         reason = "limit" if marginal.passes >= max_sweeps else "oscillating"
     if not marginal.spec.model._has_items:
         cov = _inverse(marginal.with_free_variances(position, matrix))[0]
-    status = Status(reason, marginal.passes)
-    return Laplace(position, cov, messages, posteriors, start, concave, status)
+    status, reference = Status(reason, marginal.passes), marginal.point(marginal.raw(start)[0])
+    return Laplace(position, cov, messages, posteriors, reference, concave, status)

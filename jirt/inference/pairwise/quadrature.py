@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -40,6 +40,16 @@ def flat_message(block: Block) -> Message:
     return jax.device_put(message)
 
 
+@jax.jit
+def mean_log_slopes(block: Block, message: Message, point: Array) -> Float[Array, "item"]:
+    hyper = item.unpack(block, point[jax.vmap(item.addresses)(block)[0]])[0]
+    return jax.vmap(lambda x: item.gaussian(block, x, hyper)[0][0])(message)
+
+
+def _states(block: Block, message: Message, local: Array) -> item.ItemState:
+    return jax.vmap(partial(item.evaluate, block, message, local))(item.hermite_grid(block)[0])
+
+
 def _marginal(block: Block, message: Message, local: Array) -> tuple[Array, Array]:
     """The item's marginal log-likelihood, and the posterior weight of each node."""
     nodes, log_weights = item.hermite_grid(block)
@@ -75,13 +85,13 @@ def _update_message(block: Block, message: Message, local: Array, weights: Array
     if not block.spec.repeated:
         return better
 
-    def expected(noise: Array) -> Float[Array, "3 vote"]:
-        state = item.evaluate(block, message, local, noise)
-        density = partial(item.vote_log_density, block, hyper, state)
-        gaps = item.gaps_at_nodes(block, message, hyper, state.gap)[0]
+    def expected(state: item.ItemState) -> Float[Array, "3 vote"]:
+        density = partial(item.vote_log_density, block, state)
+        gaps = item.gaps_at_nodes(block, message, state)[0]
         return jnp.array([w * jnp.stack([x, *two_derivatives(density, x)]) for w, x in gaps]).sum(0)
 
-    gap, first, second = (weights[:, None, None] * jax.vmap(expected)(nodes)).sum(0)
+    by_node = jax.vmap(expected)(_states(block, message, local))
+    gap, first, second = (weights[:, None, None] * by_node).sum(0)
     return better._replace(
         vote_precision=(1 - _VOTE_STEP) * message.vote_precision - _VOTE_STEP * second,
         vote_shift=(1 - _VOTE_STEP) * message.vote_shift + _VOTE_STEP * (first - second * gap),
@@ -106,9 +116,8 @@ def value_and_grad(block: Block, message: Message, point: Array) -> tuple[Array,
     if promptless.applies(block):
         return promptless.value_and_grad(block, message.variance, point)
     at = jax.vmap(item.addresses)(block)
-    (values, _), gradients = jax.vmap(jax.value_and_grad(_marginal, 2, True))(
-        block, message, point[at]
-    )
+    each = jax.vmap(jax.value_and_grad(_marginal, 2, has_aux=True))
+    (values, _), gradients = each(block, message, point[at])
     return values, jnp.zeros_like(point).at[at].add(gradients)
 
 
@@ -117,26 +126,20 @@ def update(block: Block, message: Message, point: Array) -> tuple[Message, Array
     """Better messages, not yet diagonalised; and the information about each subject."""
     if promptless.applies(block):
         return message, promptless.information(block, point)
-    nodes, at = item.hermite_grid(block)[0], jax.vmap(item.addresses)(block)
+    at = jax.vmap(item.addresses)(block)
 
     def one(block: Block, message: Message, local: Array) -> tuple[Message, Array]:
-        hyper, weights = item.unpack(block, local)[0], _marginal(block, message, local)[1]
-        fisher = jax.vmap(
-            lambda x: item.information(block, hyper, item.evaluate(block, message, local, x))
-        )
-        return _update_message(block, message, local, weights), (
-            weights[:, None] * fisher(nodes)
-        ).sum(0)
+        weights = _marginal(block, message, local)[1]
+        fisher = jax.vmap(partial(item.information, block))(_states(block, message, local))
+        return _update_message(block, message, local, weights), (weights[:, None] * fisher).sum(0)
 
     better, fisher = jax.vmap(one)(block, message, point[at])
     return better, jnp.zeros_like(point).at[at[:, len(block.spec.sites) :]].add(fisher)
 
 
 @partial(jax.jit, donate_argnames="total")
-def add_hessian(
-    block: Block, message: Message, point: Array, total: Array
-) -> tuple[Array, NodeWeights]:
-    """Add the Hessian of the tile's marginal log-likelihood to `total`."""
+def add_hessian(block: Block, message: Message, point: Array, total: Array) -> tuple:
+    """Add the Hessian of the tile's marginal log-likelihood to `total`; also give `NodeWeights`."""
     if promptless.applies(block):
         count, local = len(block.items), len(block.spec.sites) + 2
         still = NodeWeights(jnp.ones((count, 1)), jnp.zeros((count, 2, local)))
@@ -195,9 +198,8 @@ def _table_hessian(block: Block, message: Message, local: Array) -> tuple[Array,
     products = lax.map(jax.linearize(jax.grad(mean_density), local)[1], directions)
     shared = jnp.zeros((len(local), len(local)))
     if block.rewards is not None:
-        shared = gram(
-            each(jax.grad(_pooled, 2))(block, message, local, nodes) * of_subjects[None, None]
-        )
+        pooled = each(jax.grad(_pooled, 2))(block, message, local, nodes)
+        shared = gram(pooled * of_subjects[None, None])
     hessian = shared + jnp.diag(products[-1] - shared.sum(1))
     hessian = hessian.at[:scalars].set(products[:-1]).at[:, :scalars].set(products[:-1].T)
     gain = jnp.einsum("qg,ga,qgl->qal", weights, nodes, scores, precision="highest")
@@ -206,10 +208,7 @@ def _table_hessian(block: Block, message: Message, local: Array) -> tuple[Array,
 
 def _pooled(block: Block, message: Message, local: Array, noise: Array) -> Array:
     """Half its square is what integrating the level out adds to the rewards' log density."""
-    hyper, utility = (
-        item.unpack(block, local)[0],
-        item.evaluate(block, message, local, noise).utility,
-    )
+    hyper, *_, utility, _ = item.evaluate(block, message, local, noise)
     pooling = comparisons.reward_pooling(hyper, jnp.isfinite(block.rewards).sum())
     residuals = comparisons.reward_residuals(hyper, block.rewards, utility)
     return jnp.sqrt(pooling) / hyper["reward_noise"] * residuals.sum()

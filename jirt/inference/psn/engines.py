@@ -41,10 +41,8 @@ def posterior(
         checks = _validate(model, trained.validation_run, rng)
         length = max(draws, _SHORTEST_CHAIN)
         values, status = _draw(model, trained.network, trained.tiles, rng, draws, length)
-    held, warnings = [], status.warnings("the sampler", "step", "draws")
-    if model.posterior == "scoped":
-        held = ["ceiling", "discrimination", "guessing"]
-        warnings = status.warnings("the last layer's mode", limit="patience")
+    held = ["ceiling", "discrimination", "guessing"] if model.posterior == "scoped" else []
+    warnings = status.warnings("the last layer", "step", "patience" if held else "draws")
     values = standardise(model, {name: x[None] for name, x in values.items()})
     means = {name: values[name][0].mean(0) for name in ("ability", "discrimination")}
     converged = trained.status.converged and status.converged

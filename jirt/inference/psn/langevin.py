@@ -40,19 +40,11 @@ class Side(NamedTuple):
     effects: Any  # units by outputs, over their SD
 
 
-class Noise(NamedTuple):
-    """One step's, for a side. It is drawn on the host."""
-
-    velocity: Side
-    weights: Any
-    chi_square: Any
-
-    @classmethod
-    def of_window(cls, layer: Layer, side: Side, rng: np.random.Generator) -> "Noise":
-        shapes = ((_WINDOW, _THIN, *x.shape) for x in (*side, layer.weight_scales))
-        shared, effects, weights = (rng.standard_normal(x, np.float32) for x in shapes)
-        chi_square = rng.chisquare(len(side.effects) + PRIOR_DF, weights.shape[:-1])
-        return cls(Side(shared, effects), weights, chi_square)
+def _noise(layer: Layer, side: Side, rng: np.random.Generator) -> tuple:
+    """A window's, drawn on the host: for the velocity, the weights and the SDs."""
+    shapes = ((_WINDOW, _THIN, *x.shape) for x in (*side, layer.weight_scales))
+    *velocity, weights = (rng.standard_normal(x, np.float32) for x in shapes)
+    return Side(*velocity), weights, rng.chisquare(len(side.effects) + PRIOR_DF, weights.shape[:-1])
 
 
 def _split(layer: Layer, side: Side) -> tuple[Array, Array]:
@@ -75,16 +67,16 @@ def _log_density(side: Side, layer: Layer, gradient: Array) -> Array:
     return (gradient * _outputs(layer, side)).sum() - squares / 2 - of_scales
 
 
-def _gibbs(layer: Layer, side: Side, noise: Noise) -> Side:
+def _gibbs(layer: Layer, side: Side, normal: Array, chi_square: Array) -> Side:
     """Draw the weights and then the SDs from their conjugate posteriors, with the outputs held."""
     scale, residuals = _split(layer, side)[1].T, _outputs(layer, side) - layer.expected
     ratio = layer.weight_scales / scale
     variance = 1 / (1 + ratio**2 * jnp.square(layer.basis).sum(0, keepdims=True))
     weights = variance * ratio / scale * dot(residuals.T, layer.basis)
-    weights += jnp.sqrt(variance) * noise.weights
+    weights += jnp.sqrt(variance) * normal
     effects = residuals - dot(layer.basis, (weights * layer.weight_scales).T)
     squares = jnp.square(effects).sum(0) + PRIOR_DF * layer.effect_scales**2
-    scale = jnp.sqrt(squares / noise.chi_square)
+    scale = jnp.sqrt(squares / chi_square)
     return Side(jnp.column_stack([weights, jnp.log(scale)]).reshape(1, -1), effects / scale[None])
 
 
@@ -115,22 +107,21 @@ def _window(
     """
     each, kept = jax.tree.map, jnp.exp(-_FRICTION * h)
 
-    def step(state: tuple, noise: list[Noise]) -> tuple[tuple, None]:
-        position, velocity = state
+    def step(state: tuple, noise: list) -> tuple[tuple, None]:
+        (position, velocity), (fresh, *gibbs_noise) = state, map(list, zip(*noise, strict=True))
         outputs = Outputs(*map(_outputs, layers, position))
         gradient = sum_derivatives(likelihood, 1, tiles, outputs).gradient
         # The Gibbs update comes between the two half kicks.
         before = list(map(jax.grad(_log_density), position, layers, gradient))
-        position = list(map(_gibbs, layers, position, noise))
+        position = list(map(_gibbs, layers, position, *gibbs_noise))
         after = list(map(jax.grad(_log_density), position, layers, gradient))
         kick = each(lambda w, a, b: h * apply(w, (a + b) / 2), roots, before, after)
         kicked = each(lambda v, k: (v + k).clip(-_TOP_SPEED, _TOP_SPEED), velocity, kick)
-        fresh = [x.velocity for x in noise]
         velocity = each(lambda v, z: kept * v + (1 - kept**2) ** 0.5 * z, kicked, fresh)
         drift = each(lambda w, a, b: h * apply(w.mT, (a + b) / 2), roots, kicked, velocity)
         return (each(jnp.add, position, drift), velocity), None
 
-    def draw(state: tuple, noise: list[Noise]) -> tuple[tuple, tuple]:
+    def draw(state: tuple, noise: list) -> tuple[tuple, tuple]:
         state = lax.scan(step, state, noise)[0]
         scales = _split(layers[1], state[0][1])[1] / layers[1].effect_scales[None]
         return state, (list(map(_outputs, layers, state[0])), scales)
@@ -164,7 +155,7 @@ def sample(
         rate = 1.0 if window == -_WARM_WINDOWS else 1 / max(2, window + _WARM_WINDOWS // 2)
         update = partial(_update_mass, rate=rate)
         masses, roots = zip(*map(update, layers, state[0], information, masses), strict=True)
-        noise = [Noise.of_window(*x, rng) for x in zip(layers, position, strict=True)]
+        noise = [_noise(*x, rng) for x in zip(layers, position, strict=True)]
         for size in _STEP / 2.0 ** np.arange(4):  # A window that diverges is taken again.
             result = _window(likelihood, tiles, layers, list(roots), state, noise, size)
             if not result[2]:

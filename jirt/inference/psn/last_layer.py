@@ -49,17 +49,12 @@ def make_layers(network: Network) -> list[Layer]:
     return layers
 
 
-class Conditional(NamedTuple):
-    """A side's levels are ``mean + factors @ Normal(0, 1) + Normal(0, sqrt(variance))``."""
+def condition(layer: Layer, scale: float, shift: np.ndarray, precision: np.ndarray) -> tuple:
+    """Multiply the levels' prior by ``exp(shift x - precision x**2 / 2)``, by Schur complement.
 
-    mean: np.ndarray
-    factors: np.ndarray
-    variance: np.ndarray
-    effects: tuple[np.ndarray, np.ndarray]  # their means and variances
-
-
-def condition(layer: Layer, scale: float, shift: np.ndarray, precision: np.ndarray) -> Conditional:
-    """Multiply the levels' prior by ``exp(shift x - precision x**2 / 2)``, by Schur complement."""
+    They are then ``mean + factors @ Normal(0, 1) + Normal(0, sqrt(variance))``. Returned are those
+    three, and the means and variances of the effects.
+    """
     design, expected = layer.basis * layer.weight_scales[0], layer.expected[:, 0]
     variance = 1 / (precision + scale**-2)
     shrinkage, shift = variance / scale**2, shift - precision * expected
@@ -68,7 +63,7 @@ def condition(layer: Layer, scale: float, shift: np.ndarray, precision: np.ndarr
     shared = factors @ (factors.T @ (shrinkage * shift))
     mean = variance * shift + shrinkage * shared
     effects = mean - shared, variance + (1 - shrinkage) ** 2 * (factors**2).sum(1)
-    return Conditional(expected + mean, shrinkage[:, None] * factors, variance, effects)
+    return expected + mean, shrinkage[:, None] * factors, variance, effects
 
 
 def sample_scoped(
@@ -87,17 +82,18 @@ def sample_scoped(
             found: Any = sum_derivatives(likelihood, 1, tiles, Outputs(*mode))
             level, precision = mode[side][:, 0], np.asarray(found.information[side])[:, 0, 0]
             shift = np.asarray(found.gradient[side])[:, 0] + precision * level
-            sides.append(gaussian := condition(layer, scales[side], shift, precision))
-            scales[side], step = learnt_scale(side, *gaussian.effects), gaussian.mean - level
+            mean, factors, variance, effects = condition(layer, scales[side], shift, precision)
+            sides.append((factors, variance))
+            scales[side], step = learnt_scale(side, *effects), mean - level
             if side == 0:  # or the origin would creep, sweep after sweep
                 step -= step.mean()
-            sizes.append(np.sqrt(np.mean(step**2 / gaussian.variance)))
+            sizes.append(np.sqrt(np.mean(step**2 / variance)))
             # Near an asymptote the Gauss-Newton curvature is too flat, and a full step overshoots.
             level += 0.7 * step.clip(-1, 1)
         sweeps, size = sweeps + 1, np.max(sizes)
 
     drawn: list[Any] = [np.repeat(x[None], draws, 0) for x in mode]
-    for outputs, (_, factors, variance, _) in zip(drawn, sides, strict=True):
+    for outputs, (factors, variance) in zip(drawn, sides, strict=True):
         outputs[..., 0] += rng.normal(size=(draws, factors.shape[1])) @ factors.T
         outputs[..., 0] += np.sqrt(variance) * rng.normal(size=(draws, len(variance)))
     return Outputs(*drawn), Status.of(size <= _TOLERANCE, sweeps, np.isfinite(size))

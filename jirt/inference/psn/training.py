@@ -14,22 +14,13 @@ from jax import Array
 
 from jirt.data.features import feature_matrix
 from jirt.data.responses import Responses, parts_of
+from jirt.inference.psn import network as net
 from jirt.inference.psn.gauss_newton import Derivatives, sum_derivatives
-from jirt.inference.psn.network import (
-    SCALES,
-    Activations,
-    Branch,
-    Outputs,
-    forward,
-    initialise,
-    learnt_scale,
-    named,
-    penalty,
-)
+from jirt.inference.psn.network import SCALES, Activations, Branch, Outputs, named
 from jirt.inference.psn.validation_split import ValidationCells, split_cells
 from jirt.inference.status import Status
 from jirt.inference.tiling.tiles import Tiles, make_tiles
-from jirt.likelihoods.binomial import Binomial
+from jirt.likelihoods.binomial import REPEAT_SITE, Binomial, Counts
 from jirt.models.psn import PSN
 from jirt.support.errors import DataError
 from jirt.support.progress import stage
@@ -88,15 +79,13 @@ def train(model: PSN, data: Responses, seed: int) -> Trained:
     seen, validation = split_cells(parts.cells, model.validation, rng)
     correlated = model._correlates(seen)
     weights = _Weights(
-        tuple(initialise(side, x, model.hidden, rng) for side, x in enumerate(features)),
+        tuple(net.initialise(side, x, model.hidden, rng) for side, x in enumerate(features)),
         jax.device_put(np.zeros((1, 1))) if correlated else None,
     )
     inputs, watched = jax.device_put((features, validation))
     tiles = make_tiles(seen)
 
-    def epoch(
-        state: _State, tiles: Tiles, rate: float = model.learning_rate
-    ) -> tuple[_State, Array]:
+    def epoch(state: _State, tiles: Tiles, rate: float = model.learning_rate) -> tuple:
         derivatives = sum_derivatives(model.likelihood, 1, tiles, state.network.outputs)
         return _step(model.likelihood, state, derivatives, inputs, watched, rate)
 
@@ -119,10 +108,8 @@ def train(model: PSN, data: Responses, seed: int) -> Trained:
 
         validation_run = None
         if validation is not None:
-            validation_run, tiles = (
-                ValidationRun(best.network, tiles, validation),
-                make_tiles(parts.cells),
-            )
+            validation_run = ValidationRun(best.network, tiles, validation)
+            tiles = make_tiles(parts.cells)
             for _ in range(1 + int(np.argmin(losses)) // 4):
                 best, _ = epoch(best, tiles)
 
@@ -144,7 +131,7 @@ def _check_finite(model: PSN, *arrays: Array) -> None:
 
 
 def _forward(weights: _Weights, inputs: tuple[Array, ...]) -> tuple[Activations, ...]:
-    return tuple(map(forward, range(2), weights.branches, inputs))
+    return tuple(map(net.forward, range(2), weights.branches, inputs))
 
 
 @jax.jit
@@ -176,7 +163,7 @@ def _step(
         # Where the id's effect is heading, since its present size shows only how young it is.
         effect = (active.outputs - active.expected)[:, 0]
         effect = variance * (information * effect + gradients[side][:, 0])
-        scales.append(learnt_scale(side, effect, variance))
+        scales.append(net.learnt_scale(side, effect, variance))
         informed.append(1 + (information * variance).sum())
 
     def objective(weights: _Weights) -> Array:
@@ -184,7 +171,7 @@ def _step(
         activations = _forward(weights, inputs)
         total = jnp.zeros(())
         for side, (branch, active) in enumerate(zip(weights.branches, activations, strict=True)):
-            total += penalty(side, branch, active, scales[side], informed[side])
+            total += net.penalty(side, branch, active, scales[side], informed[side])
             total -= (gradients[side] * active.outputs).sum()
         if weights.repeats is not None and derivatives.gradient.repeats is not None:
             total += jnp.square(weights.repeats / SCALES[2][0]).sum() / 2
@@ -197,6 +184,6 @@ def _step(
     loss = derivatives.loss
     if validation is not None:
         values = named(network.outputs)
-        cells = validation.counts(values.get("repeat_correlation"))
+        cells = Counts(validation.successes, validation.trials, values.get(REPEAT_SITE))
         loss = -likelihood.log_density(cells, validation.log_odds(values)).sum()
     return _State(weights, adam, network), loss

@@ -1,14 +1,12 @@
 """Cells kept out of training, to stop it early and to check its predictions."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jirt.data.cells import Cells
-from jirt.likelihoods.binomial import Counts
 from jirt.models.curves import linear_predictor, with_asymptotes
 
 _FEWEST, _MOST = 50, 100_000  # cells: fewer say only noise, and more add only time
@@ -19,11 +17,8 @@ class ValidationCells(NamedTuple):
 
     items: np.ndarray
     subjects: np.ndarray
-    successes: np.ndarray
-    trials: np.ndarray
-
-    def counts(self, correlation: Array | None = None) -> Counts:
-        return Counts(jnp.asarray(self.successes), jnp.asarray(self.trials), correlation)
+    successes: Any
+    trials: Any
 
     def log_odds(self, values: Mapping[str, Array]) -> Array:
         names = ("discrimination", "intercept", "guessing", "ceiling")

@@ -61,7 +61,7 @@ def unconstrain(site: str, value: Any) -> Array:
     return value if site in _SIGNED else logit(value) if site == REPEAT_SITE else jnp.log(value)
 
 
-def constrain(site: str, coordinate: Array) -> Array:
+def constrain(site: str, raw: Any, xp: Any = jnp) -> Any:
     if site in _SIGNED:
-        return coordinate
-    return jax.nn.sigmoid(coordinate) if site == REPEAT_SITE else jnp.exp(coordinate)
+        return raw
+    return 1 / (1 + xp.exp(-raw)) if site == REPEAT_SITE else xp.exp(raw)
