@@ -50,11 +50,11 @@ def calibrated(ability, scores):
     )
     for _ in range(30):
         chance = expit(weights @ design.T)
-        pull = (seen * (scores.fillna(0).to_numpy().T - chance)) @ design - (
+        gradient = (seen * (scores.fillna(0).to_numpy().T - chance)) @ design - (
             weights - [1, 0]
         ) @ prior
-        bend = np.einsum("qs,sa,sb->qab", seen * chance * (1 - chance), design, design) + prior
-        weights += np.linalg.solve(bend, pull[..., None])[..., 0].clip(-1, 1)
+        hessian = np.einsum("qs,sa,sb->qab", seen * chance * (1 - chance), design, design) + prior
+        weights += np.linalg.solve(hessian, gradient[..., None])[..., 0].clip(-1, 1)
     return expit(design @ weights.T)
 
 

@@ -34,6 +34,25 @@ def coverage(replicates):
         print(f"{means[6]:.0%} of the fits warned.")
 
 
+def every_parameter(replicates):
+    """Coverage of each variable in the simulator's truth."""
+    small = {"subjects": 30, "items": 100, "missing": 0.1}
+    cases = {
+        "Bradley-Terry": ("bradley-terry", {"subjects": 12, "votes": 1500}),
+        "DualEval, rewards": ("dualeval", small),
+        "DualEval, votes": ("dualeval", small | {"votes": 2000}),
+    }
+    table("Model | Coverage")
+    for kind, (model, options) in cases.items():
+        found = []
+        for seed in range(replicates):
+            data, truth = jirt.simulate(model, **options, seed=seed)
+            post = jirt.fit(data, seed=seed)
+            truth = truth.sel({x: post.draws[x] for x in truth.dims})
+            found.append({name: covered(post, truth, name) for name in truth})
+        row(kind, ", ".join(f"{k} {x:.1%}" for k, x in pd.DataFrame(found).mean().items()))
+
+
 def bad_reward_model(replicates):
     """Twice the noise, and a liking for some subjects that has nothing to do with ability."""
     table("SD of the bias | Spearman: joint | arena only | static only | Warned")
@@ -81,4 +100,5 @@ if __name__ == "__main__":
     count = int(sys.argv[1]) if len(sys.argv) > 1 else 30
     against_nuts()
     coverage(count)
+    every_parameter(max(count, 50))
     bad_reward_model(count // 2)

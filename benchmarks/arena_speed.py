@@ -19,9 +19,9 @@ def million_votes():
 
     votes, _ = jirt.simulate("bradley-terry", subjects=200, votes=1_000_000)
     frame = votes.to_frame().query("winner != 'tie'")  # which the regression cannot take
-    seats = np.ravel([votes.subjects.get_indexer(frame[x]) for x in ("model_a", "model_b")], "F")
+    pairs = np.ravel([votes.subjects.get_indexer(frame[x]) for x in ("model_a", "model_b")], "F")
     rows = np.arange(len(frame)).repeat(2)
-    design = sparse.csr_matrix((np.tile([1.0, -1.0], len(frame)), (rows, seats)))
+    design = sparse.csr_matrix((np.tile([1.0, -1.0], len(frame)), (rows, pairs)))
     won = frame["target"].to_numpy()
     post, cold = timed(lambda: jirt.fit(votes))
     ours, theirs = [], []

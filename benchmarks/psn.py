@@ -5,20 +5,19 @@ Usage: python benchmarks/psn.py [held_out] [coverage]
 
 import sys
 import warnings
+from itertools import product
 
 import jax
 import numpy as np
 import pandas as pd
-from common import machine, timed, yardstick
-from scipy.special import expit
+from common import covered, machine, row, table, timed, yardstick
 
 import jirt
 from jirt.models import PSN
 from jirt.posterior.calibration import calibration_error
 
 POSTERIORS = ("scoped", "joint")
-SHAPES = ((12, 500, 10), (50, 500, 4), (300, 500, 2), (300, 20, 6), (12, 5000, 6), (50, 5000, 2))
-PARAMETERS = ("ability", "difficulty", "intercept", "discrimination", "guessing", "ceiling")
+SHAPES = ((12, 500), (40, 100), (300, 20))
 
 
 def held_out():
@@ -47,46 +46,20 @@ def held_out():
             )
 
 
-def simulate(subjects, items, seed):
-    """A 4PL on the standardised scale, whose items follow none of the fit's priors."""
-    rng = np.random.default_rng(seed)
-    ability = rng.normal(size=subjects)
-    truth = {
-        "ability": (ability - ability.mean()) / ability.std(),
-        "discrimination": rng.lognormal(0.3, 0.5, items),
-        "intercept": rng.normal(0, 1.5, items),
-        "guessing": rng.beta(2, 18, items),
-        "ceiling": rng.beta(29, 1, items),
-    }
-    truth["difficulty"] = -truth["intercept"] / truth["discrimination"]
-    curve = expit(np.outer(truth["ability"], truth["discrimination"]) + truth["intercept"])
-    chance = truth["guessing"] + (truth["ceiling"] - truth["guessing"]) * curve
-    return jirt.Responses.from_array(rng.binomial(1, chance)), truth
-
-
-def covered(post, truth):
-    names = [name for name in PARAMETERS if name not in post.diagnostics["held"]]
-    tables = {name: post.summary(name) for name in names}
-    shares = {x: np.mean((t.lower <= truth[x]) & (truth[x] <= t.upper)) for x, t in tables.items()}
-    return shares | {"warned": any("too narrow" in x for x in post.diagnostics["warnings"])}
-
-
-def coverage():
-    columns = (*PARAMETERS, "warned")
-    print("\nCoverage of 95% intervals\n")
-    print("| Shape | Data sets | Posterior | " + " | ".join(columns) + " |")
-    print("|---" * (3 + len(columns)) + "|")
-    for subjects, items, count in SHAPES:
-        cases = [simulate(subjects, items, seed) for seed in range(count)]
-        for posterior in POSTERIORS:
-            model = PSN(posterior=posterior)
-            rows = [covered(jirt.fit(data, model, draws=500), truth) for data, truth in cases]
-            shares = pd.DataFrame(rows).mean()
-            cells = [f"{shares[x]:.0%}" if x in shares else "held" for x in columns]
-            print(
-                f"| {subjects} x {items:,} | {count} | {posterior} | {' | '.join(cells)} |",
-                flush=True,
-            )
+def coverage(replicates=50):
+    """The 2PL's truth has no guessing or ceiling. Shapes are subjects by items."""
+    names = ["ability", "difficulty", "intercept", "discrimination", "guessing", "ceiling"]
+    table("Shape | Truth | " + " | ".join(names) + " | Warned")
+    for (subjects, items), truth_of in product(SHAPES, ("2pl", "4pl")):
+        found = []
+        for seed in range(replicates):
+            data, truth = jirt.simulate(truth_of, subjects=subjects, items=items, seed=seed)
+            post = jirt.fit(data, "psn", seed=seed)
+            shares = {name: covered(post, truth, name) for name in truth}
+            found.append(shares | {"warned": bool(post.diagnostics["warnings"])})
+        means = pd.DataFrame(found).mean()
+        cells = (f"{means[x]:.1%}" if x in means else "" for x in (*names, "warned"))
+        row(f"{subjects} x {items}", truth_of, *cells)
 
 
 if __name__ == "__main__":

@@ -29,15 +29,11 @@ def held(hyper: Hyper, site: str) -> Any:
 
 
 def worth(hyper: Hyper, ability: Array, logit: Array | None) -> Array:
-    """What an answer is worth. Without a prompt's `logit`, the line through a typical prompt."""
+    """An answer's utility, ``gamma * sigmoid(logit)``; without a prompt, its typical tangent."""
+    gamma = held(hyper, "gamma")
     if logit is None:
-        return (
-            held(hyper, "gamma")
-            / USUAL_GAMMA
-            * held(hyper, "prompt_discrimination_median")
-            * ability
-        )
-    return held(hyper, "gamma") * jax.nn.sigmoid(logit)
+        return gamma / USUAL_GAMMA * held(hyper, "prompt_discrimination_median") * ability
+    return gamma * jax.nn.sigmoid(logit)
 
 
 def vote_gap(hyper: Hyper, lead: Array) -> Array:

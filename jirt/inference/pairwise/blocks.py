@@ -73,14 +73,12 @@ def make_blocks(model: Arena, sources: Sources) -> list[Block]:
     for static, rewards in ((True, False), (False, True), (True, True)):
         items = np.flatnonzero(~voted & (sources._is_prompt != static) & (rewarded == rewards))
         if len(items):
-            own = Design(
-                design.static if static else None, design.rewards if rewards else None, None
-            )
+            tables = design.static if static else None, design.rewards if rewards else None
+            own = Design(*tables, None)
             subjects = np.unique(np.concatenate([x.places.subjects for x in own[:2] if x]))
             prior = None if not model._has_items else "" if static else "prompt_"
-            blocks += _tiles(
-                learnt, prior, own, items, np.broadcast_to(subjects, (len(items), len(subjects)))
-            )
+            subjects = np.broadcast_to(subjects, (len(items), len(subjects)))
+            blocks += _tiles(learnt, prior, own, items, subjects)
     return blocks
 
 

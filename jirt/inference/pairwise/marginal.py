@@ -41,14 +41,14 @@ def to_raw(spec: Spec, position: Array) -> Array:
         unconstrain(x, model._link(x)(position[k]) if x in spec.learnt else HELD.get(x, 0.5))
         for k, x in enumerate(SITES)
     ]
-    return jnp.append(
-        jnp.array(scalars),
-        model._link("ability")(ability) if "ability" in model._given else ability,
-    )
+    if "ability" in model._given:
+        ability = model._link("ability")(ability)
+    return jnp.append(jnp.array(scalars), ability)
 
 
-def centred(raw: Array) -> Array:
-    return raw.at[SCALARS:].add(-raw[SCALARS:].mean())
+def centred(raw: Any) -> Any:
+    """Take the subjects' mean from the subjects' part of the last axis."""
+    return raw - (np.arange(raw.shape[-1]) >= SCALARS) * raw[..., SCALARS:].mean(-1, keepdims=True)
 
 
 def log_prior(position: Any, raw: Any) -> Any:
@@ -82,7 +82,7 @@ class Marginal:
         return raw, jacobian
 
     def point(self, raw: np.ndarray) -> Array:
-        return jax.device_put(self.padded(_centre(raw)))
+        return jax.device_put(self.padded(centred(raw)))
 
     def _sum(self, vectors: Sequence[Array]) -> np.ndarray:
         return np.sum(jax.device_get(vectors), 0, float)[: self.size]
@@ -103,7 +103,7 @@ class Marginal:
         """
         raw, jacobian = self.raw(position)
         values, gradients = self._each(quadrature.value_and_grad, raw, messages)
-        gradient = _centre(self._sum(gradients))
+        gradient = centred(self._sum(gradients))
         ability, precision = position[SCALARS:], np.exp(-2 * raw[SCALE])
         gradient[SCALE] += precision * ability @ ability
         gradient = jacobian * gradient - np.append(position[:SCALARS], precision * ability)
@@ -136,7 +136,7 @@ class Marginal:
             total, posterior = quadrature.add_hessian(block, message, point, total)
             posteriors.append(posterior)
         matrix = np.asarray(total, float)[: self.size, : self.size]
-        matrix = -_centre(_centre(matrix).T) * np.outer(jacobian, jacobian)
+        matrix = -centred(centred(matrix).T) * np.outer(jacobian, jacobian)
         ability, precision = position[SCALARS:], np.exp(-2 * raw[SCALE])
         matrix[np.diag_indices(self.size)] += np.where(np.arange(self.size) < SCALARS, 1, precision)
         matrix[SCALE, SCALE] += 2 * precision * ability @ ability * jacobian[SCALE] ** 2
@@ -158,10 +158,3 @@ class Marginal:
             2 * (count - 1) * (settled.clip(0) ** 2).mean() * jacobian[SCALE] ** 2
         )
         return freed
-
-
-def _centre(array: np.ndarray) -> np.ndarray:
-    """Take the subjects' mean from the subjects' part of the last axis."""
-    array = array.copy()
-    array[..., SCALARS:] -= array[..., SCALARS:].mean(-1, keepdims=True)
-    return array

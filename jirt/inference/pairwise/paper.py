@@ -81,15 +81,11 @@ def _terms(problem: Problem, point: Point) -> Float[Array, "2 3 item"]:
     if votes is not None:
         first, second, _, bad = votes.outcomes
         logits = [None if votes.item is None else logit(votes.item, x) for x in votes[:2]]
-        a, b = (
-            comparisons.worth(hyper, ability[x], y) for x, y in zip(votes, logits, strict=False)
-        )
+        a, b = (comparisons.worth(hyper, ability[votes[k]], logits[k]) for k in (0, 1))
         bad *= votes.item is not None
         failing = sum(-log_sigmoid(-x) for x in logits if x is not None)
-        sums = [
-            [_cross_entropy(first, first + second, a - b), bad * failing],
-            [first + second, bad],
-        ]
+        decisive = first + second
+        sums = [[_cross_entropy(first, decisive, a - b), bad * failing], [decisive, bad]]
         at = jnp.arange(len(bad)) % len(slope) if votes.item is None else votes.item
         terms = terms.at[:, 1:, at].add(jnp.array(sums))
     return terms
@@ -109,10 +105,8 @@ def _of_rewards(
         kept = (jnp.abs(rewards - rivals) >= problem.cuts[0]) / (1.0 + (2 * lag == len(rewards)))
         bad = kept * (jnp.maximum(rewards, rivals) < problem.cuts[1])
         target = (kept - bad) * sigmoid(jnp.nan_to_num(rewards - rivals))
-        sums = (
-            _cross_entropy(target, kept - bad, utility - their_utility),
-            bad * (failing + their_failing),
-        )
+        losses = _cross_entropy(target, kept - bad, utility - their_utility)
+        sums = losses, bad * (failing + their_failing)
         return jnp.array([[x.sum(0) for x in row] for row in (sums, (kept - bad, bad))])
 
     zeros = jnp.zeros((2, 2, rewards.shape[1]))

@@ -3,8 +3,8 @@
 An item's four parameters are far from Gaussian, and their means and SDs bend the scale of ability,
 so all are sampled together. Each step is one of the BAOAB integrator (Leimkuhler and Matthews,
 2013) on non-centred effects, interwoven with a Gibbs update of the centred model (Yu and Meng,
-2011). No step is rejected: BAOAB is exact for a Gaussian at any stable step, so one pass over the
-cells makes a step however many items there are. The mass is the mean Gauss-Newton information.
+2011). No step is rejected: BAOAB's bias is small and does not grow with the dimension, so the
+step need not shrink as items are added. The mass is the mean Gauss-Newton information.
 """
 
 from functools import partial
@@ -24,8 +24,8 @@ from jirt.inference.tiling.tiles import Tiles, dot
 from jirt.likelihoods.binomial import Binomial
 from jirt.models.gaussians import apply, inverse_root
 
-_STEP, _FRICTION, _TOP_SPEED = 0.6, 0.25, 6.0  # in conditional SDs
-_WINDOW, _THIN, _WARM_WINDOWS = 25, 2, 8  # a window has so many draws, each of so many steps
+_STEP, _FRICTION, _TOP_SPEED = 0.4, 0.25, 6.0  # in conditional SDs
+_WINDOW, _THIN, _WARM_WINDOWS = 25, 2, 10  # a window has so many draws, each of so many steps
 # An asymptote's information vanishes as it nears 0 or 1, and a long step from there would hit a
 # wall. So its mass gains a share of the intercept's, and a mean or a log SD has a least mass.
 _DAMPING, _LEAST_MASS = 0.1, 16.0

@@ -119,9 +119,8 @@ class Arena(Model):
         coords = {"source": pd.Index(list(sources._members), name="source")}
         if self._interacts:
             item, subject = np.divmod(sources._repeated, sources.shape[0])
-            coords["answer"] = pd.MultiIndex.from_arrays(
-                [sources.subjects[subject], sources.items[item]]
-            )
+            ids = [sources.subjects[subject], sources.items[item]]
+            coords["answer"] = pd.MultiIndex.from_arrays(ids)
         return coords
 
     def _mean_scores(self, parts: Any, trait: str | None) -> tuple[np.ndarray, bool]:
@@ -129,15 +128,13 @@ class Arena(Model):
         sources: Sources = parts
         scores = pd.DataFrame(np.nan, range(sources.shape[0]), list(sources._members))
         if sources._static is not None:
-            scores.loc[sources._places["static"].subjects, "static"] = (
-                sources._static.subject_scores()
-            )
+            at = sources._places["static"].subjects
+            scores.loc[at, "static"] = sources._static.subject_scores()
         if sources._rewards is not None:
             ranks = pd.DataFrame(sources._rewards.values).rank(axis=1)
             rivals = ranks.notna().mul(ranks.count(axis=1) - 1, axis=0).sum()
-            scores.loc[sources._places["rewards"].subjects, "rewards"] = (
-                (ranks - 1).sum() / rivals
-            ).to_numpy()
+            at = sources._places["rewards"].subjects
+            scores.loc[at, "rewards"] = ((ranks - 1).sum() / rivals).to_numpy()
         if (votes := sources._votes) is not None:
             subject, weights = np.concatenate(votes[:2]), np.tile(votes.weights, 2)
             shares = np.concatenate([votes.target, 1 - votes.target])

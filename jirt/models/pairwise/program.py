@@ -36,10 +36,8 @@ def arena_program(
             ability = numpyro.sample("ability", model._given.get("ability", usual))
         ability = ability - ability.mean()
         if prefixes:
-            priors = [comparisons.item_prior(hyper, prefixes[k]) for k in (-1, 0)]
-            mean, sd = (
-                jnp.where(is_prompt, x[None], y[None]) for x, y in zip(*priors, strict=True)
-            )
+            own, other = (jnp.array(comparisons.item_prior(hyper, prefixes[k])) for k in (-1, 0))
+            mean, sd = jnp.where(is_prompt[None], own[:, None], other[:, None])
             with numpyro.plate("item", items):
                 slope = numpyro.sample("discrimination", dist.LogNormal(mean[:, 0], sd[:, 0]))
                 intercept = numpyro.sample("intercept", dist.Normal(mean[:, 1], sd[:, 1]))

@@ -42,9 +42,8 @@ def simulate_arena(
     truth["difficulty"] = difficulty(truth)
     of_items = {name: ("item", np.append(true[name], x)) for name, x in truth.items() if np.ndim(x)}
     coords = {"item": static.items.append(prompts).to_numpy(object)}
-    return [static, pairs], xr.merge(
-        [true.drop_dims("item"), xr.Dataset(variables | of_items, coords)]
-    )
+    added = xr.Dataset(variables | of_items, coords)
+    return [static, pairs], xr.merge([true.drop_dims("item"), added])
 
 
 def _compare(
@@ -64,11 +63,8 @@ def _compare(
         logit = linear_predictor(truth | {"ability": ability.to_numpy()[:, None]})
     utility = np.asarray(comparisons.worth(truth, ability.to_numpy()[:, None], logit), float)
     if votes is None and model._has_items:
-        rewards = (
-            utility
-            + rng.normal(0, _LEVEL_SCALE, len(prompts))
-            + rng.normal(0, _NOISE, utility.shape)
-        )
+        level = rng.normal(0, _LEVEL_SCALE, len(prompts))
+        rewards = utility + level + rng.normal(0, _NOISE, utility.shape)
         rewards[rng.random(utility.shape) < missing] = np.nan
         truth["gamma"], truth["reward_noise"] = np.array([4.0, _NOISE]) / np.nanstd(rewards)
         table = Responses.from_array(rewards, subjects=ability.index, items=prompts)
@@ -80,10 +76,8 @@ def _compare(
     second = (first + rng.integers(1, len(ability), votes)) % len(ability)
     # Dealt in turn, so that every prompt has a vote where there are enough.
     item = np.arange(votes) % utility.shape[1]
-    truth |= {
-        "tie_weight": _TRUTH["tie_weight"],
-        "position": _TRUTH["position"] * (model.position is not False),
-    }
+    truth["tie_weight"] = _TRUTH["tie_weight"]
+    truth["position"] = 0.0 if model.position is False else _TRUTH["position"]
     fail = None
     if logit is not None:
         truth["both_bad_weight"] = _TRUTH["both_bad_weight"]
@@ -102,8 +96,5 @@ def _compare(
         np.array([1, 0, 0.5, 0.5], np.float32)[outcome],
         np.array([DECISIVE, DECISIVE, TIE, BOTH_BAD], np.int8)[outcome],
     )
-    frames = (
-        pd.DataFrame(index=ability.index),
-        pd.DataFrame(index=prompts[: None if model._has_items else 0]),
-    )
-    return Comparisons(Contents(cast, *frames)), truth
+    ids = ability.index, prompts if model._has_items else prompts[:0]
+    return Comparisons(Contents(cast, *(pd.DataFrame(index=x) for x in ids))), truth
