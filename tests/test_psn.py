@@ -94,7 +94,6 @@ def test_the_joint_posterior_agrees_with_nuts(data):
         if name in ("guessing", "ceiling"):
             ours, exact = (logit(x.clip(1e-6, 1 - 1e-6)) for x in (ours, exact))
         gap, ratio = np.abs(ours.mean(0) - exact.mean(0)) / exact.std(0), ours.std(0) / exact.std(0)
-        print(name, np.quantile(gap, 0.9), np.median(ratio))
         assert np.quantile(gap, 0.9) < 0.2 and 0.9 < np.median(ratio) < 1.1, name
 
 
