@@ -5,21 +5,17 @@ import pandas as pd
 
 from jirt.data.responses import Responses
 from jirt.data.sources import Data, Sources
-from jirt.inference import hierarchical
+from jirt.inference.engines import engine_for
 from jirt.inference.jobs import Job, check_room, check_spread, make_job
 from jirt.inference.joint_mode import binary_mm
 from jirt.inference.outcomes import Mode
-from jirt.inference.pairwise import engines as arena
 from jirt.inference.pairwise import paper
-from jirt.inference.psn import training
-from jirt.inference.status import Status
 from jirt.inference.tiling.placement import Devices, Placement
 from jirt.likelihoods.binomial import REPEAT_SITE
 from jirt.models.base import Model
 from jirt.models.dualeval import DualEval
 from jirt.models.pairwise.hyperpriors import SITES
-from jirt.models.psn import PSN
-from jirt.models.standardise import slopes, standardise
+from jirt.models.standardise import slopes
 from jirt.models.variables import DIMS, of_units
 from jirt.posterior.labelled import ids_along
 from jirt.posterior.point import Estimate
@@ -74,31 +70,15 @@ def find_mode(
     job: Job, tol: float, max_sweeps: int | None, head: binary_mm.Solution | None = None
 ) -> Estimate:
     """`estimate`, without raising its warnings. A batch gives the solution as a `head` start."""
-    data, model, chosen = job.data, job.asked, job.model
     check_spread(job, "mm")
     check_room(job, 0)
     check_positive("tol", tol)
     if max_sweeps is None:
-        max_sweeps = paper.MAX_SWEEPS if isinstance(chosen, DualEval) else binary_mm.MAX_SWEEPS
+        max_sweeps = paper.MAX_SWEEPS if isinstance(job.model, DualEval) else binary_mm.MAX_SWEEPS
     check_count("max_sweeps", max_sweeps)
-    if isinstance(data, Sources):
-        sites, values, loss, converged = arena.by_mode(chosen, data, float(tol), int(max_sweeps))  # type: ignore[arg-type]
-        return package(
-            data,
-            chosen,
-            "quasi-newton",
-            Mode(values, loss, Status.of(converged, len(loss)), sites),
-            [],
-            asked=model,
-        )
-    if isinstance(chosen, PSN):
-        trained = training.train(chosen, data, 0)
-        status = Status.of(trained.converged, len(trained.loss))
-        mode = Mode(standardise(chosen, trained.values), trained.loss, status)
-        return package(data, chosen, "adam", mode, trained.doubts, asked=model)
     with stage("Estimating"):
-        job, mode, warnings = hierarchical.mode(job, float(tol), int(max_sweeps), head)
-    return package(data, job.model, "mm", mode, warnings, asked=model)
+        mode = engine_for(job.model).point(job, float(tol), int(max_sweeps), head)
+    return package(job.data, mode, asked=job.asked)
 
 
 def _columns(
@@ -119,17 +99,14 @@ def _columns(
 
 def package(
     data: Responses | Sources,
-    model: Model,
-    method: str,
     mode: Mode,
-    doubts: list[str],
     predictor: dict[str, np.ndarray] | None = None,
     more_columns: tuple[dict[str, np.ndarray], dict[str, np.ndarray]] = ({}, {}),
     asked: Model | str | None = None,
 ) -> Estimate:
     """Label a solver's standardised result."""
+    model, method, values, loss, status, sites, doubts = mode
     diagnostics = review(data, model, asked)
-    values, loss, status, sites = mode
     subjects = _columns(model, data, values, "subject") | more_columns[0]
     ids, items = data.items[:0], dict.fromkeys(("discrimination", "intercept"), np.zeros(0))
     if "intercept" in values:

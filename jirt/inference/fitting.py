@@ -2,30 +2,23 @@
 
 from typing import Any
 
-import jax
 import numpy as np
 
 from jirt.data.ids import locate
 from jirt.data.responses import Responses
 from jirt.data.sampling import check_clusters
 from jirt.data.sources import Data, Sources
-from jirt.inference import hierarchical, nuts
+from jirt.inference import nuts
+from jirt.inference.engines import engine_for
 from jirt.inference.jobs import Job, check_room, check_spread, make_job
-from jirt.inference.laplace.draws import Centre
-from jirt.inference.outcomes import Outcome
-from jirt.inference.pairwise import engines as arena
-from jirt.inference.psn import last_layer, training
+from jirt.inference.outcomes import Request
 from jirt.inference.tiling.placement import Devices, Placement
 from jirt.models.base import Model
-from jirt.models.hierarchical import Hierarchical
-from jirt.models.pairwise.base import Arena
-from jirt.models.psn import PSN
-from jirt.models.standardise import slopes, standardise
+from jirt.models.standardise import slopes
 from jirt.models.variables import DIMS, of_units
 from jirt.posterior.chains import diagnose
 from jirt.posterior.corrections import recentred
 from jirt.posterior.dependence import dependence_doubts
-from jirt.posterior.pairwise_review import disagreement_doubts
 from jirt.posterior.point import Estimate
 from jirt.posterior.record import Record, provenance
 from jirt.posterior.result import Posterior, of_answers
@@ -69,6 +62,7 @@ def fit(
         the model that fits their kind. The result's repr says which.
     method
         ``"laplace"`` integrates the thin side out and takes the rest as Gaussian, in seconds.
+        Where that would mislead, as with learnt asymptotes, it runs a short sampler instead.
         ``"nuts"`` samples `numpyro_model` exactly, in coordinates that the Laplace fit whitens.
     draws
         Draws for each chain. Laplace has one chain.
@@ -111,31 +105,24 @@ def find_posterior(
     seed: int,
     max_sweeps: int,
     init: Estimate | None = None,
-    head: Centre | None = None,
+    head: Any = None,
 ) -> Posterior:
     """`fit`, without raising its warnings."""
     data, model, chosen = job.data, job.asked, job.model
     check_spread(job, method)
     check_clusters(data.item_metadata)
-    check_room(job, settings.draws * (settings.chains if method == "nuts" else 1))
-    settings = settings._replace(devices=tuple(job.placement.local))
     start = None if init is None else _from_estimate(init, data)
-    if isinstance(chosen, PSN):
-        if method == "nuts" or init is not None:
-            raise DataError("model 'psn' takes neither method='nuts' nor `init`; '4pl' does.")
-        outcome = _fit_network(chosen, data, settings.draws, seed)  # type: ignore[arg-type]
-    else:
-        if isinstance(chosen, Hierarchical):
-            outcome = hierarchical.posterior(job, method, settings, start, max_sweeps, seed, head)
-        else:
-            outcome = _fit_comparisons(chosen, data, method, settings, start, max_sweeps, seed)
-        if init is not None:
-            outcome.options["init"] = init.diagnostics["method"]
-        if outcome.stats:
-            with stage("Checking the chains"):
-                checks, doubts = diagnose(outcome.model, outcome.values, outcome.stats)
-            outcome.checks.update(checks, converged=not doubts)
-            outcome.warnings.extend(doubts)
+    settings = settings._replace(devices=tuple(job.placement.local))
+    request = Request(method, settings, int(seed), int(max_sweeps), start)
+    check_room(job, settings.draws * request.chains)
+    outcome = engine_for(chosen).posterior(job, request, head)
+    if init is not None:
+        outcome.options["init"] = init.diagnostics["method"]
+    if outcome.stats:
+        with stage("Checking the chains"):
+            checks, warnings = diagnose(outcome.model, outcome.values, outcome.stats)
+        outcome.checks.update(checks, converged=not warnings)
+        outcome.warnings.extend(warnings)
 
     diagnostics: dict[str, Any] = (
         {"method": method} | outcome.checks | review(data, outcome.model, model)
@@ -150,41 +137,6 @@ def find_posterior(
         answers = of_answers(Posterior(record))
         diagnostics["warnings"] += repetition_doubts(answers.data, lambda: answers.predict().values)
     return Posterior(record)
-
-
-def _fit_network(model: PSN, data: Responses, draws: int, seed: int) -> Outcome:
-    trained = training.train(model, data, seed)
-    values, checks, doubts = last_layer.sample(model, data, trained, jax.random.key(seed), draws)
-    checks, doubts = {"converged": trained.converged} | checks, trained.doubts + doubts
-    return Outcome(model, standardise(model, values), {}, checks, doubts, {"draws": draws})
-
-
-def _fit_comparisons(
-    model: Arena,
-    data: Sources,
-    method: str,
-    settings: nuts.Settings,
-    start: dict[str, np.ndarray] | None,
-    max_sweeps: int,
-    seed: int,
-) -> Outcome:
-    exact, keys = method == "nuts", jax.random.split(jax.random.key(seed))
-    lead = (settings.chains if exact else 1, settings.draws)
-    arena.check_size(model, data, lead[0] * lead[1])
-    found = arena.find_centre(model, data, None if start is None else start["ability"], max_sweeps)
-    settings = settings.thinned(data.shape[0] + 2 * data.shape[1] * model._has_items)
-    values, stats = arena.sample(found, data, keys[0], settings.draws, settings if exact else None)
-    doubts = [] if exact else found.doubts()
-    checks: dict[str, Any] = {"converged": not doubts, "sweeps": found.marginal.passes}
-    checks |= {} if exact else {"curvature": "marginal"}
-    if len(data) > 1:
-        alone, notes = arena.each_alone(model, data, values["ability"], keys[1], max_sweeps)
-        values["source_ability"] = alone
-        doubts += notes + disagreement_doubts(data, alone)
-    values = {name: x.reshape(*lead, *x.shape[1:]) for name, x in values.items()}
-    options: dict[str, Any] = settings.recorded() if exact else {"draws": settings.draws}
-    options["init"] = "paper" if model._has_items else "scores"
-    return Outcome(model, values, stats, checks, doubts, options)
 
 
 def check_options(

@@ -14,7 +14,7 @@ from jirt.inference.laplace import few_subjects, general_split, low_rank, schur
 from jirt.inference.laplace.draws import Centre, Draws, Sample, mirrored
 from jirt.inference.laplace.trait_covariance import MANY_TRAITS
 from jirt.inference.nuts import whitening
-from jirt.inference.outcomes import Mode, Outcome, Values
+from jirt.inference.outcomes import Mode, Outcome, Request, Values
 from jirt.inference.plan import forms_schur, make_plan, parameter_counts, placed_units
 from jirt.inference.status import Status
 from jirt.inference.tiling.placement import host_generator
@@ -135,7 +135,9 @@ def _by_laplace(centre: Centre, key: Array, draws: int) -> Sample:
     if is_skewed or (centre.plan.predictor.learns_asymptotes and adequacy.can_sample(centre)):
         target, arrays = _target(centre)
         target = target._replace(adapts=False, depth=_BRIEF_DEPTH)
-        point, warnings = nuts.sample_briefly(target, arrays, draws, key, _BRIEF_WARMUP)
+        point, warnings = nuts.sample_briefly(
+            target, arrays, draws, key, _BRIEF_WARMUP, lambda x: x.shared
+        )
         return Sample(Draws(*(x.T for x in point)), "nuts", None, tuple(warnings))
     with stage("Drawing from the Laplace posterior"):
         sample = few_subjects.sample(centre, key, draws)
@@ -144,21 +146,11 @@ def _by_laplace(centre: Centre, key: Array, draws: int) -> Sample:
         return sample or low_rank.sample(centre, key, draws)
 
 
-def posterior(
-    job: Job,
-    method: str,
-    settings: nuts.Settings,
-    start: Values | None,
-    max_sweeps: int,
-    seed: int,
-    head: Centre | None = None,
-) -> Outcome:
-    """A batch gives the centre as a `head` start."""
+def posterior(job: Job, request: Request, head: Centre | None) -> Outcome:
+    method, settings, seed, max_sweeps, start = request
     job, values = with_dims(job, start)
-    centre, keys = (
-        head or find_centre(job, values, max_sweeps),
-        jax.random.split(jax.random.key(seed)),
-    )
+    centre = head or find_centre(job, values, max_sweeps)
+    keys = jax.random.split(jax.random.key(seed))
     if (
         centre.design.model.abilities is None
         and adequacy.can_sample(centre)
@@ -172,10 +164,10 @@ def posterior(
         settings = settings.thinned(sum(parameter_counts(centre.plan.predictor, centre.table)))
         point, stats = nuts.sample(*_target(centre), settings, keys[0])
         draws = Draws(*(end_to_end(x).T for x in point))
-        chains, options, warnings = settings.chains, settings.recorded(), []
+        options, warnings = settings.recorded(), []
     else:
         sample = _by_laplace(centre, keys[0], settings.draws)
-        draws, stats, chains, options = sample.draws, {}, 1, {"draws": settings.draws}
+        draws, stats, options = sample.draws, {}, {"draws": settings.draws}
         checks["curvature"], warnings = sample.curvature, list(sample.warnings)
         if sample.step is not None:  # That step finishes the search, if it is short.
             status = Status.of(sample.step < _LONGEST_LAST_STEP, status.iterations)
@@ -183,8 +175,7 @@ def posterior(
             warnings += status.warnings()
             if centre.plan.predictor.learns_asymptotes:
                 checks["narrow"] = [*design.spec.predictor.layouts[ITEMS], "difficulty"]
-    sites = named_sites(design, draws, keys[1], are_mirrored=method != "nuts")
-    sites = {name: x.reshape(chains, settings.draws, *x.shape[1:]) for name, x in sites.items()}
+    sites = request.by_chain(named_sites(design, draws, keys[1], are_mirrored=method != "nuts"))
     options["init"] = "mm" if seeding.plain(job.model) else "scores"
     checks = {"converged": not warnings} | checks
     return Outcome(
@@ -192,10 +183,8 @@ def posterior(
     )
 
 
-def mode(
-    job: Job, tol: float, max_sweeps: int, head: binary_mm.Solution | None = None
-) -> tuple[Job, Mode, list[str]]:
-    """The penalised joint mode, with any warnings. A batch gives the solution as a `head` start."""
+def point(job: Job, tol: float, max_sweeps: int, head: binary_mm.Solution | None) -> Mode:
+    """The penalised joint mode."""
     job, seed = with_dims(job, None)
     design, table, model = job.design, job.table, job.model
     if job.is_plain:
@@ -203,7 +192,7 @@ def mode(
         values = seeding.named(solution.point)
         if not model._free_slopes:
             del values["discrimination"]
-        return job, Mode(standardise(model, values), solution.losses(), solution.status()), []
+        return Mode(model, "mm", standardise(model, values), solution.losses(), solution.status())
     # A fixed penalty suits only logits of right answers, and would fight the cohorts' shared items.
     if seeding.plain(model) is None or design.has_cohorts:
         state = (centre := find_centre(job, seed, max_sweeps, _ROUGH)).state
@@ -213,8 +202,8 @@ def mode(
         sites = {
             name: np.asarray(x[0], float) for name, x in named_sites(design, draw, None).items()
         }
-        point = Mode(standardise(model, sites, design), found.losses, found.status, sites)
-        return job, point, state.status(3 * _ROUGH).warnings()
+        values, warnings = standardise(model, sites, design), state.status(3 * _ROUGH).warnings()
+        return Mode(model, "mm", values, found.losses, found.status, sites, warnings)
     pools = None
     # With few answers a unit, the units fit the guesses themselves, and the floors fall to 0.
     if design.spec.predictor.learns_asymptotes and table.count / max(table.shape) < _FEWEST_TO_POOL:
@@ -226,4 +215,4 @@ def mode(
     values = _unit_sites(design, *(x.T for x in found.position[:2]))
     values |= constrain(design.spec.hyperpriors_by_part()[2], found.position.shared)[0]
     values = {name: np.asarray(x, float) for name, x in values.items()}
-    return job, Mode(standardise(model, values), found.losses, found.status), []
+    return Mode(model, "mm", standardise(model, values), found.losses, found.status)

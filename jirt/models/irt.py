@@ -75,7 +75,7 @@ class Rasch(Logistic):
         ``"correlated"`` learns how far repeated trials of a cell agree, as the site
         ``repeat_correlation ~ Uniform(0, 1)``. ``"independent"`` takes each as new evidence.
     abilities
-        ``"normal"``, or ``"skewed"``, which adds the site ``ability_skew ~ 1.8 * Beta(2, 2) - 0.9``.
+        ``"normal"``, or ``"skewed"``, which adds ``ability_skew ~ 1.8 * Beta(2, 2) - 0.9``.
         By default normal, unless a skew is evident and would bias the items. The result's `model`
         then says so.
     """

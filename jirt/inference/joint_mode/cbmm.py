@@ -128,12 +128,10 @@ def finish(
         "discrimination": items[:, 0],
         "intercept": items[:, -1],
     }
+    warnings = contrast_doubts(table, ability, slope)
     return package(
         data,
-        _MODEL,
-        "cbmm",
-        Mode(general, solution.losses(), solution.status()),
-        contrast_doubts(table, ability, slope),
+        Mode(_MODEL, "cbmm", general, solution.losses(), solution.status(), None, warnings),
         predictor | {"factor": subjects[:, 1:-1], "loading": items[:, 1:-1]},
         (
             _numbered("factor", factors / spread),

@@ -111,5 +111,7 @@ def sample(
     target = nuts.Target(
         _potential, _decode, "Sampling the correlations", adapts=False, depth=depth
     )
-    (hyper, _), warnings = nuts.sample_briefly(target, whitening, draws, key, _WARMUP)
+    (hyper, _), warnings = nuts.sample_briefly(
+        target, whitening, draws, key, _WARMUP, lambda x: x[1]
+    )
     return hyper.T, warnings

@@ -144,22 +144,22 @@ def sample(
 
 
 def sample_briefly(
-    target: Target, arrays: Any, draws: int, key: Array, warmup: int
+    target: Target, arrays: Any, draws: int, key: Array, warmup: int, watched: Callable[[Any], Any]
 ) -> tuple[Any, list[str]]:
     """For a default fit: short chains, end to end, and a warning if they cannot be trusted.
 
-    The last array of a decoded draw is watched. Chains that diverge or do not mix in it run again,
-    with shorter steps and for longer.
+    Chains that diverge, or do not mix in the `watched` part of their draws, run again with shorter
+    steps and for longer.
     """
     for accept, thin in _ATTEMPTS:
         settings = Settings(_BRIEF_CHAINS, warmup, -(-draws // _BRIEF_CHAINS), accept, thin)
         found, stats = sample(target, arrays, settings, key)
-        rhat = mixing({"watched": jax.tree.leaves(found)[-1]})["watched"]["rhat"]
+        rhat = mixing({"watched": watched(found)})["watched"]["rhat"]
         divergent = stats["diverging"].mean() / thin
         found = jax.tree.map(lambda x: end_to_end(x)[:draws], found)
         if draws < _FEWEST_TO_JUDGE or not (rhat > _MOST_RHAT or divergent > _MOST_DIVERGENT):
             return found, []
     return found, [
-        f"The sampler within this fit has not mixed (R-hat {rhat:.2f}, {divergent:.0%} of its steps "
+        f"The sampler within this fit has not mixed (R-hat {rhat:.2f}, {divergent:.0%} "
         "divergent), so intervals depend on the seed; raise `draws`."
     ]

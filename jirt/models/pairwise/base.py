@@ -60,7 +60,7 @@ class Arena(Model):
             Model._settled(self, parts_of(sources._members["static"]))
         if (votes := sources._votes) is None or self.position is not None:
             return self
-        # A table that lists the winner first, or a baseline last, says nothing about seats.
+        # A table that lists the winner first, or a baseline last, shows no position effect.
         won = votes.target[votes.kind == DECISIVE]
         varied = (won > 0.5).any() and (won < 0.5).any()
         return replace(self, position=bool(varied and _shows_position(votes, sources.shape[0])))
@@ -110,7 +110,7 @@ class Arena(Model):
         for number, role in enumerate(("subject", "item")):
             uses = sum((x[number] > 0).astype(int) for x in sources._counts.values())
             if len(ids := sources._frames[number].index[uses > 1]):
-                which = f" ({listed(ids, 3)})" * (role == "item")
+                which = f" ({listed(ids, 3)})" if role == "item" else ""
                 lines.append(f"{counted(len(ids), role)} in more than one source{which}")
         return [f"sources: {', '.join(sources._members)}; {'; '.join(lines) or 'nothing shared'}"]
 
@@ -119,9 +119,8 @@ class Arena(Model):
         coords = {"source": pd.Index(list(sources._members), name="source")}
         if self._interacts:
             item, subject = np.divmod(sources._repeated, sources.shape[0])
-            coords["answer"] = pd.MultiIndex.from_arrays(
-                [sources.subjects[subject], sources.items[item]]
-            )
+            ids = [sources.subjects[subject], sources.items[item]]
+            coords["answer"] = pd.MultiIndex.from_arrays(ids)
         return coords
 
     def _mean_scores(self, parts: Any, trait: str | None) -> tuple[np.ndarray, bool]:
@@ -129,28 +128,26 @@ class Arena(Model):
         sources: Sources = parts
         scores = pd.DataFrame(np.nan, range(sources.shape[0]), list(sources._members))
         if sources._static is not None:
-            scores.loc[sources._places["static"].subjects, "static"] = (
-                sources._static.subject_scores()
-            )
+            at = sources._places["static"].subjects
+            scores.loc[at, "static"] = sources._static.subject_scores()
         if sources._rewards is not None:
             ranks = pd.DataFrame(sources._rewards.values).rank(axis=1)
             rivals = ranks.notna().mul(ranks.count(axis=1) - 1, axis=0).sum()
-            scores.loc[sources._places["rewards"].subjects, "rewards"] = (
-                (ranks - 1).sum() / rivals
-            ).to_numpy()
+            at = sources._places["rewards"].subjects
+            scores.loc[at, "rewards"] = ((ranks - 1).sum() / rivals).to_numpy()
         if (votes := sources._votes) is not None:
-            seats, weights = np.concatenate(votes[:2]), np.tile(votes.weights, 2)
+            subject, weights = np.concatenate(votes[:2]), np.tile(votes.weights, 2)
             shares = np.concatenate([votes.target, 1 - votes.target])
-            wins, cast = (np.bincount(seats, x, len(scores)) for x in (shares * weights, weights))
+            wins, cast = (np.bincount(subject, x, len(scores)) for x in (shares * weights, weights))
             scores["votes"] = pd.Series(wins) / cast
         return (scores.mean(axis=1) if trait is None else scores[trait]).to_numpy(), False
 
 
 def _shows_position(votes: Votes, subjects: int) -> bool:
-    """Whether no abilities could mimic the first seat's advantage, as in a chain they can."""
+    """Whether no abilities could mimic the advantage of coming first, as in a chain they can."""
     pairs = np.unique(votes.first.astype(np.int64) * subjects + votes.second)
     first, second = np.divmod(pairs, subjects)
-    seats = sparse.eye_array(subjects, format="csr")
-    gaps = seats[first] - seats[second]
+    identity = sparse.eye_array(subjects, format="csr")
+    gaps = identity[first] - identity[second]
     residual = lsqr(gaps, np.ones(len(pairs)), atol=1e-12, btol=1e-12, iter_lim=10 * subjects)[3]
     return residual > 1e-4

@@ -9,6 +9,7 @@ from jax import Array
 from jirt.data.sources import Sources
 from jirt.likelihoods import comparisons
 from jirt.likelihoods.binomial import REPEAT_SITE
+from jirt.models.curves import linear_predictor
 from jirt.models.offset import sample_offset
 from jirt.models.pairwise.base import Arena
 from jirt.models.pairwise.design import make_design
@@ -35,10 +36,8 @@ def arena_program(
             ability = numpyro.sample("ability", model._given.get("ability", usual))
         ability = ability - ability.mean()
         if prefixes:
-            priors = [comparisons.item_prior(hyper, prefixes[k]) for k in (-1, 0)]
-            mean, sd = (
-                jnp.where(is_prompt, x[None], y[None]) for x, y in zip(*priors, strict=True)
-            )
+            own, other = (jnp.array(comparisons.item_prior(hyper, prefixes[k])) for k in (-1, 0))
+            mean, sd = jnp.where(is_prompt[None], own[:, None], other[:, None])
             with numpyro.plate("item", items):
                 slope = numpyro.sample("discrimination", dist.LogNormal(mean[:, 0], sd[:, 0]))
                 intercept = numpyro.sample("intercept", dist.Normal(mean[:, 1], sd[:, 1]))
@@ -47,10 +46,11 @@ def arena_program(
         def logit(item: np.ndarray | None, subject: np.ndarray) -> Array | None:
             if item is None or not prefixes:
                 return None
-            plain = slope[item] * ability[subject] + intercept[item]
+            curve = {"discrimination": slope[item], "intercept": intercept[item]}
+            plain = linear_predictor(curve | {"ability": ability[subject]})
             return plain if shift is None else plain + shift[subject, item]
 
-        def worth(item: np.ndarray | None, subject: np.ndarray) -> Array:
+        def utility(item: np.ndarray | None, subject: np.ndarray) -> Array:
             return comparisons.worth(hyper, ability[subject], logit(item, subject))
 
         total = jnp.zeros(())
@@ -62,11 +62,14 @@ def arena_program(
             total += model.likelihood.log_constant(cells).sum()
         if design.rewards is not None:
             (columns, rows), (rewards,) = design.rewards
-            worths = worth(*np.ix_(rows, columns))
-            total += comparisons.reward_log_density(hyper, jnp.asarray(rewards), worths).sum()
+            utilities = utility(*np.ix_(rows, columns))
+            total += comparisons.reward_log_density(hyper, jnp.asarray(rewards), utilities).sum()
         if design.votes is not None:
             first, second, item, outcomes = design.votes
-            gap, fail = comparisons.vote_gap(hyper, worth(item, first) - worth(item, second)), None
+            gap, fail = (
+                comparisons.vote_gap(hyper, utility(item, first) - utility(item, second)),
+                None,
+            )
             if "interaction_scale" in hyper:
                 with numpyro.plate("answer", len(sources._repeated)):
                     own = numpyro.sample("interaction", dist.Normal(0, hyper["interaction_scale"]))

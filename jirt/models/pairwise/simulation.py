@@ -9,6 +9,7 @@ from jirt.data.comparisons import Comparisons, Contents
 from jirt.data.responses import Responses
 from jirt.data.votes import BOTH_BAD, DECISIVE, TIE, Votes
 from jirt.likelihoods import comparisons
+from jirt.models.curves import linear_predictor
 from jirt.models.pairwise.base import Arena
 from jirt.models.standardise import difficulty
 from jirt.support.errors import check_count
@@ -41,9 +42,8 @@ def simulate_arena(
     truth["difficulty"] = difficulty(truth)
     of_items = {name: ("item", np.append(true[name], x)) for name, x in truth.items() if np.ndim(x)}
     coords = {"item": static.items.append(prompts).to_numpy(object)}
-    return [static, pairs], xr.merge(
-        [true.drop_dims("item"), xr.Dataset(variables | of_items, coords)]
-    )
+    added = xr.Dataset(variables | of_items, coords)
+    return [static, pairs], xr.merge([true.drop_dims("item"), added])
 
 
 def _compare(
@@ -60,13 +60,12 @@ def _compare(
         truth["discrimination"] = rng.lognormal(-0.125, 0.5, len(prompts))
         truth["intercept"] = rng.normal(0, 1.5, len(prompts))
         truth["gamma"] = _TRUTH["gamma"]
-        logit = np.outer(ability, truth["discrimination"]) + truth["intercept"]
-    worth = np.asarray(comparisons.worth(truth, ability.to_numpy()[:, None], logit), float)
+        logit = linear_predictor(truth | {"ability": ability.to_numpy()[:, None]})
+    utility = np.asarray(comparisons.worth(truth, ability.to_numpy()[:, None], logit), float)
     if votes is None and model._has_items:
-        rewards = (
-            worth + rng.normal(0, _LEVEL_SCALE, len(prompts)) + rng.normal(0, _NOISE, worth.shape)
-        )
-        rewards[rng.random(worth.shape) < missing] = np.nan
+        level = rng.normal(0, _LEVEL_SCALE, len(prompts))
+        rewards = utility + level + rng.normal(0, _NOISE, utility.shape)
+        rewards[rng.random(utility.shape) < missing] = np.nan
         truth["gamma"], truth["reward_noise"] = np.array([4.0, _NOISE]) / np.nanstd(rewards)
         table = Responses.from_array(rewards, subjects=ability.index, items=prompts)
         return Comparisons.from_rewards(table), truth
@@ -76,19 +75,17 @@ def _compare(
     first = rng.integers(len(ability), size=votes)
     second = (first + rng.integers(1, len(ability), votes)) % len(ability)
     # Dealt in turn, so that every prompt has a vote where there are enough.
-    item = np.arange(votes) % worth.shape[1]
-    truth |= {
-        "tie_weight": _TRUTH["tie_weight"],
-        "position": _TRUTH["position"] * (model.position is not False),
-    }
+    item = np.arange(votes) % utility.shape[1]
+    truth["tie_weight"] = _TRUTH["tie_weight"]
+    truth["position"] = 0.0 if model.position is False else _TRUTH["position"]
     fail = None
     if logit is not None:
         truth["both_bad_weight"] = _TRUTH["both_bad_weight"]
         fail = comparisons.log_both_fail(logit[first, item], logit[second, item])
         if getattr(model, "interaction", None) is not False:
             truth["interaction_scale"] = _INTERACTION_SCALE
-            worth += rng.normal(0, _INTERACTION_SCALE, worth.shape)
-    gap = comparisons.vote_gap(truth, worth[first, item] - worth[second, item])
+            utility += rng.normal(0, _INTERACTION_SCALE, utility.shape)
+    gap = comparisons.vote_gap(truth, utility[first, item] - utility[second, item])
     outcomes = np.eye(4)[: 3 if fail is None else 4]
     chances = np.exp([comparisons.vote_log_density(truth, x, gap, fail) for x in outcomes])
     outcome = (rng.random(votes) > chances.cumsum(0)[:-1]).sum(0)
@@ -99,8 +96,5 @@ def _compare(
         np.array([1, 0, 0.5, 0.5], np.float32)[outcome],
         np.array([DECISIVE, DECISIVE, TIE, BOTH_BAD], np.int8)[outcome],
     )
-    frames = (
-        pd.DataFrame(index=ability.index),
-        pd.DataFrame(index=prompts[: None if model._has_items else 0]),
-    )
-    return Comparisons(Contents(cast, *frames)), truth
+    ids = ability.index, prompts if model._has_items else prompts[:0]
+    return Comparisons(Contents(cast, *(pd.DataFrame(index=x) for x in ids))), truth

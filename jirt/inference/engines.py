@@ -1,0 +1,26 @@
+"""Which engine fits a model."""
+
+from typing import Any, Protocol
+
+from jirt.inference import hierarchical
+from jirt.inference.jobs import Job
+from jirt.inference.outcomes import Mode, Outcome, Request
+from jirt.inference.pairwise import engine as pairwise
+from jirt.inference.psn import engine as psn
+from jirt.models.base import Model
+from jirt.models.hierarchical import Hierarchical
+from jirt.models.psn import PSN
+
+
+class Engine(Protocol):
+    """A batch may give a `head` start, which only the hierarchical engine takes."""
+
+    def posterior(self, job: Job, request: Request, head: Any) -> Outcome: ...
+
+    def point(self, job: Job, tol: float, max_sweeps: int, head: Any) -> Mode: ...
+
+
+def engine_for(model: Model) -> Engine:
+    if isinstance(model, Hierarchical):
+        return hierarchical
+    return psn if isinstance(model, PSN) else pairwise
