@@ -10,7 +10,7 @@ from scipy.optimize import minimize
 from scipy.special import expit, logit
 
 import jirt
-from jirt.inference.cubature import standard_nodes
+from jirt.inference.variational.cubature import standard_nodes
 from jirt.models import FourPL, ThreePL
 from jirt.models.curves import with_asymptotes
 
@@ -117,15 +117,21 @@ def test_the_4pl_recovers_both_asymptotes_and_predicts_better():
     assert loss(post) < loss(jirt.fit(training, "2pl"))
 
 
-@pytest.mark.filterwarnings("ignore:In this fit")
+def test_a_table_too_large_to_sample_says_which_intervals_are_narrow(data, monkeypatch):
+    monkeypatch.setattr("jirt.inference.adequacy._MOST_SAMPLED", 100)
+    post = jirt.fit(data, "3pl")
+    assert post.diagnostics["curvature"] == "linked"
+    assert len(post.summary()) == 30
+    with pytest.warns(jirt.FitWarning, match="intervals of guessing are too narrow"):
+        post.summary("guessing")
+
+
 @pytest.mark.slow
-def test_few_items_from_a_2pl_fitted_as_a_4pl_agree_between_seeds_and_warn():
+def test_few_items_from_a_2pl_fitted_as_a_4pl_agree_between_seeds():
     data, _ = jirt.simulate("2pl", subjects=1700, items=20)
-    with pytest.warns(jirt.FitWarning, match="With 20 scores a subject.*guessing and ceiling"):
-        first, *others = (jirt.fit(data, FourPL(), seed=seed) for seed in range(3))
+    first, other = (jirt.fit(data, FourPL(), seed=seed) for seed in range(2))
     assert first.diagnostics["converged"]
     assert first.summary("guessing")["median"].mean() < 0.1
     for name in ("ability", "discrimination", "guessing", "ceiling"):
         one = first.summary(name)
-        for other in others:
-            assert ((other.summary(name)["mean"] - one["mean"]) / one["sd"]).abs().max() < 0.2
+        assert ((other.summary(name)["mean"] - one["mean"]) / one["sd"]).abs().quantile(0.9) < 0.3

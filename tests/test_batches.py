@@ -9,7 +9,7 @@ import pytest
 
 import jirt
 from jirt import DataError, FitWarning, Responses
-from jirt.inference import compiled, lanes
+from jirt.inference import batching, compiled
 
 
 @pytest.fixture(scope="module")
@@ -28,8 +28,8 @@ def test_a_batch_of_estimates_is_the_loop(tables, solver, monkeypatch):
         tables[0].to_wide().iloc[:25].T.iloc[:40]
     )  # in more room than its own
     alone = [getattr(jirt, solver)(x) for x in tables]
-    stacked, solved = lanes._stacked, []
-    monkeypatch.setattr(lanes, "_stacked", lambda *x: solved.extend(y := stacked(*x)) or y)
+    stacked, solved = batching._stacked, []
+    monkeypatch.setattr(batching, "_stacked", lambda *x: solved.extend(y := stacked(*x)) or y)
     together = getattr(jirt, f"{solver}_many")([*tables, wide])
     assert sorted(solved) == [0, 1, 2, 3, 4]
     assert len({len(x.loss) for x in together}) > 1
@@ -41,9 +41,9 @@ def test_a_batch_of_estimates_is_the_loop(tables, solver, monkeypatch):
 
 
 def test_a_batch_of_posteriors_is_the_loop_draw_for_draw(tables):
-    compiled = lanes._centres._cache_size()
+    compiled = batching._centres._cache_size()
     together = jirt.fit_many(tables, seed=3)
-    assert lanes._centres._cache_size() == compiled + 1
+    assert batching._centres._cache_size() == compiled + 1
     for data, other in zip(tables, together, strict=True):
         one = jirt.fit(data, seed=3)
         assert other.data.shape == data.shape

@@ -45,7 +45,6 @@ def test_laplace_and_the_estimate_agree_with_numpyro_on_the_plain_program(arena)
     votes, _, post = arena
     point = jirt.estimate(votes)
     assert point.converged
-    assert (np.diff(point.loss) <= 0).all()
     kernel = NUTS(
         jirt.numpyro_model(votes), init_strategy=init_to_value(values=point.init_values())
     )

@@ -14,7 +14,8 @@ import jirt
 ON_FOUR_DEVICES = """
 import re, sys
 import jax, numpy as np, jirt
-from jirt.inference import laplace, variational
+from jirt.inference.laplace import schur
+from jirt.inference.variational import loop
 from jirt.inference.joint_mode import binary_mm
 
 def exchanged(module, name):
@@ -25,7 +26,7 @@ def exchanged(module, name):
     setattr(module, name, spy)
 
 calls = {}
-exchanged(mm, "solve"), exchanged(variational, "_sweep"), exchanged(laplace, "reduce")
+exchanged(binary_mm, "solve"), exchanged(loop, "_update_units"), exchanged(schur, "reduce")
 data = jirt.load("one.nc").data
 point, post = jirt.estimate(data, devices=4), jirt.fit(data, devices="all")
 post.save("four.nc")
@@ -41,10 +42,10 @@ for name, (function, arguments) in calls.items():
 LOSING_THE_SECOND = """
 import os, sys
 from jirt.cli.app import main
-from jirt.inference import variational
+from jirt.inference.variational import loop
 
 if sys.argv[-1] == "1":
-    variational.advance = lambda *_: os._exit(9)
+    loop.sweep = lambda *_: os._exit(9)
 main(sys.argv[1:])
 """
 
@@ -101,6 +102,26 @@ def test_two_processes_each_hold_their_own_items_and_a_loss_is_an_error(data, po
     (message, status), (_, lost) = launch(tmp_path, "-c", LOSING_THE_SECOND)
     assert (status, lost) == (1, 9), message[-2000:]
     assert "another of its processes was lost" in message
+
+
+def test_two_processes_fit_benchmarks_on_their_own_scales(tmp_path):
+    kinds = ["binary", "continuous", "binary"]
+    data, _ = jirt.simulate("lego-mb", subjects=30, items=180, benchmarks=kinds, missing=0.1)
+    long = data.to_long()
+    is_first = data.items.get_indexer(long["item"]) % 3 > 0
+    for number, rows in enumerate((is_first, ~is_first)):
+        long[rows].sort_values(["item", "subject"]).to_csv(tmp_path / f"{number}.csv", index=False)
+    for message, status in launch(tmp_path, "-m", "jirt"):
+        assert status == 0, message[-2000:]
+    parts = [jirt.load(tmp_path / f"{k}.nc") for k in range(2)]
+    whole = jirt.fit(data, parts[0].model)
+    assert [len(x.data.items) for x in parts] == [120, 60]
+    for part in parts:
+        for name in ("benchmark_ability", "intercept"):
+            one = part.summary(name)
+            other = whole.summary(name).loc[one.index]
+            assert ((one["mean"] - other["mean"]) / other["sd"]).abs().max() < 0.2
+            assert (one["sd"] / other["sd"]).median() == pytest.approx(1, abs=0.05)
 
 
 def test_devices_that_are_not_there(data):

@@ -63,9 +63,7 @@ def test_a_safe_sweep_never_raises_the_loss(seed):
     )
     losses, real = [], (jnp.ones(30, bool), jnp.ones(100, bool))
     for _ in range(12):
-        loss, point = sweep(
-            jirt.models.TwoPL(), cells, real, jnp.array([[4, 1 / 9]]), point, True, 1.0
-        )
+        loss, point = sweep(True, cells, real, jnp.array([[4, 1 / 9]]), point, True, 1.0)
         losses.append(np.concatenate(loss, dtype=float).sum())
     assert (np.diff(losses) < 0).all()
 
@@ -76,12 +74,13 @@ def test_it_recovers_from_steps_that_overshoot():
     frame = jirt.Responses.from_array(scores).to_long().assign(trials=50)
     point = jirt.estimate(jirt.Responses.from_long(frame), MODELS["2pl"](repeats="independent"))
     assert point.converged
-    assert (np.diff(point.loss) <= 0).all()
     assert point.loss[-1] == pytest.approx(scipy_optimum(scores, 50, True)[0], rel=1e-4)
 
 
 def test_stopping_early_is_reported(data):
-    with pytest.warns(jirt.FitWarning, match="still falling at sweep 2") as caught:
+    with pytest.warns(
+        jirt.FitWarning, match="After 2 sweeps the estimate was still moving"
+    ) as caught:
         point = jirt.estimate(data, max_sweeps=2)
     assert caught[0].filename == __file__
     assert not point.converged

@@ -14,12 +14,11 @@ from scipy.special import expit, logit
 
 import jirt
 from jirt.data.responses import parts_of
-from jirt.inference.grouped import population, ridge
+from jirt.inference.laplace import general_split, trait_covariance
 from jirt.likelihoods import censored_normal, ordinal
 from jirt.likelihoods.censored_normal import CensoredNormal, Readings
 from jirt.models import LegoMB, LegoMM
-from jirt.models.grouped.design import make_design
-from jirt.models.grouped.structure import subject_covariance
+from jirt.models.design import make_design
 from jirt.models.registry import model_for
 
 
@@ -159,9 +158,9 @@ def test_the_program_of_mixed_benchmarks_has_the_density_that_its_docstring_give
 
 def test_the_collapsed_evidence_is_that_of_one_large_normal():
     rng, (count, traits) = np.random.default_rng(0), (5, 3)
-    mean, tension = rng.normal(size=(2, count, traits))
+    mean, gradient = rng.normal(size=(2, count, traits))
     precision = np.array([np.linalg.inv(cell(traits, seed)[2]) for seed in range(count)])
-    observed = mean + np.linalg.solve(precision, tension[..., None])[..., 0]
+    observed = mean + np.linalg.solve(precision, gradient[..., None])[..., 0]
     noise = jax.scipy.linalg.block_diag(*np.linalg.inv(precision))
     gaps = []
     for cov in (np.eye(traits), cell(traits, 9)[2], 4 * cell(traits, 8)[2]):
@@ -170,24 +169,26 @@ def test_the_collapsed_evidence_is_that_of_one_large_normal():
             + np.kron(np.eye(count), cov)
             + np.kron(np.ones((count, count)), 9 * np.eye(traits))
         )
-        found = jax.jit(population.collapse)(population.Subjects(mean, tension, precision), cov)
-        gaps.append(
-            found.log_evidence - stats.multivariate_normal.logpdf(observed.ravel(), cov=whole)
+        found = jax.jit(trait_covariance.log_evidence)(
+            trait_covariance.Subjects(mean, gradient, precision), cov
         )
+        gaps.append(found - stats.multivariate_normal.logpdf(observed.ravel(), cov=whole))
     assert np.ptp(gaps) < 1e-3
 
 
-def test_sliding_along_the_ridge_keeps_the_totals_and_the_prior():
+def test_redrawing_the_split_keeps_the_totals_and_the_prior():
     data, _ = jirt.simulate("lego-mm", subjects=4, items=6)
-    structure = make_design(model_for(data, LegoMM(concentration=3)), parts_of(data)).structure
+    spec = make_design(model_for(data, LegoMM(concentration=3)), parts_of(data)).spec
     with jax.numpy_rank_promotion("allow"):
         before = {
             "ability_scale": np.ones((4000, 3), np.float32),
             "offset_scale": stats.fisk.rvs(2, size=(4000, 3), random_state=0).astype(np.float32),
             "offset_correlation": np.asarray(dist.LKJ(3, 3.0).sample(jax.random.key(0), (4000,))),
         }
-    after = ridge.slide(structure, before, jax.random.key(1))
-    np.testing.assert_allclose(*map(jax.vmap(subject_covariance), (before, after)), atol=1e-3)
+    after = general_split.redraw(spec, before, jax.random.key(1))
+    np.testing.assert_allclose(
+        *map(jax.vmap(lambda x: spec.part(0, x).cov), (before, after)), atol=1e-3
+    )
     assert stats.spearmanr(before["offset_scale"][:, 0], after["offset_scale"][:, 0])[0] < 0.6
     assert stats.kstest(after["offset_scale"][:, 0], "fisk", (2,)).pvalue > 0.01
     assert (

@@ -8,27 +8,30 @@ from scipy import stats
 from scipy.special import expit
 
 import jirt
-from jirt.data.responses import parts_of
-from jirt.inference import curvature, hyper, laplace, patterns, seeding, variational
-from jirt.inference.plan import make_plan
+from jirt.inference import hierarchical
+from jirt.inference.jobs import make_job
+from jirt.inference.laplace import few_subjects, hessian_blocks, low_rank, schur
 from jirt.inference.tiling import tiles
-from jirt.inference.tiling.table import Table
-from jirt.models.registry import resolve
+from jirt.inference.tiling.placement import Placement
+from jirt.models.gaussians import Gaussian
+from jirt.models.spec import constrain, priors_at
 
 
-def dense_objective(plan, scores, centre):
+def find_centre(data, name):
+    return hierarchical.find_centre(make_job(data, name, Placement()), None, 500, 0.002)
+
+
+def dense_objective(scores, centre):
     """Minus the variational objective, written out in full, and the centre as one vector.
 
     The vector holds the columns' means, the hyperparameters, the rows' means and their covariances.
     """
-    model, (rows, columns) = plan.model, plan.orient(centre.units)
-    row_free, column_free = plan.orient(model._free)
-    size = row_free.stop - row_free.start
+    design, plan, table, _, state = centre
+    spec, (rows, columns) = design.spec, plan.orient(list(map(table.get, range(2), state.units)))
+    size = rows.mean.shape[1]
     lower = np.tril_indices(size)
-    parts = [columns.mean[:, column_free].T, centre.hyper, rows.mean[:, row_free]]
-    start, unravel = jax.flatten_util.ravel_pytree(
-        [*parts, rows.cov[:, row_free, row_free][:, *lower]]
-    )
+    parts = [columns.mean.T, state.step.hyper, rows.mean, rows.cov[:, *lower]]
+    start, unravel = jax.flatten_util.ravel_pytree(parts)
     nodes, masses = np.polynomial.hermite_e.hermegauss(40)
 
     def objective(vector):
@@ -40,29 +43,28 @@ def dense_objective(plan, scores, centre):
             .at[:, *lower[::-1]]
             .set(entries)
         )
-        sides = plan.orient(
-            (
-                rows._replace(
-                    mean=rows.mean.at[:, row_free].set(row_means),
-                    cov=rows.cov.at[:, row_free, row_free].set(cov),
-                ),
-                columns._replace(mean=columns.mean.at[:, column_free].set(column_means.T)),
+        sides = plan.orient((Gaussian(row_means, cov), Gaussian(column_means.T, columns.cov)))
+        subjects, items = (
+            Gaussian(
+                jnp.pad(x.mean, [(0, 0), y], constant_values=1), jnp.pad(x.cov, [(0, 0), y, y])
             )
+            for x, y in zip(sides, [(0, 1), (2 - spec.predictor.sizes[1], 0)], strict=True)
         )
-        mean = sides[0].mean @ sides[1].mean.T
-        square = jnp.einsum("iab,jab->ij", *(side.second_moment() for side in sides))
+        mean = subjects.mean @ items.mean.T
+        square = jnp.einsum("iab,jab->ij", subjects.second_moment(), items.second_moment())
         logit = mean[None] + jnp.sqrt(square - mean**2)[None] * nodes[:, None, None]
         sign = np.nan_to_num(2 * scores - 1)[None]
         total = (np.abs(sign) * jax.nn.softplus(-sign * logit)).sum((1, 2)) @ masses / masses.sum()
-        values, log_prior = hyper.constrain(model, hypers)
-        for side, prior, free in zip(sides, model._populations(values), model._free, strict=True):
-            own, prior = side.restrict(free), prior.restrict(free)
-            gap, precision = own.mean - prior.mean[None], jnp.linalg.inv(prior.cov)
+        values, log_prior = constrain(spec.hyperpriors(), hypers)
+        for own, (coefficients, cov), units in zip(
+            sides, spec.priors(values), design.units, strict=False
+        ):
+            gap, precision = own.mean - units.covariates @ coefficients[0], jnp.linalg.inv(cov[0])
             total += (
                 jnp.einsum("na,ab,nb", gap, precision, gap)
                 + jnp.einsum("nab,ab->", own.cov, precision)
             ) / 2
-            total += (jnp.linalg.slogdet(prior.cov)[1] - jnp.linalg.slogdet(own.cov)[1]).sum() / 2
+            total += (jnp.linalg.slogdet(cov[0])[1] - jnp.linalg.slogdet(own.cov)[1]).sum() / 2
         return total - log_prior
 
     return objective, start
@@ -70,41 +72,46 @@ def dense_objective(plan, scores, centre):
 
 @pytest.mark.parametrize(
     ("name", "subjects", "items", "strips", "draws"),
-    [("2pl", 12, 35, 4, 40_000), ("2pl", 35, 8, 3, 40_001), ("1pl", 12, 35, 1, 40_000)],
+    [("2pl", 12, 35, 4, 40_000), ("2pl", 35, 8, 3, 40_001), ("1pl", 12, 36, 1, 40_000)],
 )
 @pytest.mark.slow_for("2pl-35-8-3-40001")
 def test_structured_posterior_matches_a_dense_one(
     name, subjects, items, strips, draws, monkeypatch
 ):
     monkeypatch.setattr(tiles, "tile_cells", lambda: 1)  # several tiles, the last one padded
-    monkeypatch.setattr(laplace, "_THINNEST_STRIP", 1)
-    monkeypatch.setattr(laplace, "_STRIPS", strips)
+    monkeypatch.setattr(schur, "_THINNEST_STRIP", 1)
+    monkeypatch.setattr(schur, "_STRIPS", strips)
     data, _ = jirt.simulate(name, subjects=subjects, items=items, missing=0.15)
-    model, cells = resolve(name), parts_of(data).cells
-    plan = make_plan(model, table := Table(cells))
-    seed = seeding.coordinates(model, table, seeding.plain_values(model, table))
-    table = plan.arrange(table)
-    centre = variational.solve(plan, table, seed, 500).centre
-
-    objective, start = dense_objective(plan, data.to_wide().to_numpy(), centre)
+    if name == "1pl":  # In two cohorts.
+        scores = data.to_wide()
+        scores.iloc[:6, 20:] = scores.iloc[6:, :16] = np.nan
+        data = jirt.Responses.from_wide(scores)
+    centre = find_centre(data, name)
+    design, plan, table, problem, state = centre
+    assert design.has_cohorts == (name == "1pl")
+    objective, start = dense_objective(data.to_wide().to_numpy(), centre)
     with jax.default_matmul_precision("highest"):
         hessian, gradient = (
             np.asarray(jax.jit(d(objective))(start), float) for d in (jax.hessian, jax.grad)
         )
     assert gradient @ np.linalg.solve(hessian, gradient) < 0.01  # the centre is stationary
 
-    sums = curvature.moments(model, centre.units, table.real, centre.expansion)
-    priors = curvature.prior_blocks(model, sums, centre.expansion)
-    reduced = np.asarray(
-        laplace.reduce(plan, table.tiles, table.real, centre.units, *priors, np.float32(1))
-    )
+    sums = hessian_blocks.moments(state.units, problem.units, state.priors)
+    priors, hyper_block = hessian_blocks.prior_blocks(design.spec, state.step, sums)
+    at = schur.Expansion(state.units, problem.units, priors, None)
+    real = np.r_[
+        np.tile(plan.orient(table.host_real())[1], plan.sizes[1]), np.full(len(hyper_block), True)
+    ]
+    reduced = np.asarray(schur.reduce(plan, table.tiles, at, hyper_block))[real][
+        :, np.r_[real, True]
+    ]
     kept, cov = len(reduced), np.linalg.inv(hessian)
     np.testing.assert_allclose(
         reduced[:, :-1], np.linalg.inv(cov[:kept, :kept]), atol=0.02, rtol=2e-3
     )
 
     # The draws have the dense covariance, given the mean of the columns' first coordinate.
-    drawn = laplace.sample(plan, table, centre, jax.random.key(0), draws).draws
+    drawn = schur.sample(centre, jax.random.key(0), draws).draws
     rows, columns = plan.orient(drawn)
     flat = np.vstack([*columns.swapaxes(0, 1), drawn.hyper, *rows])
     pinned = cov[:, : len(columns)].sum(1)
@@ -119,7 +126,7 @@ def test_structured_posterior_matches_a_dense_one(
         ]
     )
     basis = np.maximum(basis, basis.mT)
-    row_covs = plan.orient(centre.units)[0].restrict(plan.orient(model._free)[0]).cov
+    row_covs = table.get(plan.sides[0], plan.orient(state.units)[0].cov)
     for row, own in enumerate(np.asarray(row_covs)):
         means = kept + size * row + np.arange(size)
         entries = len(flat) + len(basis) * row + np.arange(len(basis))
@@ -138,13 +145,13 @@ def test_structured_posterior_matches_a_dense_one(
 
 @pytest.mark.parametrize("intercept_scale", [0.4, 2.0, 25.0])
 def test_the_grid_matches_direct_integration(intercept_scale):
-    model, ability = jirt.models.TwoPL(), np.array([-1.0, 0.2, 0.8])
+    spec, ability = jirt.models.TwoPL()._build(), np.array([-1.0, 0.2, 0.8])
     signs = np.array([[1, 1, 1], [-1, 1, 1], [1, -1, 0], [-1, -1, -1]])
-    free = jnp.array([0.0, 0.5, np.log(intercept_scale), -1.0, 0.6])
-    mean, cov = model._populations(hyper.constrain(model, free)[0])[1]
-    edges = patterns._intercept_edges(0.5, min(intercept_scale, 6.0))
-    log_joint = patterns._log_joint(
-        model, signs, jnp.asarray(edges), jnp.concatenate([ability, free])
+    free = jnp.array([0.0, -1.0, 0.5, np.log(intercept_scale), 0.6])
+    ((mean,),), (cov,) = priors_at(spec, free).items
+    edges = few_subjects._intercept_edges(0.5, min(intercept_scale, 6.0))
+    log_joint = few_subjects._log_joint(
+        spec, signs, jnp.asarray(edges), jnp.concatenate([ability, free])
     )
 
     axes = np.linspace(-2.5, 4.5, 141), 0.5 + intercept_scale * np.linspace(-7, 7, 3001)
@@ -159,23 +166,41 @@ def test_the_grid_matches_direct_integration(intercept_scale):
     np.testing.assert_allclose(np.exp(log_joint).sum(1), expected, rtol=0.005)
 
 
-def spoil(monkeypatch, when):
-    """Make the reduced Hessian negative definite."""
-    reduce = laplace.reduce
-    monkeypatch.setattr(
-        laplace, "reduce", lambda *args: reduce(*args) * (-1 if when(args[-1]) else 1)
+def test_the_low_rank_draws_have_the_dense_gauss_newton_covariance():
+    """With subjects and items in two cohorts, whose gap only the joint curvature shows."""
+    data, _ = jirt.simulate(jirt.models.LegoCM(scale="unbounded"), subjects=12, items=36)
+    scores = data.to_wide()
+    scores.iloc[:6, 19:] = scores.iloc[6:, :17] = np.nan
+    centre = find_centre(jirt.Responses.from_wide(scores), jirt.models.LegoCM(scale="unbounded"))
+    design, _, table, _, state = centre
+    means = [table.get(k, x.mean) for k, x in enumerate(state.units)]
+    priors = jax.device_get(state.priors)
+    # The mean intercept, and the cohorts' effects on ability and on the intercepts.
+    start, unravel = jax.flatten_util.ravel_pytree([*means, jnp.zeros(3)])
+
+    def residuals(vector):
+        subjects, items, moves = unravel(vector)
+        logit = subjects * items[None, :, 0] + items[None, :, 1]
+        found = [(logit * scores.notna().to_numpy() / priors.parameter[0] ** 0.5).ravel()]
+        subjects -= moves[1] * design.units[0].covariates[:, 1:]
+        items = items.at[:, 1].add(-design.units[1].covariates @ moves[::2])
+        for own, prior in zip((subjects, items), priors, strict=False):
+            found.append((own @ np.linalg.cholesky(np.linalg.inv(prior.cov[0]))).ravel())
+        return jnp.concatenate([*found, moves / 2])
+
+    jacobian = np.asarray(jax.jit(jax.jacfwd(residuals))(start), float)
+    expected = np.linalg.inv(jacobian.T @ jacobian)[:-3, :-3]
+    drawn = low_rank.sample(centre, jax.random.key(0), 20_000).draws
+    found, sd = np.cov(np.vstack([*drawn.subjects, *drawn.items])), np.sqrt(np.diag(expected))
+    assert np.abs((found - expected) / np.outer(sd, sd)).max() < 0.1
+
+
+def test_where_the_hessian_is_indefinite_gauss_newton_stands_in(data, post, monkeypatch):
+    reduce = schur.reduce
+    monkeypatch.setattr(schur, "reduce", lambda *arguments: -reduce(*arguments))
+    fallback = jirt.fit(data)
+    assert (fallback.diagnostics["curvature"], fallback.diagnostics["converged"]) == (
+        "linked",
+        True,
     )
-
-
-def test_an_indefinite_hessian_falls_back_and_warns(data, post, monkeypatch):
-    spoil(monkeypatch, lambda exact: exact == 1)
-    with pytest.warns(jirt.FitWarning, match="simpler curvature"):
-        fallback = jirt.fit(data)
-    assert not fallback.diagnostics["converged"]
-    assert 0.8 < (fallback.summary()["sd"] / post.summary()["sd"]).median() < 1.05
-
-
-def test_no_usable_hessian_is_an_error(data, monkeypatch):
-    spoil(monkeypatch, lambda exact: True)
-    with pytest.raises(jirt.DataError, match="not positive definite"):
-        jirt.fit(data)
+    assert 0.95 < (fallback.summary()["sd"] / post.summary()["sd"]).median() < 1.05

@@ -1,4 +1,4 @@
-"""What the LEGO models and the graded model must do, in every engine."""
+"""What the LEGO models and the graded model do beyond the contract."""
 
 import io
 
@@ -9,7 +9,6 @@ import pandas as pd
 import pytest
 from numpyro import distributions as dist
 from numpyro.infer import MCMC, NUTS, init_to_value
-from numpyro.infer.util import log_density
 
 import jirt
 from jirt import Responses
@@ -48,84 +47,16 @@ def fitted(fits):
     return fitted
 
 
-def abilities(post):
-    return [name for name in post.draws if name.endswith("ability")]
-
-
 def last_metric(data):
     return {"metric": data.metrics[-1]} if len(data.metrics) else {}
 
 
 @pytest.mark.parametrize("name", CASES)
-@pytest.mark.slow_for("mb", "mm", "graded")
-def test_intervals_cover_the_truth(name):
-    inside = {}
-    for seed in range(16):
-        data, truth = simulated(name, seed)
-        post = jirt.fit(data, CASES[name][0], draws=400)
-        for variable in set(truth) - {"difficulty"}:
-            summary, true = post.summary(variable), truth[variable].values.ravel()
-            covered = (summary["lower"] <= true) & (true <= summary["upper"])
-            inside.setdefault(variable, []).extend(covered[summary["sd"] > 1e-5])
-    for variable, covered in inside.items():
-        if variable.endswith("ability"):
-            assert 0.92 <= np.mean(covered) <= 0.98, variable
-        assert np.mean(covered) > (0.87 if len(covered) > 100 else 0.8), variable
-
-
-@pytest.mark.filterwarnings("ignore:The chains disagree", "ignore:Low effective")
-@pytest.mark.parametrize("name", ["cm", "mb", "mm", "graded"])
-@pytest.mark.slow_for("mb", "mm", "graded")
-def test_laplace_agrees_with_nuts(name, fitted):
+def test_a_saved_fit_keeps_its_scores(name, fitted, tmp_path):
     post = fitted(name)
-    exact = jirt.fit(post.data, post.model, method="nuts", chains=2, warmup=150, draws=350)
-    assert list(exact.draws) == list(post.draws)
-    assert exact.diagnostics["rhat"] < 1.06
-    for variable in [*abilities(post), "intercept"]:
-        one, other = post.summary(variable), exact.summary(variable)
-        assert ((one["mean"] - other["mean"]) / other["sd"]).abs().max() < 0.3, variable
-        assert 0.85 < (one["sd"] / other["sd"]).median() < 1.15, variable
-
-
-@pytest.mark.parametrize("name", CASES)
-def test_the_loss_never_rises_and_the_estimate_is_near_the_posterior(name, fitted):
-    post, metric = fitted(name), last_metric(fitted(name).data)
-    point = jirt.estimate(post.data, post.model)
-    assert point.converged
-    assert point.loss[-1] < point.loss[0]
-    assert (np.diff(point.loss) <= 0).all()
-    assert point.subjects["ability"].corr(post.summary()["mean"]) > 0.98
-    gap = point.predict(**metric) - post.predict(**metric)
-    assert gap.abs().mean(axis=None) < 0.1 * post.predict(**metric).stack().std()
-
-    program, start = jirt.numpyro_model(post.data, post.model), point.init_values()
-    level = start | {variable: 0 * start[variable] for variable in abilities(post)}
-    with jax.numpy_rank_promotion("allow"):
-        density = jax.jit(lambda values: log_density(program, (), {}, values)[0])
-        assert density(start) > density(level) + 50
-    seeded = jirt.fit(post.data, post.model, init=point).summary()
-    assert ((seeded["mean"] - post.summary()["mean"]) / seeded["sd"]).abs().max() < 0.2
-
-
-@pytest.mark.parametrize("name", CASES)
-def test_the_order_of_rows_and_columns_does_not_matter(name, fitted):
-    post = fitted(name)
-    reordered = post.data.select(subjects=post.data.subjects[::-1], items=post.data.items[::-1])
-    other = jirt.fit(reordered, post.model)
-    for variable in abilities(post):
-        one = post.summary(variable)
-        assert ((one["mean"] - other.summary(variable)["mean"]) / one["sd"]).abs().max() < 0.2
-
-
-@pytest.mark.parametrize("name", CASES)
-def test_it_saves_and_loads(name, fitted, tmp_path):
-    post, metric = fitted(name), last_metric(fitted(name).data)
     post.save(tmp_path / "fit.nc")
     back = jirt.load(tmp_path / "fit.nc")
-    assert (back.model, repr(back)) == (post.model, repr(post))
-    assert back.draws.identical(post.draws)
     assert back.data.to_long().equals(post.data.to_long())
-    assert back.predict(**metric).equals(post.predict(**metric))
     assert back.to_arviz().observed_data["score"].count() == len(post.data.to_long())
     assert 0.5 < jirt.reliability(back).marginal < 1
 

@@ -10,7 +10,7 @@ from numpyro import distributions as dist
 from numpyro.distributions import constraints, transforms
 from scipy import stats
 
-from jirt.models.priors import scaled_beta
+from jirt.models.populations import scaled_beta
 from jirt.models.user_priors import UserPriors
 from jirt.support.errors import DataError
 

@@ -10,6 +10,7 @@ from jirt.models.predictors import SUBJECTS
 
 _MOST_SAMPLED = 10**6  # cells, observed or not: a few minutes on two cores
 _LEAST_Z, _LEAST_BIAS = 2.5, 1.0
+_FEWEST_ITEMS, _MANY_SUBJECTS = 10, 50
 
 
 def can_sample(centre: Centre) -> bool:
@@ -34,3 +35,14 @@ def shows_skew(centre: Centre) -> bool:
     # Under a normal population, each has variance 6 times the cube of its reliability.
     z = abs(scores.sum()) / np.sqrt(6 * ((1 - variance).clip(0) ** 3).sum() + 1e-12)
     return bool(z > _LEAST_Z and z * np.sqrt(variance.mean()) > _LEAST_BIAS)
+
+
+def needs_sampling(centre: Centre) -> bool:
+    """Whether the items' posterior is too far from Gaussian.
+
+    A higher floor goes with a steeper slope, along a curve. A handful of items with many subjects
+    leaves each slope's posterior a long tail, and their population barely known.
+    """
+    predictor, (subjects, items) = centre.plan.predictor, centre.table.shape
+    is_short = items < _FEWEST_ITEMS and subjects >= _MANY_SUBJECTS and predictor.traits == 1
+    return predictor.learns_asymptotes or (is_short and predictor.slopes is not None)

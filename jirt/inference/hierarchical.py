@@ -132,7 +132,7 @@ def _target(centre: Centre) -> tuple[nuts.Target, whitening.Whitening]:
 def _by_laplace(centre: Centre, key: Array, draws: int) -> Sample:
     """By the first regime that serves."""
     is_skewed = centre.design.model.abilities == "skewed"
-    if is_skewed or (centre.plan.predictor.learns_asymptotes and adequacy.can_sample(centre)):
+    if is_skewed or (adequacy.needs_sampling(centre) and adequacy.can_sample(centre)):
         target, arrays = _target(centre)
         target = target._replace(adapts=False, depth=_BRIEF_DEPTH)
         point, warnings = nuts.sample_briefly(
@@ -173,7 +173,7 @@ def posterior(job: Job, request: Request, head: Centre | None) -> Outcome:
             status = Status.of(sample.step < _LONGEST_LAST_STEP, status.iterations)
         if sample.curvature != "nuts":  # which needs the centre only as a start
             warnings += status.warnings()
-            if centre.plan.predictor.learns_asymptotes:
+            if adequacy.needs_sampling(centre):
                 checks["narrow"] = [*design.spec.predictor.layouts[ITEMS], "difficulty"]
     sites = request.by_chain(named_sites(design, draws, keys[1], are_mirrored=method != "nuts"))
     options["init"] = "mm" if seeding.plain(job.model) else "scores"

@@ -88,7 +88,9 @@ def _eliminate(step: Callable[[Array, Array], Array], matrices: Array) -> Array:
     a CPU with few cores.
     """
     table = jnp.moveaxis(matrices.reshape(-1, *matrices.shape[-2:]), 0, -1)
-    return jnp.moveaxis(lax.fori_loop(0, len(table), step, table), -1, 0).reshape(matrices.shape)
+    unroll = len(table) <= _TINY and table.shape[-1] == 1  # A loop would cost more than its body.
+    table = lax.fori_loop(0, len(table), step, table, unroll=unroll)
+    return jnp.moveaxis(table, -1, 0).reshape(matrices.shape)
 
 
 def inverse_root(matrix: Float[Array, "*unit axis axis"]) -> Float[Array, "*unit axis axis"]:

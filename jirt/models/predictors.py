@@ -159,7 +159,12 @@ class Predictor:
     def table(
         self, values: Mapping[str, Array], group: Array, offset: Array | None = None
     ) -> Float[Array, "layer subject item"]:
-        """Every logit, given the sites and each item's group."""
+        """Every cell's log-odds, given the sites and each item's group."""
+        own = self.broadcast(values, group)
+        return with_asymptotes(linear_predictor(own) + (0 if offset is None else offset[None]), own)
+
+    def broadcast(self, values: Mapping[str, Array], group: Array) -> dict[str, Array]:
+        """The sites, along the axes of `table`."""
         own = {name: values[name][None, None] for name in (*self.layouts[ITEMS], *self.constants)}
         own["intercept"] = self.layer_intercepts(values).T[:, None]
         traits = values[self.ability].reshape(len(values[self.ability]), -1)
@@ -169,7 +174,7 @@ class Predictor:
             own["ability"] = traits.T[..., None]
         if self.dims > 1:
             own["factor"] = values["factor"][None, :, None]
-        return with_asymptotes(linear_predictor(own) + (0 if offset is None else offset[None]), own)
+        return own
 
     def vector_index(self, side: int) -> np.ndarray:
         """By layer: where the entries of a side's vector are, among `linearised` coordinates.

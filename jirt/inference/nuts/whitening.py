@@ -31,6 +31,8 @@ from jirt.models.populations import Prior, Units
 from jirt.models.predictors import ITEMS, SUBJECTS
 from jirt.models.spec import Priors, Spec, constrain
 
+_SECANTS, _LEAST_CURVATURE = 8, 0.02
+
 
 class Point(NamedTuple):
     """The unit is last: a gradient through stacks of 2 x 2 matrices costs more than the cells'."""
@@ -53,7 +55,7 @@ class Whitening(NamedTuple):
     pin: tuple[Array, Array]  # their means and variances
     baseline: Array  # each subject's log-likelihood at the centre
     grid: Array  # as long as the grid of abilities, and so empty where they are sampled
-    dense: Float[Array, "position position"] | None = None  # whitens what is left, if that is small
+    dense: Float[Array, "position last"] | None = None  # how a position's last entries move it
 
     def shapes(self) -> list[tuple[int, ...]]:
         return [*(side.shift.shape for side in self.factors), self.root.shape[:1]]
@@ -62,7 +64,9 @@ class Whitening(NamedTuple):
         return sum(int(np.prod(shape)) for shape in self.shapes())
 
     def point(self, position: Float[Array, " position"]) -> Point:
-        position = position if self.dense is None else dot(self.dense, position)
+        if self.dense is not None:
+            last = len(position) - self.dense.shape[1]
+            position = position.at[last:].set(0) + dot(self.dense, position[last:])
         ends = np.cumsum([np.prod(shape, dtype=int) for shape in self.shapes()])
         return Point(*map(jnp.reshape, jnp.split(position, ends[:-1]), self.shapes()))
 
@@ -132,20 +136,28 @@ def whiten(centre: Centre) -> Whitening:
     factors = [table.get(side, x.factors) for side, x in enumerate(state.sides)]
     data, grid = (design.spec, design.dense(), design.units), ability_grid.size(centre)
     whitening = _at_centre(plan, data, gaussians, factors, jax.device_get(state.step), grid)
-    if not grid:
+    if not grid and not plan.predictor.learns_asymptotes:
         return whitening
-    curvature = np.asarray(_secants(plan, whitening), float)
-    sizes, axes = np.linalg.eigh((curvature + curvature.T) / 2)
-    dense = axes / np.sqrt(np.maximum(np.abs(sizes), 0.02)) @ axes.T
-    return whitening._replace(dense=jnp.asarray(dense))
+    # What the factors leave tied: everything beside a grid, and else asymptotes' hyperparameters.
+    last = whitening.size() if grid else len(whitening.root)
+    noise = np.random.default_rng(0).normal(size=(_SECANTS, whitening.size() - last))
+    noise = np.zeros((1, 0)) if grid else np.vstack([noise, -noise])
+    between, own = np.split(np.asarray(_secants(plan, whitening, noise), float).T, [noise.shape[1]])
+    sizes, axes = np.linalg.eigh((own + own.T) / 2 - between.T @ between)
+    root = axes / np.sqrt(np.maximum(np.abs(sizes), _LEAST_CURVATURE)) @ axes.T
+    return whitening._replace(dense=jnp.asarray(np.vstack([-between @ root, root])))
 
 
 @partial(jax.jit, static_argnames="plan")
-def _secants(plan: Plan, whitening: Whitening) -> Float[Array, "position position"]:
-    """The Hessian at the centre, by differences over half an SD."""
-    steps = jnp.eye(whitening.size()) / 4
+def _secants(plan: Plan, whitening: Whitening, first: Array) -> Float[Array, "last position"]:
+    """The Hessian's last rows, by differences over half an SD; a mean over the `first` entries."""
     slope = jax.grad(partial(potential, plan, whitening))
-    return 2 * jnp.subtract(*jnp.split(lax.map(slope, jnp.concatenate([steps, -steps])), 2))
+    steps = jnp.eye(whitening.size() - first.shape[1]) / 4
+
+    def mean_slope(step: Array) -> Array:
+        return lax.map(lambda x: slope(jnp.concatenate([x, step])), first).mean(0)
+
+    return 2 * jnp.subtract(*jnp.split(lax.map(mean_slope, jnp.concatenate([steps, -steps])), 2))
 
 
 def _solve(precision: Array, shift: Array, noise: Array) -> tuple[Array, Array]:
