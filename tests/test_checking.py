@@ -16,11 +16,11 @@ from jirt.analysis.features import features
 from jirt.data.cells import Cells
 from jirt.data.responses import parts_of
 from jirt.inference import cross_validation
-from jirt.posterior import pointwise
+from jirt.posterior import observations
 from jirt.posterior.arviz_adapter import import_arviz
 from jirt.posterior.calibration import calibration_error
+from jirt.posterior.observations import thinned
 from jirt.posterior.record import Record
-from jirt.posterior.replicates import thinned
 
 SHAPE = SUBJECTS, ITEMS = 30, 100
 
@@ -38,8 +38,14 @@ def by_hand(data, values, chains=1, doubts=()):
     return jirt.Posterior(Record(data, jirt.models.TwoPL(), values, {}, diagnostics, {}))
 
 
+def parameters(post):
+    """The pooled draws of all that the likelihood depends on."""
+    pooled = post._record.pooled().items()
+    return {name: x for name, x in pooled if x.ndim > 1 or name == "repeat_correlation"}
+
+
 def without(post, *names):
-    return by_hand(post.data, {k: x for k, x in post._parameters().items() if k not in names})
+    return by_hand(post.data, {k: x for k, x in parameters(post).items() if k not in names})
 
 
 def chances(values):
@@ -90,8 +96,8 @@ def close_figures():
 
 
 def test_the_log_likelihood_is_scipys_on_observed_cells_only(rich, monkeypatch):
-    monkeypatch.setattr(pointwise, "tile_cells", lambda: 200 * 67)  # Items straddle chunks.
-    values, (successes, trials) = rich._parameters(), counts(rich.data)
+    monkeypatch.setattr(observations, "tile_cells", lambda: 200 * 67)  # Items straddle chunks.
+    values, (successes, trials) = parameters(rich), counts(rich.data)
     expected = beta_binomial(trials, chances(values), values["repeat_correlation"])
     expected = expected.logpmf(successes)
     cell = rich.to_arviz(log_likelihood="cell").log_likelihood["score"]
@@ -105,7 +111,7 @@ def test_the_log_likelihood_is_scipys_on_observed_cells_only(rich, monkeypatch):
 
 def test_the_predictive_group_has_the_familys_mean_and_variance(rich):
     drawn = rich.to_arviz(posterior_predictive=True).posterior_predictive["score"].values
-    values, (_, trials) = rich._parameters(), counts(rich.data)
+    values, (_, trials) = parameters(rich), counts(rich.data)
     drawn = drawn.reshape(200, *SHAPE)
     np.testing.assert_array_equal(np.isnan(drawn[0]), trials == 0)
     family = beta_binomial(np.maximum(trials, 1), chances(values), values["repeat_correlation"])
@@ -117,7 +123,7 @@ def test_the_predictive_group_has_the_familys_mean_and_variance(rich):
 @pytest.mark.parametrize("by", ["cell", "item"])
 def test_compare_agrees_with_arviz(post, by):
     few = post.data.select(items=post.data.items[:40])
-    values = {k: x if k == "ability" else x[:, :40] for k, x in post._parameters().items()}
+    values = {k: x if k == "ability" else x[:, :40] for k, x in parameters(post).items()}
     fit = by_hand(few, values)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
@@ -158,7 +164,7 @@ def test_compare_prefers_the_truth_with_a_paired_error(rich):
     table = result.table
     assert table.index.tolist() == ["2pl (2)", "2pl (3)", "2pl"]
     assert (table.iloc[1][["elpd_diff", "elpd_diff_se"]] == 0).all()
-    values, (successes, trials) = rich._parameters(), counts(rich.data)
+    values, (successes, trials) = parameters(rich), counts(rich.data)
     chance = chances(values).mean(0, keepdims=True)
     gap = stats.binom.logpmf(successes, trials, chance)
     gap -= beta_binomial(trials, chance, np.array([0.4])).logpmf(successes)
@@ -182,7 +188,7 @@ def test_a_subsample_is_shared_seeded_and_honest(post):
 
 def test_compare_matches_by_id_and_warns_by_item(post):
     data = post.data.select(subjects=post.data.subjects[::-1], items=post.data.items[::-1])
-    fits = {"a": post, "b": by_hand(data, {k: x[:, ::-1] for k, x in post._parameters().items()})}
+    fits = {"a": post, "b": by_hand(data, {k: x[:, ::-1] for k, x in parameters(post).items()})}
     with pytest.warns(jirt.FitWarning, match="Pareto k.*cross_validate") as caught:
         by_item = jirt.compare(fits, by="item")
     assert by_item.diagnostics["warnings"] == [str(caught[0].message)]
@@ -195,7 +201,7 @@ def test_compare_names_where_the_data_differ(post):
     wide = post.data.to_wide()
     wide.iloc[2, 5] = 1 - np.nan_to_num(wide.iloc[2, 5])
     for frame, place in ((wide, "'subject_02', item 'item_05'"), (wide.iloc[1:], "'subject_00'")):
-        other = by_hand(jirt.Responses.from_wide(frame), post._parameters())
+        other = by_hand(jirt.Responses.from_wide(frame), parameters(post))
         with pytest.raises(jirt.DataError, match=f"different data.*{place}"):
             jirt.compare([post, other])
 
@@ -203,11 +209,12 @@ def test_compare_names_where_the_data_differ(post):
 def test_cross_validation_hides_whole_cells_once_and_scores_them(rich, monkeypatch):
     seen = []
 
-    def fit(data, model):
+    def fit(sources, model):
+        (data,) = sources
         seen.append(counts(data)[1])
         doubt = f"No scores for {len(seen)} items ('x{len(seen)}')."
         draws = rich if model == "2pl" else without(rich, "repeat_correlation")
-        return by_hand(data, draws._parameters(), doubts=[doubt])
+        return by_hand(data, parameters(draws), doubts=[doubt])
 
     monkeypatch.setattr(
         cross_validation, "posteriors", lambda named, model, *_: (fit(x, model) for _, x in named)
@@ -215,7 +222,7 @@ def test_cross_validation_hides_whole_cells_once_and_scores_them(rich, monkeypat
     with pytest.warns(jirt.FitWarning, match="6 warnings under '1pl', '2pl'") as caught:
         table = jirt.cross_validate(rich.data, ["1pl", "2pl"], folds=3).table
     assert len(caught) == 1
-    values, (successes, trials) = rich._parameters(), counts(rich.data)
+    values, (successes, trials) = parameters(rich), counts(rich.data)
     np.testing.assert_array_equal(seen[:3], seen[3:])
     np.testing.assert_array_equal(sum(seen[:3]), 2 * trials)
     assert all(((x == 0) | (x == trials)).all() for x in seen)
@@ -308,7 +315,7 @@ def test_item_fit_follows_its_definition_and_is_uniform_at_the_truth(rich):
     table = jirt.item_fit(rich, replicates=50).table
     assert table.index[-1] == "7"
     assert table.iloc[-1, :4].isna().all()
-    values = {name: x[thinned(200, 50)] for name, x in rich._parameters().items()}
+    values = {name: x[thinned(200, 50)] for name, x in parameters(rich).items()}
     successes, trials = counts(rich.data)
     family = beta_binomial(np.maximum(trials, 1), chances(values), values["repeat_correlation"])
     squares = np.ma.masked_array((successes - family.mean()) ** 2, [trials == 0] * 50)
@@ -317,6 +324,7 @@ def test_item_fit_follows_its_definition_and_is_uniform_at_the_truth(rich):
     np.testing.assert_allclose(table["infit"], infit.mean(0).compressed(), 1e-4)
     outfit = (squares / family.var()).mean(1)
     np.testing.assert_allclose(table["outfit"], outfit.mean(0).compressed(), 1e-4)
+    table = jirt.item_fit(rich, replicates=400).table.dropna()
     assert all(stats.kstest(table[x], "uniform").pvalue > 0.01 for x in ("infit_p", "outfit_p"))
 
 
@@ -327,7 +335,7 @@ def test_item_fit_is_not_shrunk_and_puts_planted_items_first(post):
     wide = post.data.to_wide()
     planted = post.summary("intercept")["mean"].abs().nlargest(3).index
     wide[planted] = 1 - wide[planted]
-    found = jirt.item_fit(by_hand(jirt.Responses.from_wide(wide), post._parameters())).table
+    found = jirt.item_fit(by_hand(jirt.Responses.from_wide(wide), parameters(post))).table
     assert set(found.index[:3]) == set(planted)
     assert found["flagged"].iloc[:3].all()
 
@@ -381,7 +389,7 @@ def test_results_show_ids_as_text_and_cannot_be_changed(post):
     odd = "<b>$\\nope$\x1b[2J"
     wide = post.data.to_wide().rename(index={"subject_00": odd}, columns=lambda x: x + odd)
     wide.iloc[:, :20] = 1 - wide.iloc[:, :20]
-    fit = by_hand(jirt.Responses.from_wide(wide), post._parameters())
+    fit = by_hand(jirt.Responses.from_wide(wide), parameters(post))
     naming = [jirt.compare({odd: post, "b": post}), jirt.item_fit(fit), jirt.reliability(fit)]
     assert all("&lt;b&gt;" in result._repr_html_() for result in naming)
     for result in [*naming, jirt.calibration(fit), jirt.posterior_predictive_check(fit)]:

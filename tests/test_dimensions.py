@@ -83,7 +83,7 @@ def test_three_subjects_items_and_chains_keep_their_axes():
     assert dict(post.draws["loading"].sizes) == {"chain": 3, "draw": 100, "item": 3, "dim": 1}
     assert jirt.rank(post).table.index.tolist() == ["0", "1", "2"]
     assert post.summary("intercept")["mean"].idxmax() == "a"
-    values = {name: post._pooled(name) for name in post._parameters()}
+    values = post._record.pooled()
     np.testing.assert_allclose(
         post.predict(), (1 / (1 + np.exp(-logits(values)))).mean(0), atol=1e-5
     )

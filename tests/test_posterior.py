@@ -3,7 +3,7 @@ import pytest
 from scipy.special import expit
 
 import jirt
-from jirt.posterior import prediction
+from jirt.posterior import score_observations
 from jirt.posterior.arviz_adapter import import_arviz
 
 
@@ -46,7 +46,7 @@ def test_bad_summaries_are_named(post):
 
 @pytest.mark.parametrize("block", [700, 10**6])
 def test_predict_is_the_mean_over_draws(data, post, block, monkeypatch):
-    monkeypatch.setattr(prediction, "tile_cells", lambda: block)
+    monkeypatch.setattr(score_observations, "tile_cells", lambda: block)
     draws = post.draws
     expected = expit(draws["ability"] * draws["discrimination"] + draws["intercept"])
     found = post.predict()

@@ -10,7 +10,10 @@ from scipy.special import expit, logit
 
 import jirt
 from jirt import DataError, FitWarning, Responses
-from jirt.models.item_curves import Curves
+from jirt.likelihoods.binomial import Binomial
+from jirt.likelihoods.censored_normal import ContinuousScore
+from jirt.likelihoods.ordinal import Ordinal
+from jirt.models.item_curves import ItemCurves
 
 pytestmark = pytest.mark.filterwarnings("ignore:Beyond the range")
 
@@ -144,12 +147,12 @@ def test_information_is_the_variance_of_the_numerical_score(kind):
             [0, *stats.norm.cdf(np.linspace(*logit([0.1, 0.9]), 400), 2 * at + 0.3, 1.2), 1]
         )
 
+    line = item(discrimination=2, intercept=0.3)
+    scale = item(noise=1.2, margin=0.1) | {"correlation": np.ones((1, 1, 1, 1))}
     curves = {
-        "graded": Curves(item(slope=2, intercept=[1, 0.2, -1.5]), np.arange(4) / 3, None, False),
-        "asymptotes": Curves(item(slope=2, intercept=0.3, guessing=0.25, ceiling=0.9)),
-        "censored": Curves(
-            item(slope=2, intercept=0.3, noise=1.2, margin=0.1), None, np.eye(1), False
-        ),
+        "graded": ItemCurves(line | item(intercept=[1, 0.2, -1.5]), (Ordinal(),)),
+        "asymptotes": ItemCurves(line | item(guessing=0.25, ceiling=0.9), (Binomial(),)),
+        "censored": ItemCurves(line | scale, (ContinuousScore(),)),
     }[kind]
     for at in (-1.5, 0.0, 0.8):
         slope = (chances(at + 1e-4) - chances(at - 1e-4)) / 2e-4

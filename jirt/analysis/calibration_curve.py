@@ -6,14 +6,11 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from jirt.data.direction import as_recorded, complement, complemented_items
-from jirt.data.entry_errors import check_binary
-from jirt.data.ids import locate
-from jirt.data.responses import Responses, parts_of
-from jirt.posterior.calibration import bin_totals, calibration_error
-from jirt.posterior.pointwise import CellList
-from jirt.posterior.result import Posterior, of_answers
-from jirt.posterior.review import check_counts
+from jirt.data.comparisons import Comparisons
+from jirt.data.responses import Responses
+from jirt.posterior.calibration import bin_totals
+from jirt.posterior.observations import Observations
+from jirt.posterior.result import Posterior, view_of
 from jirt.support.errors import check_count, check_prob, located, warn
 from jirt.support.plots import BLUE
 from jirt.support.results import Result
@@ -24,42 +21,62 @@ if TYPE_CHECKING:
 
 
 def calibration(
-    post: Posterior, new: Responses | None = None, *, bins: int = 10, prob: float = 0.95
+    post: Posterior,
+    new: Responses | Comparisons | None = None,
+    *,
+    source: str | None = None,
+    bins: int = 10,
+    prob: float = 0.95,
 ) -> "Calibration":
-    """Group cells by predicted score, and see how often each group was right.
+    """Group cells by predicted score, and see how each group scored.
+
+    Scores count as shares of their range, with higher better, and a vote as the first seat's share
+    of the win.
 
     Parameters
     ----------
     new
-        Held-out responses of fitted subjects to fitted items, matched by id. Without them the
-        curve is in sample: each answer helped to make its own prediction.
+        Held-out data of fitted subjects on fitted items, matched by id. Without them the curve is
+        in sample: each answer helped to make its own prediction.
+    source
+        Without `new`, which source of a joint fit, as in `item_fit`.
     bins
         How many bins of equal width to use. Empty ones are left out.
 
     Returns
     -------
     Calibration
-        Its ``table`` is by bin: the mean ``predicted`` score, the ``observed`` one with the
-        Jeffreys interval ``lower`` to ``upper``, and the number of ``trials``.
+        Its ``table`` is by bin: the mean ``predicted`` score, the ``observed`` one with its
+        interval ``lower`` to ``upper``, and the number of ``trials``. The interval is Jeffreys's
+        for right and wrong answers, and otherwise normal, with the model's variance.
 
     Warns
     -----
     FitWarning
         Where `new` repeats the fitted data.
     """
-    post = of_answers(post)
-    check_counts(post.model)
+    view = view_of(post)
     check_count("bins", bins)
     check_prob(prob)
-    cells = CellList.of(parts_of(post.data).cells) if new is None else _matched(post, new)
-    predicted = post.predict().to_numpy()[cells.subject, cells.item]
-    totals = bin_totals(predicted, cells.successes, cells.trials, bins)
-    filled = totals[0] > 0
-    trials, expected, right = totals[:, filled]
-    lower, upper = (
-        special.betaincinv(right + 0.5, trials - right + 0.5, (1 + x) / 2) for x in (-prob, prob)
+    seen = fitted = view.observations(
+        source := view.source(source) if new is None else view.source_of(new)
     )
-    observed = right / trials
+    if new is not None:
+        with located("new"):
+            seen = view.observations(source, new, source == "votes")
+            seen.check()
+    mean, noise, _ = seen.moments()
+    predicted = mean / np.maximum(seen.trials, 1)
+    known = predicted[seen.trials > 0]
+    start, width = (0, 1) if seen.bounded else (known.min(), np.ptp(known) or 1)
+    sums = bin_totals((predicted - start) / width, seen.trials, bins, mean, seen.totals, noise)
+    filled = sums[0] > 0
+    trials, expected, total, variance = sums[:, filled]
+    observed, tails = total / trials, np.array([[1 - prob], [1 + prob]]) / 2
+    if seen.counted:
+        lower, upper = special.betaincinv(total + 0.5, trials - total + 0.5, tails)
+    else:
+        lower, upper = observed + special.ndtri(tails) * np.sqrt(variance) / trials
     columns = {
         "predicted": expected / trials,
         "observed": observed,
@@ -67,11 +84,12 @@ def calibration(
         "upper": np.maximum(upper, observed),
         "trials": trials.astype(int),
     }
-    names = [f"{x / bins:.4g}-{(x + 1) / bins:.4g}" for x in np.flatnonzero(filled)]
-    error = calibration_error(predicted, cells.successes, cells.trials, bins)
+    edges = start + width * np.arange(bins + 1) / bins
+    names = [f"{edges[x]:.4g}-{edges[x + 1]:.4g}" for x in np.flatnonzero(filled)]
+    error = float(np.abs(total - expected).sum() / trials.sum())
 
-    repeated = _repeated(post, cells)
-    basis = counted(cells.size, "cell" if repeated else "held-out cell")
+    repeated = seen.size if new is None else _repeated(fitted, seen)
+    basis = counted(seen.size, seen.noun if repeated else f"held-out {seen.noun}")
     findings = [f"Expected calibration error {error:.4f}, on {basis}."]
     doubts = []
     if new is None:
@@ -79,34 +97,27 @@ def calibration(
             "This is in sample, and says little about new answers; pass held-out responses, "
             "or use jirt.cross_validate."
         )
+        findings += view.source_notes(source)
     elif repeated:
         doubts.append(
-            f"{repeated:,} of the {cells.size:,} cells in `new` were fitted, with the same scores, "
-            "so the curve is in sample; leave them out of `new` or of the fit."
+            f"{repeated:,} of the {seen.size:,} {seen.noun}s in `new` were fitted, with the same "
+            "scores, so the curve is in sample; leave them out of `new` or of the fit."
         )
         warn(doubts[0])
     table = pd.DataFrame(columns, pd.Index(names, name="bin"))
     return Calibration(table, findings, error=error, in_sample=repeated > 0, warnings=doubts)
 
 
-def _matched(post: Posterior, new: Responses) -> CellList:
-    """The cells of `new`, at their positions in the fit."""
-    with located("new"):
-        parts = as_recorded(parts_of(new))
-        post.model._check_one_metric(parts)
-        check_binary(parts)
-        subjects = locate(new.subjects, post.data.subjects)
-        items = locate(new.items, post.data.items)
-    cells = CellList.of(complement(parts.cells, complemented_items(parts_of(post.data))[items]))
-    return cells._replace(subject=subjects[cells.subject], item=items[cells.item])
+def _repeated(fitted: Observations, new: Observations) -> int:
+    """How many units are copies of fitted ones. A fresh run would differ somewhere."""
+    keys = [name for name in ("subject", "rival", "item") if name in new.units]
 
+    def tallied(own: Observations) -> pd.DataFrame:
+        sums = {"totals": own.totals.sum(0, float), "trials": own.trials.sum(0, float), "units": 1}
+        return pd.DataFrame({x: own.units[x] for x in keys} | sums).groupby(keys).sum()
 
-def _repeated(post: Posterior, cells: CellList) -> int:
-    """How many cells are copies of fitted ones. A fresh run would differ somewhere."""
-    fitted, place = parts_of(post.data).cells, (cells.item, cells.subject)
-    shared = fitted.observed[place]
-    same = (fitted.totals[place] == cells.successes) & (fitted.trials[place] == cells.trials)
-    return int(shared.sum()) if same[shared].all() else 0
+    before, after = tallied(fitted).align(tallied(new), join="inner", axis=0)
+    return int(after["units"].sum()) if np.allclose(before, after) else 0
 
 
 class Calibration(Result):
@@ -129,7 +140,7 @@ class Calibration(Result):
 
     def _draw(self, ax: "Axes") -> None:
         table = self._table
-        ax.plot([0, 1], [0, 1], color="0.6", lw=1)
+        ax.axline((table["predicted"].iloc[0],) * 2, slope=1, color="0.6", lw=1)
         ax.vlines(table["predicted"], table["lower"], table["upper"], color=BLUE)
         ax.plot(table["predicted"], table["observed"], "o-", color=BLUE, markersize=4)
         title = f"{'In sample' if self.in_sample else 'Held out'}: error {self.error:.4f}"

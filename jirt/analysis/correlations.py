@@ -6,9 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from jirt.data.responses import parts_of
 from jirt.posterior.intervals import check_resolution, summarise
-from jirt.posterior.result import Posterior, check_posterior
+from jirt.posterior.result import Posterior, view_of
 from jirt.support.errors import DataError, check_choice
 from jirt.support.plots import label_rows, short
 from jirt.support.results import Result
@@ -46,16 +45,16 @@ def correlation(post: Posterior, *, kind: str = "total", prob: float = 0.95) -> 
     Correlation
         Its ``table`` is by pair: the mean ``correlation``, with ``lower`` and ``upper``.
     """
-    check_posterior(post)
-    role = next((x for x in ("metric", "benchmark") if f"{x}_correlation" in post._names), None)
+    view = view_of(post)
+    role = next((x for x in ("metric", "benchmark") if f"{x}_correlation" in view.names), None)
     if role is None:
         raise DataError(
             f"model {post.model.name!r} has nothing to correlate; fit 'lego-mm' to several "
             "metrics, or 'lego-mb' to several benchmarks."
         )
     variables = {x: f"{role if x == 'total' else x}_correlation" for x in _KINDS}
-    check_choice("kind", kind, [x for x in _KINDS if variables[x] in post._names])
-    draws, names = post._pooled(variables[kind]), post.model._coords(parts_of(post.data))[role]
+    check_choice("kind", kind, [x for x in _KINDS if variables[x] in view.names])
+    draws, names = view.pooled(variables[kind]), view.ids_of(role)
     check_resolution(prob, len(draws))
     first, second = np.triu_indices(len(names), 1)
     summary = summarise(draws[:, first, second], prob)

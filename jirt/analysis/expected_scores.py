@@ -13,14 +13,16 @@ import numpy as np
 from scipy import sparse
 
 from jirt.analysis.verdicts.means import Gap, extremity, share_interval, unseen_variance
-from jirt.data.parts import Parts
+from jirt.data.responses import parts_of
 from jirt.data.sampling import Sampling
 from jirt.data.scales import Scale
 from jirt.data.sparse import SparseCells
-from jirt.posterior.expectations import Draws, Expectations, answers_and_draws
-from jirt.posterior.marking import Marking, make_marking, traits_of
-from jirt.posterior.replicates import thinned
-from jirt.posterior.result import Posterior
+from jirt.posterior.encoding import make_encoding
+from jirt.posterior.observations import thinned
+from jirt.posterior.record import Record, answers_of
+from jirt.posterior.result import Posterior, view_of
+from jirt.posterior.score_observations import ScorePredictor, traits_of
+from jirt.posterior.view import FitView
 from jirt.support.progress import tracked
 
 _BLOCK_CELLS = 2**22
@@ -94,22 +96,26 @@ class _Rows(NamedTuple):
 
 def expected_scores(post: Posterior, trait: str | None = None) -> ExpectedScores | None:
     """Overall, or on one benchmark or metric. None where the fit has only comparisons."""
-    if (key := f"expected scores on {trait}") not in post._cache:
-        answers = answers_and_draws(post._record)
-        post._cache[key] = answers and _Table(post, *answers, trait).summary()
-    return post._cache[key]
+    view = view_of(post)
+
+    def make() -> ExpectedScores | None:
+        answers = answers_of(view.record)
+        return None if answers is None else _Table(view, answers, trait).summary()
+
+    return view.cached(f"expected scores on {trait}", make)
 
 
 class _Table:
     """The cells that a score is the mean of, a block of subjects at a time."""
 
-    def __init__(self, post: Posterior, parts: Parts, draws: Draws, trait: str | None) -> None:
-        self.post, self.parts, self.draws = post, parts, draws
-        self.marking: Marking = make_marking(post.model, parts.items.index, parts, draws)
-        wanted, self.scale = np.ones(self.marking.trait.shape, bool), self.marking.overall
+    def __init__(self, view: FitView, answers: Record, trait: str | None) -> None:
+        self.view, self.answers, self.draws = view, answers, answers.pooled()
+        self.parts = parts = parts_of(answers.data)
+        self.encoding = make_encoding(answers.model, answers.data, self.draws)
+        wanted, self.scale = np.ones(self.encoding.trait.shape, bool), self.encoding.overall
         if trait is not None:
-            number = post.model._names(parts).index(trait)  # type: ignore[attr-defined]
-            wanted, self.scale = self.marking.trait == number, self.marking.ranges[number]
+            number = view.ids_of("metric" if parts.metrics else "benchmark").get_loc(trait)
+            wanted, self.scale = self.encoding.trait == number, self.encoding.ranges[number]
         self.layers, self.all_items = np.flatnonzero(wanted.any(1)), np.flatnonzero(wanted.any(0))
         self.whole = Sampling.of(parts.items).take(self.all_items)
         kept = self._sample() if isinstance(parts.cells, SparseCells) else slice(None)
@@ -127,24 +133,24 @@ class _Table:
         return np.flatnonzero(np.isin(cluster, order[stride // 2 :: stride]))
 
     @cached_property
-    def _expected(self) -> Expectations:
+    def _expected(self) -> ScorePredictor:
         subjects = len(self.parts.subjects)
         holes = (subjects - self.parts.cells.answers[0][self.rows]).sum()
-        return Expectations(self.post._record, self.parts, self.draws, holes)
+        return ScorePredictor.rough(self.answers, holes)
 
     def _merits(self, subjects: np.ndarray) -> np.ndarray:
         """By metric, item and subject."""
         scores = self.parts.cells.take(self.rows, subjects).scores()
         scores = scores.reshape(len(self.layers), len(self.items), len(subjects))
-        marking = self.marking._replace(trait=self.marking.trait[self.layers])
-        return marking.merit(self.items, scores).astype(np.float32)
+        encoding = self.encoding._replace(trait=self.encoding.trait[self.layers])
+        return encoding.merit(self.items, scores).astype(np.float32)
 
     def _fill(self, merits: np.ndarray, subjects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Fill the holes. Return the factor of the fit's uncertainty, and the holes' variance."""
         holes = np.isnan(merits)
         item, subject = np.nonzero(holes.any(0))
         mean, variance, rise = self._expected.moments(self.items[item], subjects[subject])[
-            :, self.layers
+            :3, self.layers
         ]
         own = holes[:, item, subject]
         merits[:, item, subject] = np.where(own, mean, merits[:, item, subject])
@@ -152,7 +158,7 @@ class _Table:
         noise = np.bincount(subject, (own * np.sqrt(variance)).mean(0) ** 2, len(subjects))
         rises = np.zeros(merits.shape, np.float32)
         rises[:, item, subject] = own * rise / len(merits) / len(self.items)
-        if (effects := self.post._design_effects) is not None:
+        if (effects := self.view.design_effects) is not None:
             noise *= np.maximum(effects.effect[subjects].mean(1), 1)
         return self._filling_errors(rises, subjects), noise / len(self.items) ** 2
 
@@ -162,7 +168,7 @@ class _Table:
         available = len(self.draws["ability"])
         at = thinned(available, min(max(available // 2, 2), _MOST_DRAWS))
         draws = {name: np.ascontiguousarray(x[at]) for name, x in self.draws.items()}
-        reported = {name: self.post._pooled(name)[at] for name in self.post._widened}
+        reported = {name: self.view.pooled(name)[at] for name in self.view.widened}
         intercept = draws["intercept"].reshape(len(at), len(self.parts.items), -1)[:, self.items]
         slope = draws.get("discrimination", np.ones_like(draws["intercept"]))
         slope = slope.reshape(len(at), len(self.parts.items), -1)[:, self.items]
@@ -175,7 +181,7 @@ class _Table:
         traits, sums = traits[:, subjects], np.zeros((len(traits), len(subjects)))
         for layer, rise in zip(self.layers, rises, strict=True):
             sums += intercept[..., layer] @ rise
-            for trait in np.unique(read := self.marking.trait[layer, self.items]):
+            for trait in np.unique(read := self.encoding.trait[layer, self.items]):
                 own = read == trait
                 sums += traits[..., trait] * (slope[:, own, layer] @ rise[own])
             for dim in range(loading.shape[2]):
@@ -228,13 +234,13 @@ class _Table:
             rows = rows._replace(**self._sparse_counts())
         unseen, df = self._small_sample(np.hstack(peers), rows.mean)
         rows = rows._replace(unseen=unseen * part**2)
-        return ExpectedScores(rows, self.whole, df / part, self.scale, self.marking.bounded)
+        return ExpectedScores(rows, self.whole, df / part, self.scale, self.encoding.bounded)
 
     def _sparse_counts(self) -> dict[str, np.ndarray]:
         """Over all the items, and not the sample."""
         item, subject, totals, trials = self.parts.cells.entries()
         own, count = np.isin(item, self.all_items), len(self.parts.subjects)
-        merit = self.marking.merit(item[own], (totals / trials)[None, own])[0]
+        merit = self.encoding.merit(item[own], (totals / trials)[None, own])[0]
         answered, total = (np.bincount(subject[own], x, count) for x in (None, merit))
         items = len(self.all_items)
         return {"answered": answered, "blank": 1 - answered / items, "least": total / items}

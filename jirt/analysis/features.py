@@ -1,6 +1,9 @@
 """Features of a response table, for setting a real one against simulated ones."""
 
 import numpy as np
+import pandas as pd
+from scipy.sparse import csr_array
+from scipy.sparse.linalg import lsqr
 
 MEANINGS = {
     "mean_score": "the mean of all scores",
@@ -11,6 +14,9 @@ MEANINGS = {
     "item_total_spread": "how much items vary in that",
     "residual_dependence": "how much of the rest is a second skill, or family likeness",
     "repeat_agreement": "how often two attempts at one item agree",
+    "ties": "the share of votes that are ties",
+    "pair_spread": "how much the pairs' shares of wins vary",
+    "cycles": "how much of that no ranking explains",
 }
 
 _FEWEST_FOR_DEPENDENCE = 5  # subjects: each item's own curve takes three degrees of freedom
@@ -39,6 +45,32 @@ def features(successes: np.ndarray, trials: np.ndarray) -> dict[str, float]:
     }
 
 
+def vote_features(first: np.ndarray, second: np.ndarray, share: np.ndarray) -> dict[str, float]:
+    """Describe votes by their seats and the first seat's share of the win.
+
+    ``cycles`` is the share of the pairs' margins that is left by the least-squares ranking: the
+    cyclic part of their Hodge decomposition (Jiang, Lim, Yao and Ye, 2011).
+    """
+    count, lead = max(first.max(), second.max()) + 1, share - 0.5
+    seats = np.concatenate([first, second])
+    votes = np.bincount(seats)
+    wins = np.bincount(seats, np.concatenate([share, 1 - share]))[votes > 0] / votes[votes > 0]
+    low, high = np.minimum(first, second).astype(np.int64), np.maximum(first, second)
+    pair, keys = pd.factorize(low * count + high)
+    root = np.sqrt(np.bincount(pair))
+    margins = np.bincount(pair, np.where(first < second, lead, -lead)) / root
+    rows = np.tile(np.arange(len(keys)), 2), np.concatenate(np.divmod(keys, count))
+    left = lsqr(csr_array((np.concatenate([root, -root]), rows)), margins)[3] ** 2
+    has_cycles = len(keys) >= len(wins) and margins.any()
+    return {
+        "mean_score": share.mean(),
+        "subject_spread": wins.std(),
+        "ties": np.mean(lead == 0),
+        "pair_spread": np.sqrt(margins @ margins / len(share)),
+        "cycles": left / (margins @ margins) if has_cycles else np.nan,
+    }
+
+
 def _level(centred: np.ndarray, weight: np.ndarray) -> np.ndarray:
     return centred.sum(1) / weight.sum(1)
 
@@ -60,7 +92,8 @@ def _dependence(centred: np.ndarray, weight: np.ndarray) -> float:
     products = (basis[:, :, None] * basis[:, None]).reshape(-1, 9)
     normal = (weight.T @ products).reshape(-1, 3, 3) + 1e-6 * np.eye(3)[None]
     curves = np.linalg.solve(normal, (centred.T @ basis)[..., None])[..., 0]
-    residual = (centred - basis @ curves.T * weight).astype(np.float32)
+    residual = centred - basis @ curves.T * weight
+    residual = (residual / max(np.abs(centred).max(), 1)).astype(np.float32)
     total = np.square(residual).sum(dtype=float)
     if total < 1e-6:
         return np.nan

@@ -22,4 +22,4 @@ def load(path: PathLike) -> Any:
         return load_subset(path)
     post = Posterior(storage.load(path))
     with located(path):
-        return from_saved(post) if "fingerprint" in post._record.provenance else post
+        return from_saved(post) if "fingerprint" in post.provenance else post

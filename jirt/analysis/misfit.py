@@ -1,22 +1,13 @@
 """Which items the model describes badly."""
 
-from collections.abc import Mapping
-from functools import partial
 from typing import TYPE_CHECKING
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from jax import Array
-from jaxtyping import Float
 
 from jirt.analysis.predictive import check_replicates
-from jirt.data.responses import parts_of
-from jirt.likelihoods.binomial import Binomial
-from jirt.models.curves import log_odds
-from jirt.posterior.replicates import each_draw, replicate, stored, thinned
-from jirt.posterior.result import Posterior, of_answers
+from jirt.posterior.observations import Observations, add_by, thinned
+from jirt.posterior.result import Posterior, view_of
 from jirt.support.plots import BLUE, ORANGE, short
 from jirt.support.results import Result
 from jirt.support.text import counted, percent
@@ -26,13 +17,23 @@ if TYPE_CHECKING:
 
 
 def item_fit(
-    post: Posterior, *, replicates: int = 200, prob: float = 0.95, seed: int = 0
+    post: Posterior,
+    *,
+    source: str | None = None,
+    replicates: int = 200,
+    prob: float = 0.95,
+    seed: int = 0,
 ) -> "ItemFit":
     """Measure how much noisier each item's answers are than the model expects.
 
     Infit is an item's sum of squared residuals over its sum of variances. Outfit is the mean of
     their ratios, and so reacts to single surprises. Residuals from a fitted value are too small,
     so both are taken draw by draw and averaged; under the model that is 1 on average.
+
+    Parameters
+    ----------
+    source
+        Of a joint fit, ``"static"``, ``"rewards"`` or ``"votes"``. By default the first it has.
 
     Returns
     -------
@@ -41,19 +42,27 @@ def item_fit(
         answers simulated from the same draw are noisier still. An item is ``flagged`` where
         either is below ``(1 - prob) / 2``. Items without a score come last, with NaN.
     """
-    post = of_answers(post)
+    view = view_of(post)
     check_replicates(replicates, prob, seed)
-    family, cells, draws = post.model.likelihood, parts_of(post.data).cells, post._parameters()
-    arrays, totals = stored(cells), np.zeros((4, post.data.shape[1]))
-    chosen = thinned(len(draws["ability"]), replicates)
-    for key, draw in each_draw(draws, chosen, seed, "Checking the items"):
-        successes = replicate(family, arrays, key, draw)
-        totals += np.asarray(_one_draw(family, arrays, successes, draw))
-    scored = cells.observed.any(1)
-    totals[:, ~scored] = np.nan
+    seen = view.observations(source := view.source(source))
+    seen.check_items("item_fit")
+    cells = np.bincount(seen.item, (seen.trials > 0).sum(0), view.data.shape[1])
+    totals, chosen = np.zeros((len(cells), 4)), thinned(view.count, replicates)
+    for count, few, key in seen.batches(chosen, seed, "Checking the items"):
+        sums = np.zeros((len(cells), 5 * count))
+        for place, found in few.replicate(key):
+            add_by(sums, seen.item[place], _terms(seen, place, *found[..., :count]))
+        squares, variance, ratios, *excess = sums.reshape(len(cells), 5, -1).swapaxes(0, 1)
+        infit, outfit = squares / np.maximum(variance, 1e-12), ratios / cells.clip(1)[:, None]
+        noisier = (1 + np.sign(excess)) / 2  # A tie counts half.
+        totals += np.sum([infit, outfit, *noisier], 2).T
+    scored = cells > 0
+    totals[~scored] = np.nan
 
     columns = ["infit", "outfit", "infit_p", "outfit_p"]
-    table = pd.DataFrame(totals.T / replicates, post.data.items, columns)
+    table = pd.DataFrame(totals / replicates, view.data.items, columns).loc[
+        view.sources[source].items
+    ]
     tail = np.minimum(table["infit_p"], table["outfit_p"])
     table["flagged"] = tail < round((1 - prob) / 2, 12)
     finding = (
@@ -61,25 +70,20 @@ def item_fit(
         f"{counted(scored.sum(), 'item')}. Chance alone would flag under {percent(1 - prob)}."
     )
     table = table.iloc[np.lexsort((-table["infit"], tail))]
-    return ItemFit(table, [finding], warnings=post.diagnostics["warnings"])
+    findings = [finding, *view.source_notes(source)]
+    return ItemFit(table, findings, warnings=post.diagnostics["warnings"])
 
 
-@partial(jax.jit, static_argnames="family")
-def _one_draw(
-    family: Binomial, arrays: tuple[Array, ...], successes: Array, draw: Mapping[str, Array]
-) -> Float[Array, "4 item"]:
-    """Infit and outfit, and whether replicated `successes` exceed them; a tie counts half."""
-    cells = family.decode(arrays)._replace(correlation=draw.get("repeat_correlation"))
-    logit = log_odds(draw)
-    expected, variance = cells.trials * family.mean(logit), family.variance(cells, logit)
-    real = (cells.successes - expected) ** 2
-    # Taken cell by cell, so that a replicate that equals the data ties exactly.
-    excess = (successes - cells.successes) * (successes + cells.successes - 2 * expected)
-    precision = 1 / jnp.maximum(variance, 1e-12)
-    infit = real.sum(0) / jnp.maximum(variance.sum(0), 1e-12)
-    outfit = (real * precision).sum(0) / jnp.maximum((cells.trials > 0).sum(0), 1)
-    noisier = [(1 + jnp.sign(x.sum(0))) / 2 for x in (excess, excess * precision)]
-    return jnp.stack([infit, outfit, *noisier])
+def _terms(
+    seen: Observations, place: slice, drawn: np.ndarray, mean: np.ndarray, variance: np.ndarray
+) -> np.ndarray:
+    """Each unit's terms in infit and outfit, and in a replicate's excess over them, by draw."""
+    real = seen.totals[:, place, None].astype(drawn.dtype)
+    squares, precision = (real - mean) ** 2, 1 / np.maximum(variance, 1e-12)
+    # Taken unit by unit, so that a replicate that equals the data ties exactly.
+    excess = (drawn - real) * (drawn + real - 2 * mean)
+    terms = np.concatenate([squares, variance, squares * precision, excess, excess * precision], 2)
+    return terms[0] if len(terms) == 1 else (terms * (seen.trials[:, place, None] > 0)).sum(0)
 
 
 class ItemFit(Result):

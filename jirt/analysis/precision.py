@@ -5,9 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from jirt.data.responses import parts_of
-from jirt.data.sources import Sources
-from jirt.posterior.result import Posterior, check_posterior
+from jirt.posterior.result import Posterior, view_of
 from jirt.support.plots import BLUE
 from jirt.support.results import Result
 
@@ -26,13 +24,9 @@ def reliability(post: Posterior) -> "Reliability":
         ``items`` taken and of votes. Subjects without a score do not count towards the overall
         figures.
     """
-    check_posterior(post)
-    draws = post._pooled("ability")
+    view = view_of(post)
+    draws, items = view.pooled("ability"), view.answered
     mean, variance = draws.mean(0, float), draws.var(0, float)
-    if isinstance(data := post._record.data, Sources):
-        items = np.sum([subjects for subjects, _ in data._counts.values()], 0).astype(int)
-    else:
-        items = parts_of(data).observed.sum(0)
     # A draw's spread already holds the error, so the total is that of the draws, not 1 + error.
     # Centring on the subjects with scores keeps the others' noise out of their origin.
     scored = draws[:, items > 0]

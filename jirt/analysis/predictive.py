@@ -1,27 +1,19 @@
 """Whether tables drawn from the model look like the real one."""
 
-from collections.abc import Iterable, Iterator
 from math import isqrt
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-import jax
 import numpy as np
 import pandas as pd
-from jax import Array
-from numpy.typing import ArrayLike
 
-from jirt.analysis.features import features
-from jirt.data.responses import Responses, parts_of
+from jirt.analysis.features import features, vote_features
+from jirt.data.sources import Data
 from jirt.models.base import Model
-from jirt.models.grouped.base import Grouped
-from jirt.models.pairwise.base import Arena
-from jirt.models.program import numpyro_model
-from jirt.models.registry import data_for, model_for
-from jirt.models.variables import DIMS, of_units
+from jirt.posterior.from_numpyro import from_prior
 from jirt.posterior.intervals import interval
-from jirt.posterior.marking import make_marking
-from jirt.posterior.replicates import each_draw, replicate, replicate_merits, stored, thinned
-from jirt.posterior.result import Posterior, of_answers
+from jirt.posterior.observations import Observations, thinned
+from jirt.posterior.result import Posterior, view_of
+from jirt.posterior.view import FitView
 from jirt.support.errors import DataError, check_count, check_prob, check_seed
 from jirt.support.plots import BLUE, ORANGE, label_rows
 from jirt.support.results import Result
@@ -34,6 +26,7 @@ if TYPE_CHECKING:
 def posterior_predictive_check(
     post: Posterior,
     *,
+    source: str | None = None,
     replicates: int = 200,
     prob: float = 0.95,
     max_cells: int = 1_000_000,
@@ -46,8 +39,10 @@ def posterior_predictive_check(
 
     Parameters
     ----------
+    source
+        Of a joint fit, ``"static"``, ``"rewards"`` or ``"votes"``. By default the first it has.
     max_cells
-        A larger table is checked on a random selection of its subjects and items.
+        A larger table is checked on a random selection of its subjects and items, or votes.
 
     Returns
     -------
@@ -55,44 +50,18 @@ def posterior_predictive_check(
         Its ``table`` is by statistic: the ``observed`` value, the median ``replicated`` one with
         its interval ``lower`` to ``upper``, ``p_value``, the share of replicates above the
         observed value (ties count half), and ``flagged``, where it is outside the interval.
-        ``residual_dependence`` is flagged only above it, since little dependence is no fault.
+        ``residual_dependence`` and ``cycles`` are flagged only above it: little is no fault.
     """
-    post = of_answers(post)
+    view = view_of(post)
     check_replicates(replicates, prob, seed)
-    part, positions = _selection(post.data, max_cells, seed)
-    parts, counts = parts_of(part), post.model._counts_only
-    draws = post._parameters() if counts else post._all_pooled()
-    chosen = thinned(len(draws["ability"]), replicates)
-
-    def narrowed() -> Iterator[tuple[Array, dict[str, np.ndarray]]]:
-        for key, draw in each_draw(draws, chosen, seed, "Drawing tables from the posterior"):
-            roles = {name: DIMS[name][0] for name in draw if of_units(name)}
-            yield key, draw | {name: draw[name][positions[x]] for name, x in roles.items()}
-
-    if counts:
-        arrays = stored(parts.cells)
-        tables = (replicate(post.model.likelihood, arrays, *x) for x in narrowed())
-        return _check(post.data, part, _counted(part), tables, prob, "posterior")
-
-    marking = make_marking(post.model, post.data.items, parts_of(post.data), draws)
-    marking = marking._replace(trait=marking.trait[:, positions["item"]])
-    scores, trials = (
-        x.reshape(*marking.trait.shape, -1) for x in (parts.cells.scores(), parts.cells.trials)
-    )
-    layers = (trials > 0).sum(0).T
-
-    def of_outputs(merits: np.ndarray) -> np.ndarray:
-        return np.where(trials > 0, merits, 0).sum(0).T / np.maximum(layers, 1)
-
-    real = of_outputs(marking.merit(np.arange(part.shape[1]), scores)), np.minimum(layers, 1)
-    drawn = (of_outputs(replicate_merits(marking, trials, *x)) for x in narrowed())
-    return _check(post.data, part, real, drawn, prob, "posterior")
+    return _check(view, source, thinned(view.count, replicates), prob, max_cells, seed, "posterior")
 
 
 def prior_predictive_check(
-    data: Responses,
+    data: Data,
     model: Model | str | None = None,
     *,
+    source: str | None = None,
     replicates: int = 200,
     prob: float = 0.95,
     max_cells: int = 1_000_000,
@@ -102,24 +71,9 @@ def prior_predictive_check(
 
     The options and the result are those of `posterior_predictive_check`.
     """
-    from numpyro import handlers
-
-    data = data_for(data, model)  # type: ignore[assignment]
-    if isinstance(chosen := model_for(data, model), Grouped | Arena):
-        raise DataError(f"model {chosen.name!r} has no prior predictive check; try jirt.simulate.")
     check_replicates(replicates, prob, seed)
-    part, _ = _selection(data, max_cells, seed)
-    program, binary = numpyro_model(part, model), parts_of(part).cells.kind == "binary"
-
-    @jax.jit
-    def draw_table(key: Array) -> Array:
-        prior_key, score_key = jax.random.split(key)
-        scores = handlers.trace(handlers.seed(program, prior_key)).get_trace()["score"]["fn"]
-        # As `handlers.uncondition` would, but a single trial is much quicker to draw than a count.
-        return jax.random.bernoulli(score_key, scores.mean) if binary else scores.sample(score_key)
-
-    walk = each_draw({}, np.arange(replicates), seed, "Drawing tables from the prior")
-    return _check(data, part, _counted(part), (draw_table(key) for key, _ in walk), prob, "prior")
+    view = FitView(from_prior(data, model, replicates, seed))
+    return _check(view, source, np.arange(replicates), prob, max_cells, seed, "prior")
 
 
 def check_replicates(replicates: int, prob: float, seed: int) -> None:
@@ -133,41 +87,57 @@ def check_replicates(replicates: int, prob: float, seed: int) -> None:
         )
 
 
-def _selection(
-    data: Responses, max_cells: int, seed: int
-) -> tuple[Responses, dict[str, np.ndarray]]:
-    """Subjects and items that have scores, with their positions. The longer side is cut first."""
+def _selection(seen: Observations, max_cells: int, seed: int) -> Observations:
+    """Some subjects by some items, with the longer side cut first; or some votes."""
     check_count("max_cells", max_cells, minimum=100)
-    seen = np.logical_or.reduce(parts_of(data).cells.observed.reshape(-1, *data.shape[::-1]))
     rng = np.random.default_rng(seed)
 
-    def pick(scored: ArrayLike, most: int) -> np.ndarray:
-        return np.sort(rng.permutation(np.flatnonzero(scored))[:most])
+    def among(owners: np.ndarray, most: Any) -> np.ndarray:
+        is_chosen = np.zeros(owners.max() + 1, bool)
+        is_chosen[rng.permutation(np.flatnonzero(np.bincount(owners)))[:most]] = True
+        return is_chosen[owners]
 
-    subjects = pick(seen.any(0), max(isqrt(max_cells), max_cells // seen.any(1).sum()))
-    items = pick(seen[:, subjects].any(1), max_cells // len(subjects))
-    subjects = subjects[seen[np.ix_(items, subjects)].any(0)]
-    part = data.select(subjects=data.subjects[subjects], items=data.items[items])
-    return part, {"subject": subjects, "item": items}
-
-
-def _counted(part: Responses) -> tuple[np.ndarray, np.ndarray]:
-    cells = parts_of(part).cells
-    return cells.totals.T, cells.trials.T
+    if seen.noun == "vote":
+        return seen.take(among(np.arange(seen.size), max_cells))
+    items = np.count_nonzero(np.bincount(seen.item))
+    seen = seen.take(among(seen.subject, max(isqrt(max_cells), max_cells // items)))
+    return seen.take(among(seen.item, max_cells // np.count_nonzero(np.bincount(seen.subject))))
 
 
 def _check(
-    data: Responses,
-    part: Responses,
-    real: tuple[np.ndarray, np.ndarray],
-    tables: Iterable[ArrayLike],
+    view: FitView,
+    source: str | None,
+    draws: np.ndarray,
     prob: float,
-    source: str,
+    max_cells: int,
+    seed: int,
+    origin: str,
 ) -> "PredictiveCheck":
-    """`real` has the totals and the trials of `part`, as subjects by items."""
-    totals, trials = map(np.ascontiguousarray, real)
-    observed = pd.Series(features(totals, trials)).dropna()
-    drawn = pd.DataFrame([features(np.asarray(table), trials) for table in tables])
+    whole = view.observations(source := view.source(source))
+    seen = _selection(whole, max_cells, seed)
+    (subjects, row), (items, column) = (
+        np.unique(x, return_inverse=True) for x in (seen.subject, seen.item)
+    )
+    # Other scores than counts are averaged over their trials and metrics.
+    tried = seen.trials > 0
+    weights = 1 if seen.counted else tried / np.maximum(seen.trials, 1) / tried.sum(0)
+
+    def laid_out(values: Any) -> np.ndarray:
+        table = np.zeros((len(subjects), len(items)))
+        table[row, column] = values
+        return table
+
+    trials = None if source == "votes" else laid_out(seen.trials[0] if seen.counted else 1)
+
+    def described(totals: np.ndarray) -> dict[str, float]:
+        if trials is None:
+            return vote_features(seen.subject, seen.units["rival"], totals[0].astype(float))
+        # A wide prior on a log scale can overflow.
+        return features(laid_out((totals.clip(-1e30, 1e30) * weights).sum(0)), trials)
+
+    observed = pd.Series(described(seen.totals)).dropna()
+    tables = seen.replicates(draws, seed, f"Drawing tables from the {origin}")
+    drawn = pd.DataFrame(map(described, tables))
     rows = {}
     # Rounded, so that equal values tie whatever the order of their sums.
     for name, value in observed.round(10).items():
@@ -179,19 +149,21 @@ def _check(
         pd.Index(rows, name="statistic"),
         ["observed", "replicated", "lower", "upper", "p_value"],
     )
-    too_low = (table["observed"] < table["lower"]) & (table.index != "residual_dependence")
+    too_low = (table["observed"] < table["lower"]) & ~table.index.isin(
+        ["residual_dependence", "cycles"]
+    )
     table["flagged"] = too_low | (table["observed"] > table["upper"])
 
-    where = f"the {percent(prob)} interval of {len(drawn):,} tables drawn from the {source}"
+    where = f"the {percent(prob)} interval of {len(drawn):,} tables drawn from the {origin}"
     findings = [f"No statistic is flagged against {where}."]
     if table["flagged"].any():
         findings = [f"Outside {where}: {', '.join(table.index[table['flagged']])}."]
-    if parts_of(part).cells.count < parts_of(data).cells.count:
-        findings.append(
-            f"Checked on {part.shape[0]:,} subjects x {part.shape[1]:,} items chosen at random; "
-            "raise `max_cells` for more."
-        )
-    return PredictiveCheck(table, findings, subjects=part.shape[0], items=part.shape[1])
+    if seen.size < whole.size:
+        part = f"{len(subjects):,} subjects x {len(items):,} items"
+        part = f"{seen.size:,} votes" if trials is None else part
+        findings.append(f"Checked on {part} chosen at random; raise `max_cells` for more.")
+    findings += view.source_notes(source)
+    return PredictiveCheck(table, findings, subjects=len(subjects), items=int((items >= 0).sum()))
 
 
 class PredictiveCheck(Result):

@@ -9,7 +9,7 @@ import math
 import numpy as np
 from scipy import special
 
-from jirt.posterior.pointwise import log_mean_exp
+from jirt.posterior.observations import log_mean_exp
 
 
 def k_threshold(draws: int) -> float:
@@ -17,8 +17,12 @@ def k_threshold(draws: int) -> float:
     return float(min(1 - 1 / np.log10(draws), 0.7))
 
 
-def leave_one_out(log_likelihood: np.ndarray) -> np.ndarray:
-    """The LOO log density, the in-sample one and Pareto k (rows), from observations by draws."""
+def leave_one_out(log_likelihood: np.ndarray, judged: np.ndarray | None = None) -> np.ndarray:
+    """The LOO log density, the in-sample one and Pareto k (rows), from observations by draws.
+
+    The first is ``log(sum(w p) / sum(w))``, where w is the smoothed reciprocal of the likelihood,
+    and p is the likelihood, or the exponential of `judged`.
+    """
     draws = log_likelihood.shape[1]
     length = int(np.ceil(min(draws / 5, 3 * np.sqrt(draws))))
     ordered = np.sort(log_likelihood, axis=1)
@@ -37,6 +41,11 @@ def leave_one_out(log_likelihood: np.ndarray) -> np.ndarray:
     depth = -np.log1p(-(np.arange(length) + 0.5) / length)[None]
     tail[fitted] = np.minimum(cutoff[fitted] + scale * depth * special.exprel(shape * depth), 1)
 
+    if judged is not None:
+        judged = np.take_along_axis(judged, np.argsort(log_likelihood, axis=1), 1)
+        weights = np.hstack([np.log(tail[:, ::-1] + 1e-300), worst - ordered[:, length:]])
+        held_out = log_mean_exp(weights + judged) - log_mean_exp(weights)
+        return np.stack([held_out, log_mean_exp(judged), k])
     # In the body, weight times likelihood is the worst likelihood itself.
     with np.errstate(divide="ignore"):
         ratios = np.log(tail) + ordered[:, length - 1 :: -1] - worst

@@ -12,7 +12,7 @@ from jirt.analysis.pairs import ADJUSTMENTS, CRITERIA, Pairs
 from jirt.data.ids import locate
 from jirt.data.sources import inside
 from jirt.posterior.intervals import check_resolution, interval, summarise
-from jirt.posterior.result import Posterior, check_posterior
+from jirt.posterior.result import Posterior, view_of
 from jirt.support.errors import DataError, check_choice, check_count
 from jirt.support.plots import (
     BLUE,
@@ -90,11 +90,11 @@ def rank(
     >>> jirt.rank(jirt.fit(data)).table["rank"].tolist()[:3]
     [1, 2, 3]
     """
-    check_posterior(post)
+    view = view_of(post)
     check_choice("by", by, CRITERIA)
     if adjust is not None:
         check_choice("adjust", adjust, ADJUSTMENTS)
-    if elo and post.model._free_slopes:
+    if elo and not view.in_logits:
         raise DataError(
             f"elo=True needs abilities in logits, which model {post.model.name!r} does not have; "
             "fit 'bradley-terry'."
@@ -111,7 +111,7 @@ def rank(
     pairs = Pairs(ability.T[order], expected, by, float(prob), adjust)
     draws = expected.draws(len(ability)) if expected and by == "score" else pairs.ability
     rank_lower, rank_upper = _rank_interval(draws, prob)
-    scores, lower_is_better = post.model._mean_scores(inside(post._record.data), trait)
+    scores, lower_is_better = view.mean_scores(trait)
     score = pd.Series(scores[order])
     columns = {
         "ability": summary["mean"][order],
@@ -132,7 +132,7 @@ def rank(
     if expected is not None:
         columns |= _score_columns(expected, prob)
     table = pd.DataFrame(columns, post.data.subjects[order])
-    unit = "SDs of these subjects" if post.model._rescales(len(order)) else "logits"
+    unit = "SDs of these subjects" if view.in_sds else "logits"
     return Ranking(table, pairs, unit, post.diagnostics["warnings"])
 
 
@@ -155,18 +155,19 @@ def _score_columns(expected: ExpectedScores, prob: float) -> dict[str, np.ndarra
 
 def _ability(post: Posterior, asked: dict[str, str | None]) -> tuple[np.ndarray, str | None]:
     """Draws by subjects, and the name of the benchmark or metric that they are for."""
-    ability, trait, parts = post._pooled("ability"), None, inside(post._record.data)
+    view = view_of(post)
+    ability, trait, parts = view.pooled("ability"), None, inside(view.record.data)
     for role, name in asked.items():
         if name is None or (role == "metric" and name == getattr(parts, "metric", None)):
             continue
-        if f"{role}_ability" not in post._names:
+        if f"{role}_ability" not in view.names:
             raise DataError(
                 f"{role}={name!r}, but this fit has no ability for each {role}; "
                 f"fit model {'lego-mm' if role == 'metric' else 'lego-mb'!r}."
             )
-        names, trait = post.model._coords(parts)[role], str(name)
+        names, trait = view.ids_of(role), str(name)
         check_choice(role, trait, names)
-        ability = post._pooled(f"{role}_ability")[..., names.get_loc(trait)]
+        ability = view.pooled(f"{role}_ability")[..., names.get_loc(trait)]
     return ability, trait
 
 

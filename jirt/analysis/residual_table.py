@@ -6,12 +6,8 @@ import numpy as np
 import pandas as pd
 
 from jirt.analysis.auditing.sheet import sheet_of
-from jirt.data.responses import parts_of
-from jirt.data.sources import Sources
-from jirt.likelihoods.binomial import REPEAT_SITE
-from jirt.models.pairwise.base import Arena
-from jirt.posterior import residuals as surprise
-from jirt.posterior.result import Posterior, check_posterior, of_answers
+from jirt.posterior.observations import Outcomes
+from jirt.posterior.result import Posterior, check_posterior, view_of
 from jirt.support.errors import check_choice
 from jirt.support.plots import BLUE, GREEN, ORANGE
 from jirt.support.results import Result
@@ -36,7 +32,7 @@ def residuals(post: Posterior) -> "Residuals":
     """
     check_posterior(post)
     found, items = outcomes(post), post.data.items.append(pd.Index([""]))
-    joined = surprise.Outcomes(*map(np.concatenate, zip(*found.values(), strict=True)))
+    joined = Outcomes(*map(np.concatenate, zip(*found.values(), strict=True)))
     source = np.repeat(np.arange(len(found)), [len(x.item) for x in found.values()])
     index = pd.MultiIndex(
         [list(found), post.data.subjects, items],
@@ -56,31 +52,19 @@ def residuals(post: Posterior) -> "Residuals":
     ]
     _, subject, item = table.index[0]
     findings.append(
-        f"The largest is that of {quoted(subject)}{f' on {quoted(item)}' * bool(item)}."
+        f"The largest is that of {quoted(subject)}{f' on {quoted(item)}' if item else ''}."
     )
     return Residuals(table, findings, warnings=post.diagnostics["warnings"])
 
 
-def outcomes(post: Posterior) -> dict[str, surprise.Outcomes]:
+def outcomes(post: Posterior) -> dict[str, Outcomes]:
     """By source, with positions among all the fit's subjects and items."""
-    data, model, found = post._record.data, post.model, {}
-    if not isinstance(data, Sources) and not model._counts_only:
-        found["static"] = sheet_of(post).outcomes(data.subjects, data.items)
-    elif not isinstance(data, Sources) or "static" in data._members:
-        answers = of_answers(post)
-        draws = answers._parameters()
-        correlation = float(draws[REPEAT_SITE].mean()) if REPEAT_SITE in draws else 0.0
-        own = surprise.of_answers(
-            parts_of(answers.data).cells, answers.predict().to_numpy().T, correlation
-        )
-        found["static"] = own._replace(
-            subject=data.subjects.get_indexer(answers.data.subjects)[own.subject],
-            item=data.items.get_indexer(answers.data.items)[own.item],
-        )
-    if isinstance(data, Sources) and isinstance(model, Arena):
-        for name, of_kind in (("rewards", surprise.of_rewards), ("votes", surprise.of_votes)):
-            if name in data._members:
-                found[name] = of_kind(model, data, post._all_pooled(), data._members[name])
+    view, found = view_of(post), {}
+    for name in view.sources:
+        if (seen := view.observations(name)).counted or name != "static":
+            found[name] = seen.outcomes()
+        else:
+            found[name] = sheet_of(post).outcomes(view.data.subjects, view.data.items)
     return found
 
 

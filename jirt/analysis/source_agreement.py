@@ -8,7 +8,7 @@ from scipy import special
 
 from jirt.posterior.intervals import check_resolution, interval
 from jirt.posterior.pairwise_review import disagreement
-from jirt.posterior.result import Posterior, check_posterior
+from jirt.posterior.result import Posterior, view_of
 from jirt.support.errors import DataError
 from jirt.support.plots import BLUE, GREEN, ORANGE, label_rows
 from jirt.support.results import Result
@@ -34,15 +34,15 @@ def agreement(post: Posterior, *, prob: float = 0.95) -> "Agreement":
     """
     from scipy.stats import false_discovery_control
 
-    check_posterior(post)
-    if "source_ability" not in post._names:
+    view = view_of(post)
+    if "source_ability" not in view.names:
         raise DataError(
             "this fit has no ranking from each source; fit several kinds of data, as in "
             "jirt.fit([responses, votes], 'dualeval')."
         )
-    joint, alone = post._pooled("ability").mean(0, float), post._pooled("source_ability")
+    joint, alone = view.pooled("ability").mean(0, float), view.pooled("source_ability")
     check_resolution(prob, len(alone))
-    names = list(post._record.data._members)  # type: ignore[union-attr]
+    names = list(view.ids_of("source"))
     table = pd.DataFrame({"ability": joint}, post.data.subjects)
     table["rank"] = table["ability"].rank(method="first", ascending=False).astype(int)
     for name, draws in zip(names, np.moveaxis(alone, -1, 0), strict=True):

@@ -1,44 +1,49 @@
 """Which model predicts hidden cells best, by refitting."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from jirt.data.direction import as_recorded, complemented_items
+from jirt.data.comparisons import Comparisons
 from jirt.data.responses import Responses, parts_of
+from jirt.data.rewards import Rewards
+from jirt.data.sources import Data
 from jirt.data.sparse import from_entries
 from jirt.inference.batches import posteriors, summed_up
 from jirt.inference.fitting import check_options
 from jirt.models.base import Model
-from jirt.models.registry import model_for
+from jirt.models.registry import data_for, model_for, resolve
 from jirt.posterior.calibration import calibration_error
-from jirt.posterior.contest import Contest, named, standings, verdict
-from jirt.posterior.pointwise import CellList, chunks, log_mean_exp
-from jirt.posterior.result import Posterior
-from jirt.posterior.review import check_counts
-from jirt.support.errors import (
-    DataError,
-    check_count,
-    warn,
-)
+from jirt.posterior.comparison_observations import comparison_units
+from jirt.posterior.encoding import common_bins, make_encoding
+from jirt.posterior.model_comparison import BINNED, ModelComparison, named, standings, verdict
+from jirt.posterior.observations import log_mean_exp
+from jirt.posterior.result import view_of
+from jirt.posterior.score_observations import cell_units
+from jirt.posterior.view import recorded_sources
+from jirt.support.errors import DataError, check_count, warn
 from jirt.support.progress import tracked
 from jirt.support.text import counted, quoted
 
+_NOUNS = {"static": "cell", "rewards": "reward", "votes": "vote"}
+
 
 def cross_validate(
-    data: Responses,
+    data: Data,
     models: Model | str | Iterable[Model | str] | Mapping[str, Model | str],
     *,
     folds: int = 5,
     seed: int = 0,
     method: str = "laplace",
     draws: int = 1000,
-) -> Contest:
+) -> ModelComparison:
     """Hide each fold of the observed cells in turn, fit the rest, and predict it.
 
-    A cell is hidden with all its trials, and every model sees the same folds. A model's folds
-    are fitted as one batch.
+    A cell is hidden with all its trials and metrics; a vote or a reward counts as a cell. Every
+    model sees the same folds, which are fitted as one batch, and is judged as in `jirt.compare`.
 
     Parameters
     ----------
@@ -49,11 +54,12 @@ def cross_validate(
 
     Returns
     -------
-    Contest
+    ModelComparison
         Its ``table`` is by model, best first. ``elpd`` is the log predictive density of the hidden
         cells and ``elpd_diff`` its difference from the best, each with a standard error (``_se``);
         ``log_loss`` is ``-elpd`` a cell. ``accuracy``, ``brier`` and ``calibration_error`` judge
-        the predicted chance of each hidden trial.
+        the predicted chance of each hidden right or wrong answer. Other data of one metric have
+        ``rmse`` instead, that of the predicted score in the first source.
 
     Warns
     -----
@@ -62,66 +68,98 @@ def cross_validate(
     """
     check_count("folds", folds, minimum=2)
     settings = check_options(method, draws, seed)
-    data = Responses(as_recorded(parts_of(data)))
-    cells = CellList.of(parts_of(data).cells)
+    sources = recorded_sources(data)
+    data = list(sources.values())
     entries = named(models, "models", lambda model: model_for(data, model).name)
-    for model in entries.values():
-        check_counts(model_for(data, model))  # before a bad last model costs the others' fits
-    if folds > cells.size:
-        raise DataError(f"folds={folds} exceeds the {cells.size:,} observed cells; use fewer.")
+    # Settled at once, before a bad last model costs the others' fits.
+    settled = {name: model_for(data, model) for name, model in entries.items()}
+    units = {source: _units(x) for source, x in sources.items()}
+    sizes = [len(x["item"]) for x in units.values()]
+    if folds > min(sizes):
+        raise DataError(f"folds={folds} exceeds the {min(sizes):,} observed cells; use fewer.")
+    fold_of = {source: deal(x["item"], folds, seed) for source, x in units.items()}
+    (first, cells), bins, is_counted = next(iter(units.items())), None, False
+    trials = cells.get("trials", np.ones(cells["totals"].shape))
+    scores = np.where(trials > 0, cells["totals"] / np.maximum(trials, 1), np.nan)
+    if first == "static":
+        encodings = [make_encoding(x, data_for(data[0], x), {}) for x in settled.values()]
+        bins = common_bins(encodings, [cells["item"]] * len(encodings), scores, trials)
+        is_counted = all(x.counted for x in encodings)
 
-    fold_of = deal(cells, folds, seed)
-    densities, chances = ({name: np.empty(cells.size) for name in entries} for _ in range(2))
-    raised: list[tuple[str, str]] = []
+    densities, extras, raised = {}, {}, list[tuple[str, str]]()
     for name, model in entries.items():
         places = [f"{quoted(name)}, fold {fold + 1} of {folds}" for fold in range(folds)]
-        training = (_only(data, cells.take(fold_of != fold)) for fold in range(folds))
+        training = (
+            [_only(sources[k], units[k], x != n) for k, x in fold_of.items()] for n in range(folds)
+        )
+        model = _with_scales(model, settled[name])
         fits = posteriors(zip(places, training, strict=True), model, method, settings, seed)
+        density, mean = {k: np.empty(len(x)) for k, x in fold_of.items()}, np.empty(scores.shape)
         for fold, post in enumerate(tracked(f"Fitting {name}", fits, folds)):
             raised += [(name, text) for text in post.diagnostics["warnings"]]
-            hidden = fold_of == fold
-            densities[name][hidden], chances[name][hidden] = _predict(
-                post, cells.take(hidden), places[fold]
-            )
+            for source, dealt in fold_of.items():
+                hidden = dealt == fold
+                own = view_of(post).observations(source, sources[source], True).take(hidden)
+                own = own.coarsened(bins and (bins[0][:, hidden], bins[1][:, hidden]))
+                walk = own.log_likelihood(f"Predicting {places[fold]}")
+                density[source][hidden] = np.concatenate([log_mean_exp(x) for _, x in walk])
+                if source == first and len(scores) == 1:
+                    mean[:, hidden] = own.recorded(own.moments()[0] / own.trials)
+        densities[name] = np.concatenate(list(density.values()))
+        if is_counted:
+            extras[name] = _scores(mean[0], cells["totals"][0], trials[0])
+        elif len(scores) == 1:
+            extras[name] = {"rmse": np.sqrt(np.mean((mean - scores) ** 2))}
 
-    scores = pd.DataFrame({name: _scores(chance, cells) for name, chance in chances.items()})
-    table = standings(densities, cells.size, cells.size).join(scores.T)
+    table = standings(densities, sum(sizes), sum(sizes)).join(pd.DataFrame(extras).T)
     doubts = summed_up(raised, folds * len(entries))
     for doubt in doubts:
         warn(doubt)
-    basis = f"{counted(cells.size, 'cell')}, each hidden once in {folds} folds."
-    return Contest(table, [*verdict(table), basis], folds=int(folds), warnings=doubts)
+    what = " and ".join(counted(size, _NOUNS[x]) for size, x in zip(sizes, sources, strict=True))
+    basis = f"{what}, each hidden once in {folds} folds." + (f" {BINNED}" if bins else "")
+    return ModelComparison(table, [*verdict(table), basis], folds=int(folds), warnings=doubts)
 
 
-def deal(cells: CellList, folds: int, seed: int) -> np.ndarray:
+def deal(item: np.ndarray, folds: int, seed: int) -> np.ndarray:
     """Each cell's fold. An item's cells are dealt in turn, so that no fold takes all of them."""
-    order = np.argsort(cells.item + np.random.default_rng(seed).random(cells.size))
-    fold_of = np.empty(cells.size, np.min_scalar_type(folds))
-    fold_of[order] = np.arange(cells.size) % folds
+    order = np.argsort(item + np.random.default_rng(seed).random(len(item)))
+    fold_of = np.empty(len(item), np.min_scalar_type(folds))
+    fold_of[order] = np.arange(len(item)) % folds
     return fold_of
 
 
-def _only(data: Responses, kept: CellList) -> Responses:
-    parts, flat = parts_of(data), kept.item.astype(np.int64) * data.shape[0] + kept.subject
-    cells = from_entries(flat, kept.successes, kept.trials, parts.cells.shape)
-    return Responses(parts._replace(cells=cells))
+def _with_scales(given: Model | str, settled: Model) -> Model | str:
+    """Every fold takes the scales of all the data, so that no hidden score lies outside them."""
+    names = [x for x in ("scale", "resolution", "categories") if getattr(settled, x, None)]
+    if not names:
+        return given
+    model = resolve(settled.name if given is None else given)
+    return replace(model, **{x: getattr(settled, x) for x in names})
 
 
-def _predict(post: Posterior, cells: CellList, place: str) -> np.ndarray:
-    """Each cell's log predictive density and mean score (rows)."""
-    flipped = complemented_items(parts_of(post.data))[cells.item]
-    cells = cells._replace(
-        successes=np.where(flipped, cells.trials - cells.successes, cells.successes)
-    )
-    walk = chunks(post.model.likelihood, post._parameters(), cells, f"Predicting {place}")
-    density, mean = np.hstack([(log_mean_exp(x.log_likelihood), x.mean.mean(1)) for x in walk])
-    return np.array([density, np.where(flipped, 1 - mean, mean)])
+def _units(data: Responses | Comparisons) -> dict[str, np.ndarray]:
+    return cell_units(parts_of(data)) if isinstance(data, Responses) else comparison_units(data)
 
 
-def _scores(chance: np.ndarray, cells: CellList) -> dict[str, float]:
-    right, wrong, trials = cells.successes, cells.trials - cells.successes, cells.trials.sum()
+def _only(data: Any, units: dict[str, np.ndarray], kept: np.ndarray) -> Responses | Comparisons:
+    """The data with only some of their units, and with all their ids."""
+    item, subject = units["item"][kept], units["subject"][kept]
+    if isinstance(data, Responses):
+        parts, (totals, trials) = parts_of(data), (units[x][:, kept] for x in ("totals", "trials"))
+        flat = (np.arange(len(trials))[:, None] * data.shape[1] + item) * data.shape[0] + subject
+        cells = from_entries(flat.ravel(), totals.ravel(), trials.ravel(), parts.cells.shape)
+        return Responses(parts._replace(cells=cells))
+    if isinstance(evidence := data._contents.evidence, Rewards):
+        values = np.full_like(evidence.values, np.nan)
+        values[item, subject] = evidence.values[item, subject]
+        return Comparisons(data._contents._replace(evidence=replace(evidence, values=values)))
+    return Comparisons(data._contents._replace(evidence=evidence.take(kept)))
+
+
+def _scores(chance: np.ndarray, right: np.ndarray, trials: np.ndarray) -> dict[str, float]:
+    wrong = trials - right
     return {
-        "accuracy": np.where(chance >= 0.5, right, wrong).sum() / trials,
-        "brier": (right * (1 - chance) ** 2 + wrong * chance**2).sum() / trials,
-        "calibration_error": calibration_error(chance, cells.successes, cells.trials),
+        "accuracy": np.where(chance >= 0.5, right, wrong).sum() / trials.sum(),
+        "brier": (right * (1 - chance) ** 2 + wrong * chance**2).sum() / trials.sum(),
+        "calibration_error": calibration_error(chance, right, trials),
     }

@@ -99,6 +99,20 @@ class Likelihood:
         """Draw each cell's total over its trials."""
         raise NotImplementedError
 
+    def moments(self, trials: Array, logit: Array, parameter: Any = None) -> tuple[Array, Array]:
+        """The mean and the variance of each cell's total."""
+        cells = self.decode((jnp.zeros_like(trials), trials), parameter)
+        return trials * self.mean(logit), self.variance(cells, logit)
+
+    def information(self, logit: Array, slope: Array, parameter: Any = None) -> Array:
+        """Fisher's, in one trial, about a move of the logits by `slope`; summed over the layers.
+
+        This is ``(d mean)**2 / variance``, which is exact in an exponential family.
+        """
+        one = jnp.ones_like(logit)
+        moments, rises = jax.jvp(lambda x: self.moments(one, x, parameter), (logit,), (slope,))
+        return (rises[0] ** 2 / jnp.maximum(moments[1], 1e-30)).sum(0)
+
     def derivatives(self, cells: Any, logit: Array) -> tuple[Array, Array]:
         """The first derivative of `log_density` and minus the second, or 0 if that is negative."""
         first, second = two_derivatives(lambda x: self.log_density(cells, x), logit)

@@ -12,7 +12,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jax.scipy.special import log_ndtr, ndtri
+from jax.scipy.special import log_ndtr, ndtr, ndtri
+from jax.scipy.stats import norm
 from jaxtyping import Float
 
 from jirt.likelihoods.base import CellDerivatives, Likelihood
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
     from numpyro.distributions import Distribution
 
 _LOG_ROOT_TAU = float(np.log(2 * np.pi) / 2)
-_STRATA = 8
+_STRATA = 4
 _MOST_UNROLLED = 6  # layers
 _METRIC_SHRINKAGE = 0.01  # Nearer to singular, the evidence would overwhelm float32.
 _LEAST_FREEDOM = 0.05
@@ -186,6 +187,17 @@ class CensoredNormal(Likelihood):
             information.reshape(layers**2, -1),
         )
 
+    def mean(self, logit: Array) -> Array:
+        """On the real line and before censoring, as are the next two."""
+        return logit
+
+    def variance(self, cells: Readings, logit: Array) -> Array:
+        return jnp.diag(cells.noise).reshape(-1, *[1] * (logit.ndim - 1)) * jnp.ones_like(logit)
+
+    def sample(self, key: Array, trials: Any, logit: Array, parameter: Any = None) -> Array:
+        root = jnp.linalg.cholesky(jnp.atleast_2d(parameter))
+        return logit + _einsum("pq,q...->p...", root, jax.random.normal(key, logit.shape))
+
     @staticmethod
     def share(latent: Array, margin: Array | float) -> Array:
         """The score, as a share of its range, that a latent value is read as."""
@@ -193,7 +205,93 @@ class CensoredNormal(Likelihood):
         return jnp.where(share < margin, 0, jnp.where(share > 1 - margin, 1, share))
 
     @classmethod
-    def mean_share(cls, logit: Array, sd: Array, margin: Array, phase: Array) -> Array:
-        """The expected `share`, once averaged over phases that are spread evenly from 0 to 1."""
-        nodes = ndtri((jnp.arange(_STRATA) + phase) / _STRATA)
-        return sum(cls.share(logit + sd * node, margin) for node in nodes) / _STRATA  # type: ignore[return-value]
+    def mean_share(
+        cls, logit: Array, sd: Array, margin: Array, phase: Array, power: int = 1
+    ) -> Array:
+        """A moment of `share`, once averaged over phases that are spread evenly from 0 to 1."""
+        nodes = (ndtri((k + phase) / _STRATA) for k in range(_STRATA))
+        return sum(cls.share(logit + sd * x, margin) ** power for x in nodes) / _STRATA  # type: ignore[return-value]
+
+
+@dataclass(frozen=True)
+class ContinuousScore(Likelihood):
+    """`CensoredNormal` on the scale of the scores. Arrays are by layer, cell and draw.
+
+    The parameter is a mapping. ``noise`` is the SD of a reading, and ``correlation`` that between
+    layers, with the other layer last. Where ``margin`` is above 0, a score is the censored share of
+    its reading, whose noise each draw takes at the quantiles that its ``phase`` sets. Elsewhere it
+    is ``origin + span * x``, with x the reading, or ``power * exp(power * reading)``.
+
+    The cells are a value and a code, as from `encode`; the log of the Jacobian from a score to its
+    value; and optionally the half-width of a bin around the value, for a mass and not a density.
+    """
+
+    def decode(self, arrays: tuple[Array, ...], parameter: Any = None) -> Any:
+        return arrays, parameter
+
+    def log_density(self, cells: Any, logit: Array) -> Array:
+        (value, code, _, *bins), scale = cells
+        sd, normal = scale["noise"], CensoredNormal(tuple(range(len(logit))))
+
+        def of_draw(z: Array, correlation: Array) -> Array:
+            return normal.log_density(Readings(z, code[..., 0], correlation), jnp.zeros_like(z))
+
+        z = (value - logit) / sd
+        density = jax.vmap(of_draw, (2, 0), 2)(z, _correlations(scale, z))
+        density -= ((code == 2) * jnp.log(sd)).sum(0, keepdims=True)
+        if not bins or len(logit) > 1:
+            return density
+        half = bins[0] / sd
+        near, far = log_ndtr(half - jnp.abs(z)), log_ndtr(-half - jnp.abs(z))
+        wide, narrow = near + jnp.log(-jnp.expm1(far - near)), density + jnp.log(2 * bins[0])
+        return jnp.where(half > 0.01, wide, jnp.where(half > 0, narrow, density))
+
+    def log_constant(self, cells: Any) -> Array:
+        return cells[0][2]
+
+    def moments(self, trials: Array, logit: Array, parameter: Any = None) -> tuple[Array, Array]:
+        sd, margin, phase = (parameter[x] for x in ("noise", "margin", "phase"))
+        mean, square = (CensoredNormal.mean_share(logit, sd, margin, phase, k) for k in (1, 2))
+        if (power := parameter.get("power")) is not None:
+            amount = jnp.exp(power * logit + (power * sd) ** 2 / 2)  # the lognormal's mean
+            logit = jnp.where(power != 0, power * amount, logit)
+            sd = jnp.where(power != 0, amount * jnp.sqrt(jnp.expm1((power * sd) ** 2)), sd)
+        return (
+            jnp.where(margin > 0, mean, parameter["origin"] + parameter["span"] * logit),
+            jnp.where(margin > 0, jnp.maximum(square - mean**2, 0), (parameter["span"] * sd) ** 2),
+        )
+
+    def sample(self, key: Array, trials: Any, logit: Array, parameter: Any = None) -> Array:
+        errors = jax.vmap(CensoredNormal(()).sample, (0, None, 2, 0), 2)(
+            jax.random.split(key, logit.shape[2]), 1, 0 * logit, _correlations(parameter, logit)
+        )
+        reading, margin = logit + parameter["noise"] * errors, parameter["margin"]
+        share = CensoredNormal.share(reading, margin)
+        if (power := parameter.get("power")) is not None:
+            reading = jnp.where(power != 0, power * jnp.exp(power * reading), reading)
+        return jnp.where(margin > 0, share, parameter["origin"] + parameter["span"] * reading)
+
+    def information(self, logit: Array, slope: Array, parameter: Any = None) -> Array:
+        """Censoring z SDs away leaves ``Phi(z) - z phi(z) + phi(z)**2 / Phi(-z)`` of a normal's."""
+        sd, margin = parameter["noise"], parameter["margin"]
+        kept = -jnp.ones_like(logit)
+        for side in (1, -1):
+            z = jnp.clip((jnp.log((1 - margin) / margin) + side * logit) / sd, -8, 8)
+            kept += ndtr(z) - z * norm.pdf(z) + norm.pdf(z) ** 2 / ndtr(-z)
+        signal = slope / sd * jnp.sqrt(jnp.maximum(kept, 0))
+        precision = jnp.linalg.inv(_correlations(parameter, logit).mean(0))
+        return _einsum("aqd,ab,bqd->qd", signal, precision, signal)
+
+    def conditional_mean(self, cells: Any, logit: Array) -> Array:
+        """The mean score of the unread layers, given the others' residuals from the mean logit."""
+        (value, code, *_), scale = cells
+        sd, centre = (x.mean(2, keepdims=True) for x in (scale["noise"], logit))
+        readings = Readings((value - centre) / sd, code, _correlations(scale, logit).mean(0))
+        found = CensoredNormal(tuple(range(len(logit)))).condition(readings, 0 * centre)
+        left = sd * jnp.sqrt(jnp.maximum(jnp.einsum("pp...->p...", found.cov), 0))
+        return self.moments(sd, logit + sd * found.mean, scale | {"noise": left})[0]
+
+
+def _correlations(scale: Mapping[str, Array], logit: Array) -> Float[Array, "draw layer layer"]:
+    layers, _, draws = logit.shape
+    return jnp.broadcast_to(scale["correlation"][:, 0].swapaxes(0, 1), (draws, layers, layers))

@@ -6,6 +6,7 @@ gap between them that no ability touches. So each layer is a binary item with mi
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -37,6 +38,10 @@ def gap_signs(layers: int, middle: int) -> np.ndarray:
 
 @dataclass(frozen=True)
 class Ordinal(Likelihood):
+    """Its moments and draws have one layer."""
+
+    levels: tuple[float, ...] = ()  # each category's score, worst first; by default its number
+
     def decode(self, arrays: tuple[Array, ...], parameter: Array | None = None) -> Counts:
         return Binomial().decode(arrays)
 
@@ -58,12 +63,23 @@ class Ordinal(Likelihood):
         """Those of `log_density` apart from the gaps' term."""
         return Binomial().derivatives(cells, logit)
 
-    @staticmethod
-    def mean(logit: Array, categories: Array) -> Array:
-        """The expected score, where the categories run from the worst to the best."""
-        steps = jnp.diff(categories).reshape(-1, *[1] * (logit.ndim - 1))
-        return categories[0] + (steps * jax.nn.sigmoid(logit)).sum(0)
+    def _levels(self, logit: Array) -> np.ndarray:
+        return np.array(self.levels or range(len(logit) + 1))
 
-    @staticmethod
-    def sample(key: Array, logit: Array) -> Array:
-        return (jax.random.logistic(key, (1, *logit.shape[1:])) < logit).sum(0)
+    def mean(self, logit: Array, power: int = 1) -> Array:
+        levels = self._levels(logit) ** power
+        steps = np.diff(levels).reshape(-1, *[1] * (logit.ndim - 1))
+        return levels[0] + (steps * jax.nn.sigmoid(logit)).sum(0, keepdims=True)
+
+    def variance(self, cells: Counts, logit: Array) -> Array:
+        return jnp.maximum(self.mean(logit, 2) - self.mean(logit) ** 2, 0)
+
+    def sample(self, key: Array, trials: Any, logit: Array, parameter: Any = None) -> Array:
+        passed = jax.random.logistic(key, (1, *logit.shape[1:])) < logit
+        return jnp.asarray(self._levels(logit))[passed.sum(0, keepdims=True)]
+
+    def information(self, logit: Array, slope: Array, parameter: Any = None) -> Array:
+        """``slope**2 * sum of P(k) * (P(below k) - P(above k))**2`` (Samejima, 1969)."""
+        above = jnp.pad(jax.nn.sigmoid(logit), [(1, 1)] + [(0, 0)] * (logit.ndim - 1)).at[0].set(1)
+        squares = (above[:-1] - above[1:]) * (1 - above[:-1] - above[1:]) ** 2
+        return slope[0] ** 2 * squares.sum(0)

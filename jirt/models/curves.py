@@ -44,6 +44,4 @@ def log_odds(
         for name, x in values.items()
         if of_units(name)
     }
-    if "item_benchmark" in values:
-        table["ability"] = values["benchmark_ability"][:, values["item_benchmark"]]
     return with_asymptotes(linear_predictor(table) + offset, table)

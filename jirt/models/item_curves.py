@@ -1,140 +1,105 @@
-"""Any model's items as curves over one subject's traits, for a few draws of their parameters.
+"""Any model's items as response curves, for some draws of their parameters.
 
 Arrays are by layer, item and draw. A layer is a metric, or a split between two categories. Scores
 count as *merit*: their share of the way from the worst to the best.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import partial
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.special import logit as log_odds_of
-from jax.scipy.special import ndtr, ndtri
-from jax.scipy.stats.norm import pdf
 from jaxtyping import Float
 
-from jirt.likelihoods.binomial import Binomial, Counts
-from jirt.likelihoods.censored_normal import CensoredNormal, Readings
-from jirt.likelihoods.ordinal import Ordinal
-from jirt.models.curves import with_asymptotes
-from jirt.support.sequences import golden_sequence
+from jirt.likelihoods.base import Likelihood
+from jirt.likelihoods.censored_normal import ContinuousScore
+from jirt.models.curves import linear_predictor, with_asymptotes
 
-_STRATA = 4
+Encoded = Sequence[tuple[Any, ...]]  # for each likelihood, its arrays by layer and item
+
+_SHARED = ("parameter", "correlation", "phase")  # by all the items
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class Curves:
-    """`items` has ``slope``, ``intercept``, and whichever of these the model calls for.
+class ItemCurves:
+    """`values` has the items' parameters, with any further dimension last.
 
-    ``trait`` is the one that a slope reads; ``loading`` has the further dimension first;
-    ``guessing`` and ``ceiling``. Continuous scores have ``noise``, which is 0 for the other items,
-    ``margin``, which is 0 where they are unbounded, and ``origin`` and ``span`` for their merit.
-    On a log scale, a score is ``exp(power * reading)``; ``power`` is 0 for the other items.
+    ``trait`` is the ability that each item reads, where there are several, and ``parameter`` the
+    likelihood's own. With two likelihoods, the second is that of the items marked ``continuous``.
     """
 
-    items: Mapping[str, Any]
-    levels: Any = None  # the merit of each category
-    correlation: Any = None  # of a cell's residuals, if any are continuous
-    counted: bool = field(default=True, metadata={"static": True})  # any items right or wrong
+    values: Mapping[str, Any]
+    likelihoods: tuple[Likelihood, ...] = field(metadata={"static": True})
 
-    def take(self, items: Any, draws: Any = slice(None)) -> "Curves":
-        cut = {
-            k: x[:, items][..., draws if x.shape[2] > 1 else slice(None)]
-            for k, x in self.items.items()
-        }
-        return replace(self, items=cut)
-
-    def logit(self, traits: Float[Array, "draw dim"]) -> Float[Array, "layer item draw"]:
-        items = self.items
-        own = traits.T[items["trait"][..., 0]] if "trait" in items else traits.T[None, :1]
-        logit = items["slope"] * own + items["intercept"]
-        if "loading" in items:
-            logit += (items["loading"] * traits.T[1:, None]).sum(0, keepdims=True)
-        return logit
-
-    def log_likelihood(self, answers: Mapping[str, Array], traits: Float[Array, "dim"]) -> Array:
-        """Each item's, averaged over its draws. `answers` are by layer and item."""
-        logit, seen = self.logit(traits[None]), {k: x[..., None] for k, x in answers.items()}
-        density = jnp.zeros_like(logit[0])
-        if self.levels is not None:
-            density += Ordinal().log_density(Ordinal().decode((seen["sign"],)), logit).sum(0)
-        if self.counted:
-            counts = Counts(seen["successes"], seen["trials"])
-            density += Binomial().log_density(counts, with_asymptotes(logit, self.items))[0]
-        if self.correlation is not None:
-            cells = Readings(seen["value"] / self._sd, seen["code"], self.correlation)
-            density += CensoredNormal(tuple(range(len(logit)))).log_density(
-                cells, logit / self._sd
-            )[0]
-        return jax.nn.logsumexp(density, 1) - np.log(logit.shape[2])
-
-    @property
-    def _sd(self) -> Array:
-        return jnp.where(self.items["noise"] > 0, self.items["noise"], 1)
-
-    def _merit(self, logit: Array) -> tuple[Array, Array]:
-        """Its mean and its mean square."""
-        if self.levels is not None:
-            return Ordinal.mean(logit, self.levels)[None], Ordinal.mean(logit, self.levels**2)[None]
-        chance = Binomial().mean(with_asymptotes(logit, self.items))
-        if self.correlation is None:
-            return chance, chance
-        noise, margin, origin, span = (self.items[x] for x in ("noise", "margin", "origin", "span"))
-        # Each draw takes the noise at other quantiles, so that together they cover it.
-        phase = golden_sequence(np.arange(logit.shape[2]))[None, None]
-        shares = [
-            CensoredNormal.share(logit + noise * ndtri((k + phase) / _STRATA), margin)
-            for k in range(_STRATA)
-        ]
-        spread = noise
-        if (power := self.items.get("power")) is not None:
-            amount = jnp.exp(power * logit + (power * noise) ** 2 / 2)  # the lognormal's mean
-            logit = jnp.where(power != 0, power * amount, logit)
-            spread = jnp.where(
-                power != 0, amount * jnp.sqrt(jnp.expm1((power * noise) ** 2)), noise
-            )
-        level = origin + span * logit
-        mean = jnp.where(margin > 0, sum(shares) / _STRATA, level)
-        square = jnp.where(
-            margin > 0, sum(x**2 for x in shares) / _STRATA, level**2 + (span * spread) ** 2
+    def take(self, items: Any, draws: Any = slice(None)) -> Self:
+        cut = {k: x if k in _SHARED else x[:, items] for k, x in self.values.items()}
+        return replace(
+            self, values={k: x[:, :, draws] if x.shape[2] > 1 else x for k, x in cut.items()}
         )
-        return jnp.where(noise > 0, mean, chance), jnp.where(noise > 0, square, chance)
 
-    def moments(self, traits: Float[Array, "draw dim"]) -> Float[Array, "3 metric item"]:
-        """Over the draws: the mean merit, its variance, and its derivative in the logit."""
-        logit = self.logit(traits)
-        (mean, square), (rise, _) = jax.jvp(self._merit, (logit,), (jnp.ones_like(logit),))
-        mean, square, rise = (x.mean(2) for x in (mean, square, rise))
-        return jnp.stack([mean, jnp.maximum(square - mean**2, 0), rise])
+    def at(self, traits: Float[Array, "draw dim"]) -> Self:
+        """With one subject's ``ability``, and any ``factor``, among the values."""
+        trait = self.values.get("trait")
+        own = {"ability": traits.T[None, :1] if trait is None else traits.T[trait[..., 0]]}
+        if "loading" in self.values:
+            own["factor"] = traits[None, None, :, 1:]
+        return replace(self, values={**self.values, **own})
+
+    def _parameter(self, likelihood: Likelihood) -> Any:
+        is_continuous = isinstance(likelihood, ContinuousScore)
+        return dict(self.values) if is_continuous else self.values.get("parameter")
+
+    def _by_item(self, function: Callable[[Likelihood, Any], Any]) -> Any:
+        """``function(likelihood, parameter)``, under each item's own likelihood."""
+        first, *rest = (function(x, self._parameter(x)) for x in self.likelihoods)
+        if not rest:
+            return first
+        return jax.tree.map(partial(jnp.where, self.values["continuous"]), *rest, first)
+
+    def _bent(self, logit: Array | None = None) -> Array:
+        logit = linear_predictor(self.values) if logit is None else logit
+        return with_asymptotes(logit, self.values)
+
+    def cells(self, encoded: Encoded) -> list[tuple[Likelihood, Any]]:
+        """Each likelihood with its cells, which are missing on the items of the other."""
+        return [
+            (x, x.decode(tuple(array[..., None] for array in arrays), self._parameter(x)))
+            for x, arrays in zip(self.likelihoods, encoded, strict=True)
+        ]
+
+    def log_likelihood(self, encoded: Encoded) -> tuple[Any, Any]:
+        """By item and draw; and apart, since fused it would be redone each draw, its constant."""
+        terms = self.cells(encoded)
+        density = sum(x.log_density(cells, self._bent()).sum(0) for x, cells in terms)
+        return density, sum(x.log_constant(cells).sum(0) for x, cells in terms)
+
+    def moments(self, trials: Array, logit: Array | None = None) -> tuple[Array, Array]:
+        """The mean and the variance of the total merit, by metric, item and draw."""
+        return self._by_item(lambda x, parameter: x.moments(trials, self._bent(logit), parameter))
+
+    def sample(self, key: Array, trials: Any) -> Array:
+        return self._by_item(lambda x, own: x.sample(key, trials, self._bent(), own).astype(float))
+
+    def marginal_moments(self) -> Float[Array, "4 metric item"]:
+        """Over the draws: one trial's mean, variance and derivative, and the logit's variance."""
+        logit = linear_predictor(self.values)
+        moments = partial(self.moments, jnp.ones((1, 1, 1)))
+        (mean, variance), (rise, _) = jax.jvp(moments, (logit,), (jnp.ones_like(logit),))
+        spread = jnp.broadcast_to(logit.var(2).mean(0), mean.shape[:2])
+        return jnp.stack([mean.mean(2), variance.mean(2) + mean.var(2), rise.mean(2), spread])
+
+    def marginal_log_likelihood(self, encoded: Encoded, traits: Float[Array, "dim"]) -> Array:
+        """Each item's, less its constant, for one subject and averaged over the item's draws."""
+        density = self.at(traits[None]).log_likelihood(encoded)[0]
+        return jax.nn.logsumexp(density, 1) - np.log(density.shape[1])
 
     def information(self, traits: Array, direction: Float[Array, "dim"]) -> Float[Array, "item"]:
         """Fisher's about a move of the traits in `direction`, averaged over the draws."""
-        logit, slope = jax.jvp(
-            self.logit, (traits,), (jnp.broadcast_to(direction[None], traits.shape),)
-        )
-        if self.levels is not None:
-            # A category's score is the slope times P(above it) - P(below it), up to its sign.
-            above = jnp.pad(jax.nn.sigmoid(logit), [(1, 1), (0, 0), (0, 0)]).at[0].set(1)
-            squares = (above[:-1] - above[1:]) * (1 - above[:-1] - above[1:]) ** 2
-            return (slope[0] ** 2 * squares.sum(0)).mean(1)
-        odds, pace = jax.jvp(lambda x: with_asymptotes(x, self.items), (logit,), (slope,))
-        found = (pace**2 * Binomial().variance(Counts(0, 1), odds))[0]  # type: ignore[arg-type]
-        if self.correlation is not None:
-            signal = slope / self._sd * jnp.sqrt(self._uncensored_share(logit))
-            joint = jnp.einsum("aqd,ab,bqd->qd", signal, jnp.linalg.inv(self.correlation), signal)
-            found = jnp.where(self.items["noise"][0] > 0, joint, found)
-        return found.mean(1)
-
-    def _uncensored_share(self, logit: Array) -> Array:
-        """How much of a normal reading's information is left once its two ends are censored."""
-        reach = log_odds_of(1 - self.items["margin"])
-        kept = jnp.zeros_like(logit)
-        for side in (1, -1):
-            z = jnp.clip((reach + side * logit) / self._sd, -8, 8)
-            kept += ndtr(z) - 0.5 - z * pdf(z) + pdf(z) ** 2 / ndtr(-z)
-        return jnp.maximum(kept, 0)
+        move = jnp.broadcast_to(direction[None], traits.shape)
+        logit, slope = jax.jvp(lambda x: self.at(x)._bent(), (traits,), (move,))
+        return self._by_item(lambda x, own: x.information(logit, slope, own)[None])[0].mean(1)

@@ -15,7 +15,6 @@ DIMS = {
     "guessing": ("item",),
     "ceiling": ("item",),
     "loading_scale": ("dim",),
-    "item_benchmark": ("item",),  # no parameter: it tells `log_odds` which ability an item reads
 }
 
 

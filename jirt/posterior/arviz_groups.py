@@ -1,78 +1,97 @@
 """The groups for ArviZ that have a value for every draw and cell, and so are made on request."""
 
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from jirt.data.responses import parts_of
-from jirt.posterior import pointwise
 from jirt.posterior.labelled import id_coords
-from jirt.posterior.record import Record
-from jirt.posterior.replicates import each_draw, replicate, stored
+from jirt.posterior.observations import UNITS, Observations
+from jirt.posterior.view import FitView
 from jirt.support.errors import DataError, check_choice, check_positive, check_seed
 
 if TYPE_CHECKING:
     import xarray as xr
 
+_VARIABLES = {"static": "score", "rewards": "reward", "votes": "target"}
+
 
 def requested_groups(
-    record: Record,
-    parameters: Callable[[], Mapping[str, np.ndarray]],
-    by: str | None,
-    predictive: bool,
-    seed: int,
-    max_gigabytes: float,
+    view: FitView, by: str | None, predictive: bool, seed: int, max_gigabytes: float
 ) -> dict[str, "xr.Dataset"]:
     """The ``log_likelihood`` and ``posterior_predictive`` groups, where they are asked for."""
-    check_choice("log_likelihood", by, (None, *pointwise.UNITS))
+    import xarray as xr
+
+    check_choice("log_likelihood", by, (None, *UNITS))
     check_choice("posterior_predictive", predictive, (False, True))
     check_seed(seed)
     check_positive("max_gigabytes", max_gigabytes)
-    if by is None and not predictive:
-        return {}
-    draws = parameters()
-    seen, ability = parts_of(record.data).cells.observed, draws["ability"]
-    bytes_a_draw = {None: 0, "cell": ability.itemsize * seen.sum(), "item": 8 * len(seen)}[by]
-    needed = len(ability) * float(bytes_a_draw + predictive * 4 * seen.size) / 1e9
-    if needed > max_gigabytes:
+    sources = {name: view.observations(name) for name in view.sources if by or predictive}
+    ability, size = view.record.values["ability"], 0.0
+    for name, own in sources.items():
+        size += {None: 0, "cell": ability.itemsize * own.size, "item": 8 * view.data.shape[1]}[by]
+        table = own.size if name == "votes" else np.prod(view.sources[name].shape, dtype=float)
+        size += 4 * table * len(own.totals) if predictive else 0
+    if (needed := view.count * size / 1e9) > max_gigabytes:
         raise DataError(
             f"log_likelihood={by!r} and posterior_predictive={predictive} would take {needed:.3g} "
-            f"GB for {len(ability):,} draws, above max_gigabytes={max_gigabytes:g}; use "
+            f"GB for {view.count:,} draws, above max_gigabytes={max_gigabytes:g}; use "
             "jirt.compare or jirt.posterior_predictive_check, which hold no such array, or fit "
             "fewer `draws`, or raise `max_gigabytes`."
         )
-    groups = {}
-    if by is not None:
-        groups["log_likelihood"] = _log_likelihood(record, draws, by)
-    if predictive:
-        groups["posterior_predictive"] = _predictive(record, draws, seed)
-    return groups
+    found: dict[str, dict[str, Any]] = {}
+    lead = {"chain": np.arange(len(ability)), "draw": np.arange(ability.shape[1])}
+
+    def add(group: str, name: str, pooled: np.ndarray, coords: dict[str, Any]) -> None:
+        dims = [*lead, *coords][: pooled.ndim + 1]
+        array = xr.DataArray(
+            pooled.reshape(*ability.shape[:2], *pooled.shape[1:]), lead | coords, dims
+        )
+        found.setdefault(group, {})[_VARIABLES[name]] = array
+
+    for name, own in sources.items():
+        # Each source has its own subjects and items.
+        prefix = "" if name == "static" else f"{own.noun}_"
+        if by is not None:
+            add("log_likelihood", name, *_log_likelihood(view, own, by, prefix))
+        if predictive:
+            add("posterior_predictive", name, *_predictive(view, name, own, seed, prefix))
+    return {group: xr.Dataset(variables) for group, variables in found.items()}
 
 
-def _log_likelihood(record: Record, draws: Mapping[str, np.ndarray], by: str) -> "xr.Dataset":
-    """Over observed cells only: ArviZ would count a missing one as an observation."""
-    cells, ids = pointwise.CellList.of(parts_of(record.data).cells), id_coords(record.data)
-    table = pointwise.log_likelihood(record.model.likelihood, draws, cells, by)
+def _log_likelihood(
+    view: FitView, own: Observations, by: str, prefix: str
+) -> tuple[np.ndarray, dict[str, Any]]:
+    """Over observed units only: ArviZ would count a missing cell as an observation."""
+    ids = id_coords(view.data)
     if by == "item":
-        return _group(record, table.T, {"item": ids["item"][np.unique(cells.item)]})
-    group = _group(record, table.T, {"cell": np.arange(cells.size)})
-    return group.assign_coords({dim: ("cell", x[getattr(cells, dim)]) for dim, x in ids.items()})
+        own.add_log_likelihood(table := np.zeros((len(ids["item"]), view.count)))
+        return table[present := np.unique(own.item)].T, {f"{prefix}item": ids["item"][present]}
+    table = np.empty((own.size, view.count), view.record.values["ability"].dtype)
+    for place, values in own.log_likelihood("Computing the log-likelihood"):
+        table[place] = values
+    unit = f"{prefix}cell"
+    known = {prefix + k: (unit, x[at]) for k, x in ids.items() if (at := own.units[k]).min() >= 0}
+    return table.T, {unit: np.arange(own.size)} | known
 
 
-def _predictive(record: Record, draws: Mapping[str, np.ndarray], seed: int) -> "xr.Dataset":
-    cells, count = parts_of(record.data).cells, len(draws["ability"])
-    arrays, tables = stored(cells), np.empty((count, *record.data.shape), np.float32)
-    for number, (key, draw) in enumerate(each_draw(draws, np.arange(count), seed, "Replicating")):
-        tables[number] = replicate(record.model.likelihood, arrays, key, draw)
-    tables[:, ~cells.observed.T] = np.nan
-    return _group(record, tables, id_coords(record.data))
-
-
-def _group(record: Record, pooled: np.ndarray, coords: dict[str, np.ndarray]) -> "xr.Dataset":
-    import xarray as xr
-
-    chains, draws = record.values["ability"].shape[:2]
-    coords = {"chain": np.arange(chains), "draw": np.arange(draws)} | coords
-    values = pooled.reshape(chains, draws, *pooled.shape[1:])
-    return xr.Dataset({"score": (tuple(coords), values)}, coords)
+def _predictive(
+    view: FitView, name: str, own: Observations, seed: int, prefix: str
+) -> tuple[np.ndarray, dict[str, Any]]:
+    """Laid out as the observed data are."""
+    data, replicates = (
+        view.sources[name],
+        own.replicates(np.arange(view.count), seed, "Replicating"),
+    )
+    if name == "votes":
+        return np.array([x[0] for x in replicates], np.float32), {"vote": np.arange(own.size)}
+    coords = {prefix + dim: x for dim, x in id_coords(data).items()}
+    row = data.subjects.get_indexer(view.data.subjects)[own.subject]
+    column = data.items.get_indexer(view.data.items)[own.item]
+    tables = np.full((view.count, *data.shape, len(own.totals)), np.nan, np.float32)
+    tried, trials = own.units.get("trials", 1), np.where(own.trials, own.trials, np.nan)
+    for table, totals in zip(tables, replicates, strict=True):
+        table[row, column] = (own.recorded(totals / trials) * tried).T
+    if name == "static" and parts_of(data).metrics:
+        return tables, coords | {"metric": data.metrics.to_numpy(object)}
+    return tables[..., 0], coords

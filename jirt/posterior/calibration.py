@@ -3,17 +3,14 @@
 import numpy as np
 
 
-def bin_totals(
-    predicted: np.ndarray, successes: np.ndarray, trials: np.ndarray, bins: int
-) -> np.ndarray:
-    """The trials, expected successes and successes (rows) in equal-width bins (columns).
+def bin_totals(share: np.ndarray, trials: np.ndarray, bins: int, *more: np.ndarray) -> np.ndarray:
+    """The sums of the trials and of `more` (rows), in equal-width bins of `share` (columns).
 
-    The arguments are flat, one entry a cell. Cells without trials count for nothing.
+    The arrays have one entry a cell. Cells without trials count for nothing.
     """
     seen = trials > 0
-    chance, tried = predicted[seen].astype(float), trials[seen]
-    place = np.clip((chance * bins).astype(np.intp), 0, bins - 1)
-    return np.array([np.bincount(place, x, bins) for x in (tried, tried * chance, successes[seen])])
+    place = np.clip((share[seen].astype(float) * bins).astype(np.intp), 0, bins - 1)
+    return np.array([np.bincount(place, x[seen], bins) for x in (trials, *more)])
 
 
 def calibration_error(
@@ -28,5 +25,7 @@ def calibration_error(
     >>> calibration_error(np.array([0.25, 0.75]), np.array([1, 1]), np.array([4, 4]))
     0.25
     """
-    tried, expected, observed = bin_totals(predicted, successes, trials, bins)
+    tried, expected, observed = bin_totals(
+        predicted, trials, bins, trials * predicted.astype(float), successes
+    )
     return float(np.abs(observed - expected).sum() / tried.sum()) if tried.any() else np.nan

@@ -11,12 +11,14 @@ from scipy.special import ndtri
 
 from jirt.data.responses import Responses, parts_of
 from jirt.likelihoods.binomial import REPEAT_SITE, Binomial, Counts
-from jirt.models.curves import with_asymptotes
+from jirt.models.curves import linear_predictor, with_asymptotes
 from jirt.models.grouped.reporting import standard
-from jirt.models.item_curves import Curves
+from jirt.models.item_curves import ItemCurves
 from jirt.posterior.design_effects import DesignEffects
-from jirt.posterior.expectations import Draws, Expectations
+from jirt.posterior.observations import Draws
 from jirt.posterior.record import Record
+from jirt.posterior.residuals import score_residuals
+from jirt.posterior.score_observations import ScorePredictor
 from jirt.support.sequences import golden_sequence
 
 _BY_TRAIT = ("benchmark_ability", "metric_ability")
@@ -69,14 +71,15 @@ def widened(record: Record, effects: DesignEffects) -> Draws:
     return _by_chain(record, found)
 
 
-def _score_gap(curves: Curves, traits: Array, successes: Array, trials: Array, rho: Array) -> Array:
+def _score_gap(curves: ItemCurves, successes: Array, trials: Array, rho: Array) -> Array:
     """The quasi-binomial's derivative in ability, less the beta-binomial's."""
-    family, slope = Binomial(), curves.items["slope"]
-    odds, pace = jax.jvp(
-        lambda x: with_asymptotes(x, curves.items), (curves.logit(traits),), (slope,)
-    )
-    plain = family.derivatives(Counts(successes, trials), odds)[0] / (1 + (trials - 1) * rho)
-    gap = plain - family.derivatives(Counts(successes, trials, rho), odds)[0]
+    family, values = Binomial(), curves.values
+    cells = Counts(*(x[None, :, None] for x in (successes, trials, rho)))
+    logit = linear_predictor(values)
+    slope = jnp.broadcast_to(values["discrimination"], logit.shape)
+    odds, pace = jax.jvp(lambda x: with_asymptotes(x, values), (logit,), (slope,))
+    plain = family.derivatives(cells._replace(correlation=None), odds)[0]
+    gap = plain / (1 + (trials - 1) * rho)[None, :, None] - family.derivatives(cells, odds)[0]
     return jnp.mean(pace * gap, 2)[0]
 
 
@@ -91,17 +94,17 @@ def recentred(record: Record) -> Draws:
     if REPEAT_SITE not in record.values or not isinstance(record.data, Responses):
         return record.values
     parts, draws = parts_of(record.data), record.pooled()
-    expected = Expectations(record, parts, draws, 2 * parts.cells.count)
-    marking, traits = expected.marking, _traits(draws)
+    expected = ScorePredictor.rough(record, 2 * parts.cells.count)
+    encoding, traits = expected.encoding, _traits(draws)
     item, subject, totals, trials = parts.cells.entries()
-    trait, trials = marking.trait[0, item], trials.astype(np.float32)
-    reverses = np.array([x.lower_is_better for x in marking.ranges])[trait]
-    repeated = np.array([x is None for x in marking.latent])[trait] & (trials > 1)
+    trait, trials = encoding.trait[0, item], trials.astype(np.float32)
+    reverses = np.array([x.lower_is_better for x in encoding.ranges])[trait]
+    repeated = ~encoding.is_continuous(trait) & (trials > 1)
     successes = np.where(reverses, trials - totals, totals).astype(np.float32)
-    cells = item, subject, successes, trials, np.full_like(trials, marking.correlation)
+    cells = item, subject, successes, trials, np.full_like(trials, encoding.correlation)
     gaps = expected.each(_score_gap, *(x[repeated] for x in cells))
 
-    found = expected.residuals(parts.cells, np.arange(len(parts.subjects)))
+    found = score_residuals(expected, parts.cells, np.arange(len(parts.subjects)))
     places, size = subject * traits.shape[2] + trait, traits[0].size
     information = np.bincount(places, found.slope**2 * found.information, size).reshape(
         traits[0].shape
@@ -113,7 +116,7 @@ def recentred(record: Record) -> Draws:
         return record.values
 
     moved, mean, unit = _moved(record, draws, step[None])
-    mean, unit = (x[:, marking.trait[0]] for x in (mean, unit))
+    mean, unit = (x[:, encoding.trait[0]] for x in (mean, unit))
     slopes = draws.get("discrimination", np.ones((), mean.dtype))
     moved["intercept"] = draws["intercept"] + slopes * mean
     if "discrimination" in draws:

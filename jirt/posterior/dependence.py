@@ -10,8 +10,9 @@ from jirt.data.cells import Cells
 from jirt.data.responses import Responses, parts_of
 from jirt.data.sampling import Sampling, group_codes
 from jirt.posterior.design_effects import influences
-from jirt.posterior.expectations import Expectations, Residuals
 from jirt.posterior.record import Record
+from jirt.posterior.residuals import ScoreResiduals, score_residuals
+from jirt.posterior.score_observations import ScorePredictor
 from jirt.support.text import quoted
 
 _MOST_CELLS, _FEWEST_SUBJECTS, _DRAWS = 10**5, 6, 8
@@ -43,8 +44,7 @@ def dependence_doubts(record: Record) -> list[str]:
     wanted = max(_MOST_CELLS * len(subjects) // cells.count, _FEWEST_SUBJECTS)
     subjects = subjects[:: -(-len(subjects) // wanted)]
     some = cells.take(np.arange(cells.shape[0]), subjects)
-    expected = Expectations(record, parts, record.pooled(), some.count, _DRAWS)
-    found = expected.residuals(some, subjects)
+    found = score_residuals(ScorePredictor.rough(record, some.count, _DRAWS), some, subjects)
     if parts.metrics:  # The metrics of one output go together anyway.
         found = found.take(found.trait == 0)
     found = found._replace(subject=np.searchsorted(subjects, found.subject))
@@ -95,7 +95,7 @@ def _runs(declared: Sampling) -> Iterator[tuple[str, Sampling]]:
         yield str(length), Sampling(run, window)
 
 
-def _neighbours_agree(found: Residuals, declared: Sampling) -> bool:
+def _neighbours_agree(found: ScoreResiduals, declared: Sampling) -> bool:
     """A quick test, which spares most fits the search over lengths."""
     order = np.argsort(found.subject, kind="stable")
     terms, item = influences(found, declared)[1][order], found.item[order]
@@ -117,7 +117,7 @@ def _places(declared: Sampling) -> np.ndarray:
     return pd.Series(declared.stratum).groupby(declared.stratum).cumcount().to_numpy()
 
 
-def _test(found: Residuals, name: str, sampling: Sampling) -> _Grouping:
+def _test(found: ScoreResiduals, name: str, sampling: Sampling) -> _Grouping:
     (clustered, alone), count = influences(found, sampling), len(sampling.sizes)
     group = sampling.cluster[found.item]
     own, keys = pd.factorize(found.subject * count + group)

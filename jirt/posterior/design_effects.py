@@ -15,12 +15,14 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from jirt.data.responses import parts_of
 from jirt.data.sampling import Sampling
 from jirt.data.sources import Sources
-from jirt.posterior import residuals as surprise
-from jirt.posterior.expectations import Expectations, Residuals, answers_and_draws
-from jirt.posterior.record import Record
-from jirt.posterior.replicates import thinned
+from jirt.posterior.comparison_observations import comparisons_of
+from jirt.posterior.observations import thinned
+from jirt.posterior.record import Record, answers_of
+from jirt.posterior.residuals import ScoreResiduals, all_residuals
+from jirt.posterior.score_observations import ScorePredictor
 
 _DRAWS = 64
 
@@ -54,7 +56,7 @@ def _over(above: np.ndarray, below: np.ndarray) -> np.ndarray:
     return np.divide(above, below, out=np.zeros(np.shape(above)), where=below > 1e-12)
 
 
-def influences(found: Residuals, sampling: Sampling) -> tuple[np.ndarray, np.ndarray]:
+def influences(found: ScoreResiduals, sampling: Sampling) -> tuple[np.ndarray, np.ndarray]:
     """Each cell's term in its subject's estimating equation: for clusters, and for items alone.
 
     What all subjects share on an item, or one subject on a whole stratum, is taken out first.
@@ -73,7 +75,7 @@ def influences(found: Residuals, sampling: Sampling) -> tuple[np.ndarray, np.nda
     return first, second
 
 
-def sandwich(found: Residuals, sampling: Sampling, subjects: int) -> Sandwich:
+def sandwich(found: ScoreResiduals, sampling: Sampling, subjects: int) -> Sandwich:
     subject, (clustered, alone) = found.subject, influences(found, sampling)
     cluster, keys = pd.factorize(subject * len(sampling.sizes) + sampling.cluster[found.item])
     owner, pull = keys // len(sampling.sizes), found.slope * found.information
@@ -124,14 +126,14 @@ def design_effects(record: Record) -> DesignEffects | None:
 
 
 def _of_answers(record: Record) -> DesignEffects | None:
-    if (answers := answers_and_draws(record)) is None:
+    if (answers := answers_of(record)) is None:
         return None
-    parts, sampling = answers[0], Sampling.of(answers[0].items)
+    parts, sampling = parts_of(answers.data), Sampling.of(answers.data.item_metadata)
     if not sampling.is_clustered:
         return None
-    expected, subjects = Expectations(record, *answers, parts.cells.count), len(parts.subjects)
-    totals = np.zeros((len(expected.marking.ranges), len(Sandwich._fields), subjects))
-    for found in expected.all_residuals("Allowing for clusters"):
+    expected, subjects = ScorePredictor.rough(answers, parts.cells.count), len(parts.subjects)
+    totals = np.zeros((len(expected.encoding.ranges), len(Sandwich._fields), subjects))
+    for found in all_residuals(expected, parts.cells, "Allowing for clusters"):
         for trait in np.unique(found.trait):
             totals[trait] += sandwich(found.take(found.trait == trait), sampling, subjects)
     by_trait = zip(*(shrunk(Sandwich(*x)) for x in totals), strict=True)
@@ -139,23 +141,18 @@ def _of_answers(record: Record) -> DesignEffects | None:
 
 
 def _of_comparisons(record: Record) -> Iterator[DesignEffects]:
-    model, data, draws = record.model, record.data, record.pooled()
+    data, draws = record.data, record.pooled()
     assert isinstance(data, Sources)
     if not (sampling := Sampling.of(data.item_metadata)).is_clustered:
         return
     at = thinned(len(draws["ability"]), min(len(draws["ability"]), _DRAWS))
-    draws = {name: x[at] for name, x in draws.items()}
-    for name, of_kind in (("rewards", surprise.of_rewards), ("votes", surprise.of_votes)):
+    for name in ("rewards", "votes"):
         if name not in data._members:
             continue
-        subject, item, count, observed, expected, variance = of_kind(
-            model,  # type: ignore[arg-type]
-            data,
-            draws,
-            data._members[name],
-        )
+        own = comparisons_of(record, data._members[name]).with_draws(at)
+        subject, item, count, observed, expected, variance = own.outcomes()
         ones = np.ones(len(item))
-        cells = Residuals(
+        cells = ScoreResiduals(
             subject, item, 0 * item, count * (observed - expected), count**2 * variance, ones
         )
         found = sandwich(cells.take(item >= 0), sampling, data.shape[0])

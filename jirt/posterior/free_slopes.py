@@ -3,8 +3,10 @@
 import numpy as np
 from scipy.special import ndtri
 
-from jirt.posterior.expectations import Expectations, answers_and_draws
-from jirt.posterior.record import Record
+from jirt.data.responses import parts_of
+from jirt.posterior.record import Record, answers_of
+from jirt.posterior.residuals import all_residuals
+from jirt.posterior.score_observations import ScorePredictor
 
 
 def partially_pooled(own: np.ndarray, error: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -24,13 +26,13 @@ def free_slopes(record: Record) -> tuple[np.ndarray, np.ndarray]:
 
     This is one Fisher scoring step from the fit, on each item's slope and intercept.
     """
-    answers = answers_and_draws(record)
+    answers = answers_of(record)
     assert answers is not None
-    parts, draws = answers
-    expected = Expectations(record, parts, draws, parts.cells.count)
-    trait, ability = expected.marking.trait.T.ravel(), expected.traits.mean(1, float)
-    metrics, sums = len(expected.marking.trait), np.zeros((5, len(trait)))
-    for found in expected.all_residuals("Freeing the slopes"):
+    parts, draws = parts_of(answers.data), answers.pooled()
+    expected = ScorePredictor.rough(answers, parts.cells.count)
+    trait, ability = expected.encoding.trait.T.ravel(), expected.traits.mean(2, float)
+    metrics, sums = len(expected.encoding.trait), np.zeros((5, len(trait)))
+    for found in all_residuals(expected, parts.cells, "Freeing the slopes"):
         place = found.item * metrics + found.trait * (metrics > 1)
         x, h, g = ability[found.subject, found.trait], found.information, found.gradient
         sums += [np.bincount(place, term, len(trait)) for term in (h, h * x, h * x**2, g, g * x)]

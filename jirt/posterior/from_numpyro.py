@@ -1,9 +1,12 @@
-"""Draws that the analyst's own NumPyro run made."""
+"""Draws of a NumPyro program's sites: from the analyst's own run, or from the prior."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import jax
 import numpy as np
+from jax import Array
 
 from jirt.data.responses import Responses, parts_of
 from jirt.data.sources import Data, Sources, inside
@@ -13,6 +16,7 @@ from jirt.models.grouped.base import Grouped
 from jirt.models.grouped.design import make_design
 from jirt.models.grouped.reporting import report
 from jirt.models.hierarchical import Hierarchical
+from jirt.models.offset import offsets_of
 from jirt.models.pairwise import program as arena
 from jirt.models.pairwise.base import Arena
 from jirt.models.program import numpyro_model, with_program
@@ -20,13 +24,50 @@ from jirt.models.registry import data_for, model_for
 from jirt.models.scale import standardise
 from jirt.models.variables import DIMS, of_units
 from jirt.posterior.chains import STATS, diagnose
-from jirt.posterior.record import Record, provenance
+from jirt.posterior.observations import Draws
+from jirt.posterior.offset import Offset, compress
+from jirt.posterior.record import Record, end_to_end, provenance
 from jirt.posterior.review import announce, review
 from jirt.support.errors import DataError
 from jirt.support.text import counted, listed
 
 if TYPE_CHECKING:
     from numpyro.infer import MCMC
+
+_STEP = 1024  # logits; a large one is not lost to rounding
+
+
+def standardised(
+    model: Model, data: Responses | Sources, sites: dict[str, np.ndarray]
+) -> dict[str, np.ndarray]:
+    """From the sites of `numpyro_model` to a posterior's values, both by chain and draw."""
+    if not isinstance(model, Grouped | Arena):
+        held = with_program(model)._constants().items()
+        return standardise(model, sites | {k: np.full_like(sites["intercept"], x) for k, x in held})
+    pooled = {name: end_to_end(x) for name, x in sites.items()}
+    if isinstance(model, Arena):
+        pooled = arena.report(model, pooled)
+    else:
+        pooled = report(model, make_design(model, parts_of(data)), pooled)
+    lead = sites["ability"].shape[:2]
+    return {name: x.reshape(*lead, *x.shape[1:]) for name, x in pooled.items()}
+
+
+def from_prior(given: Data, model: Model | str | None, count: int, seed: int) -> Record:
+    """Draws from the prior, in the form of a fit."""
+    data, chosen = data_for(given, model), model_for(given, model)
+    keys = jax.random.split(jax.random.fold_in(jax.random.key(seed), 1), count)
+    with jax.numpy_rank_promotion("allow"):  # NumPyro relies on it.
+        sites = jax.jit(jax.vmap(partial(_sites, numpyro_model(given, model))))(keys)
+    values = standardised(chosen, data, {name: np.array(x)[None] for name, x in sites.items()})
+    return Record(data, chosen, values, {}, {}, {})
+
+
+def _sites(program: Callable[[], None], key: Array) -> dict[str, Array]:
+    from numpyro import handlers
+
+    trace = handlers.trace(handlers.seed(program, key)).get_trace().items()
+    return {k: x["value"] for k, x in trace if x["type"] == "sample" and not x["is_observed"]}
 
 
 def from_sampler(mcmc: "MCMC", given: Data, model: Model | str | None) -> Record:
@@ -44,17 +85,15 @@ def from_sampler(mcmc: "MCMC", given: Data, model: Model | str | None) -> Record
     fields = jax.device_get(mcmc.get_extra_fields(group_by_chain=True))
     stats = {name: fields[field] for field, name in STATS.items() if field in fields}
 
-    if isinstance(chosen, Grouped | Arena):
-        pooled = {name: x.reshape(-1, *x.shape[2:]) for name, x in sampled.items()}
-        if isinstance(chosen, Arena):
-            pooled = arena.report(chosen, pooled)
-        else:
-            pooled = report(chosen, make_design(chosen, parts_of(data)), pooled)
-        lead = sampled["ability"].shape[:2]
-        values = {name: x.reshape(*lead, *x.shape[1:]) for name, x in pooled.items()}
-    else:
-        values = standardise(chosen, sampled)
+    values, offset = standardised(chosen, data, sampled), None
     checks, doubts = diagnose(chosen, values, stats)
+    if (program := getattr(mcmc.sampler, "model", None)) is not None:
+        offset = _offset(partial(program, *mcmc._args, **mcmc._kwargs), chosen, data, sampled)
+    else:
+        doubts.append(
+            "The sampler holds a potential and no program, so any `offset` counts as 0 in "
+            "predictions and checks. Give the kernel the program itself."
+        )
     if mirrored := int(sum(chain.mean() < 0 for chain in values.get("discrimination", ()))):
         doubts.append(
             f"In {counted(mirrored, 'chain')} the slopes are negative on average, so the ranking "
@@ -67,21 +106,41 @@ def from_sampler(mcmc: "MCMC", given: Data, model: Model | str | None) -> Record
     chains, draws = values["ability"].shape[:2]
     options = {"sampler": type(mcmc.sampler).__name__, "chains": chains, "draws": draws}
     origin = provenance(chosen, model is None, "numpyro", options)
-    return Record(data, chosen, values, stats, diagnostics, origin)
+    return Record(data, chosen, values, stats, diagnostics, origin, offset)
+
+
+def _offset(
+    program: Callable[[], None], model: Model, data: Responses | Sources, sites: Draws
+) -> Offset | None:
+    """Run the analyst's program again at each draw. Only its offset is computed."""
+    from numpyro import handlers
+
+    pooled = {name: end_to_end(x) for name, x in sites.items()}
+    at_draw = jax.jit(lambda x: offsets_of(handlers.substitute(handlers.seed(program, 0), x)))
+
+    def tables(draw: int) -> list[Array]:
+        with jax.numpy_rank_promotion("allow"):
+            return at_draw({name: x[draw] for name, x in pooled.items()})
+
+    if not (found := len(tables(0))):
+        return None
+    if found > 1:
+        raise DataError(f"the program runs {found} models with an offset; sample each by itself.")
+    # An offset is in the unit of the program's intercepts, which reporting may change.
+    one = {name: x[:1, :1] for name, x in sites.items()}
+    before, after = (
+        standardised(model, data, one | {"intercept": one["intercept"] + x})["intercept"]
+        for x in (0, _STEP)
+    )
+    unit = (after - before).reshape(data.shape[1], -1).T / _STEP
+    return compress(lambda draw: np.asarray(tables(draw)[0]), len(pooled["ability"]), unit)
 
 
 def _shapes(model: Model, data: Responses | Sources) -> dict[str, tuple[int, ...]]:
     """The sites that the draws must have."""
-    from numpyro import handlers
-
-    program = handlers.seed(numpyro_model(data, model), 0)
-
-    def sites() -> dict[str, Any]:
-        trace = handlers.trace(program).get_trace().items()
-        return {name: x["value"] for name, x in trace if x["type"] == "sample" and name != "score"}
-
-    with jax.numpy_rank_promotion("allow"):  # NumPyro relies on it.
-        shapes = {name: x.shape for name, x in jax.eval_shape(sites).items()}
+    with jax.numpy_rank_promotion("allow"):
+        sites = jax.eval_shape(partial(_sites, numpyro_model(data, model)), jax.random.key(0))
+    shapes = {name: x.shape for name, x in sites.items()}
     if isinstance(model, Grouped | Arena):
         return shapes
     return {name: x for name, x in shapes.items() if of_units(name) or name == REPEAT_SITE}
@@ -110,4 +169,4 @@ def _checked(model: Model, data: Responses | Sources, sampled: Any) -> dict[str,
             raise DataError(f"some draws of {site!r} are not finite; check the program's priors.")
         if site in reserved or "/" in site:
             raise DataError(f"the site name {site!r} cannot be stored with the draws; rename it.")
-    return values | {site: np.full_like(values["intercept"], x) for site, x in held.items()}
+    return values

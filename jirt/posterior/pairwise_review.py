@@ -21,7 +21,7 @@ def review_sources(model: Arena, sources: Sources) -> dict[str, Any]:
     doubts = []
     groups = [x for x in _groups(sources) if not x.isin(empty[0]).all()]
     if len(groups) > 1:
-        names = "; ".join(listed(x, 4) for x in groups[:4]) + "; ..." * (len(groups) > 4)
+        names = "; ".join(listed(x, 4) for x in groups[:4]) + ("; ..." if groups[4:] else "")
         doubts.append(
             f"The subjects fall into {len(groups):,} groups that never met ({names}), so ranks "
             "across groups rest on the prior. Compare some subjects across them."
@@ -88,7 +88,7 @@ def _clashes(sources: Sources) -> list[str]:
         f"The ids {listed(shared, 3)} name both items and prompts, so each is taken for one "
         "question. If they are only row numbers, give the prompts other ids."
     )
-    return [text] * bool(len(shared) and shared.str.isdecimal().all())
+    return [text] if len(shared) and shared.str.isdecimal().all() else []
 
 
 def disagreement(alone: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

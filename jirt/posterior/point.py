@@ -16,9 +16,10 @@ from jirt.models.base import Model
 from jirt.models.program import with_program
 from jirt.models.scale import difficulty
 from jirt.models.sites import start_values
-from jirt.posterior.prediction import predicted_table
-from jirt.posterior.preference import predict_pairs
+from jirt.posterior.comparison_observations import predict_pairs
+from jirt.posterior.record import Record
 from jirt.posterior.review import extent, summary_lines
+from jirt.posterior.score_observations import predicted_table
 from jirt.support.plots import BLUE, plotted
 from jirt.support.results import as_html
 from jirt.support.text import counted
@@ -111,10 +112,11 @@ class Estimate:
         items: Iterable[object] | None = None,
     ) -> Any:
         """Return the expected scores, or each comparison's chance, as `Posterior.predict` does."""
-        draw = {name: x[None] for name, x in self._predictor.items()}
+        draw = {name: np.asarray(x)[None, None] for name, x in self._predictor.items()}
+        record = Record(self._data, self._model, draw, {}, {}, {})
         if comparisons is not None:
-            return predict_pairs(self._model, self._data, draw, comparisons)
-        return predicted_table(self._model, self._data, draw, metric, subjects, items)
+            return predict_pairs(record, comparisons)
+        return predicted_table(record, metric, subjects, items)
 
     def init_values(self) -> dict[str, Array]:
         """Return a start for each site of ``jirt.numpyro_model(data, self.model)``.

@@ -6,9 +6,14 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from jirt.data.responses import Responses
+from jirt.data.parts import Parts
+from jirt.data.responses import Responses, parts_of
 from jirt.data.sources import Sources
+from jirt.data.sparse import from_entries
+from jirt.likelihoods.binomial import REPEAT_SITE
 from jirt.models.base import Model
+from jirt.models.two_pl import TwoPL
+from jirt.posterior.offset import Offset
 from jirt.support.version import VERSION
 
 
@@ -19,10 +24,33 @@ class Record(NamedTuple):
     sample_stats: dict[str, np.ndarray]  # by chain and draw; empty unless a sampler ran
     diagnostics: dict[str, Any]
     provenance: dict[str, Any]
+    offset: Offset | None = None  # an analyst's own term in the logits
 
     def pooled(self) -> dict[str, np.ndarray]:
         """The values with the chains end to end, so that their first axis is the draw."""
         return {name: end_to_end(x) for name, x in self.values.items()}
+
+
+def answers_of(record: Record, everyone: bool = True) -> Record | None:
+    """Of a joint fit, the part for the static items, with all the subjects or that source's own."""
+    if not isinstance(data := record.data, Sources):
+        return record
+    if (static := data._members.get("static")) is None:
+        return None
+    subjects, items = data._places["static"]
+    if everyone:
+        own = parts_of(static)
+        item, subject, totals, trials = own.cells.entries()
+        flat = item * np.int64(data.shape[0]) + subjects[subject]
+        cells = from_entries(flat, totals, trials, (len(items), data.shape[0]))
+        parts = Parts(cells, data.subject_metadata, own.items, own.metric, meaning=own.meaning)
+        static, subjects = Responses(parts), np.arange(data.shape[0])
+    values = {name: record.values[name][..., items] for name in ("discrimination", "intercept")}
+    values |= {name: x for name, x in record.values.items() if name == REPEAT_SITE}
+    values["ability"] = record.values["ability"][..., subjects]
+    model = TwoPL(slopes="positive", repeats=record.model.repeats)
+    offset = record.offset and record.offset.take(subjects, items)
+    return record._replace(data=static, model=model, values=values, offset=offset)
 
 
 def end_to_end(chains: np.ndarray) -> np.ndarray:

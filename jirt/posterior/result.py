@@ -11,25 +11,19 @@ from jirt.data.comparisons import Comparisons
 from jirt.data.responses import parts_of
 from jirt.data.sampling import Sampling, check_clusters
 from jirt.data.sources import Data, Sources, annotate_each, sources_of
-from jirt.likelihoods.binomial import REPEAT_SITE
 from jirt.models.base import Model
-from jirt.models.lego import benchmarks_of
-from jirt.models.scale import difficulty
-from jirt.models.two_pl import TwoPL
-from jirt.models.variables import DIMS, of_units
 from jirt.posterior import arviz_adapter, storage
 from jirt.posterior.arviz_groups import requested_groups
-from jirt.posterior.corrections import widened
-from jirt.posterior.design_effects import DesignEffects, design_effects
+from jirt.posterior.comparison_observations import predict_pairs
 from jirt.posterior.free_slopes import spanning_free_slopes
 from jirt.posterior.from_numpyro import from_sampler
 from jirt.posterior.intervals import check_resolution, summarise
 from jirt.posterior.labelled import ids_along, label, label_cells
-from jirt.posterior.prediction import predicted_table
-from jirt.posterior.preference import predict_pairs
-from jirt.posterior.record import Record, end_to_end
-from jirt.posterior.review import check_counts, extent, summary_lines
+from jirt.posterior.record import Record, answers_of
+from jirt.posterior.review import extent, summary_lines
+from jirt.posterior.score_observations import predicted_table
 from jirt.posterior.stored_data import comparisons_group
+from jirt.posterior.view import FitView
 from jirt.support.errors import DataError, check_choice, check_count, warn
 from jirt.support.files import PathLike
 from jirt.support.plots import draw_intervals, plotted
@@ -48,22 +42,20 @@ class Posterior:
     It comes from `jirt.fit` or `jirt.load`. Each draw is on the standardised scale.
     """
 
-    __slots__ = ("_cache", "_difficulty", "_record")
+    __slots__ = ("_record", "_view")
 
     def __init__(self, record: Record) -> None:
         for array in (*record.values.values(), *record.sample_stats.values()):
             array.setflags(write=False)
-        self._record = record
-        self._difficulty: np.ndarray | None = None
-        self._cache: dict[str, Any] = {}  # what analyses derive from it, and would again
+        self._record, self._view = record, FitView(record)
 
     @classmethod
     def from_numpyro(cls, mcmc: "MCMC", data: Data, model: Model | str | None = None) -> Self:
         """Take the draws of `jirt.numpyro_model`, or of a program that extends it.
 
         The model's sites are standardised and the chains are checked, as in `jirt.fit`. Further
-        sites are kept as they are, for `draws` and `summary`. Predictions and model checks know
-        only the model's own sites, and so take any `offset` as 0.
+        sites are kept as they are, for `draws` and `summary`. An `offset` is carried into
+        predictions, model checks and saved files; a new subject's is taken as 0.
 
         Parameters
         ----------
@@ -76,12 +68,11 @@ class Posterior:
 
     @property
     def data(self) -> Any:
-        """The `Responses` or `Comparisons` that were fitted.
+        """The `Responses` or `Comparisons` that were fitted, with the scores as recorded.
 
         Several kinds come as a sequence, which has the ``subjects`` and the ``items`` of them all.
         """
-        data = self._record.data
-        return data[0] if isinstance(data, Sources) and len(data) == 1 else data
+        return self._view.data
 
     @property
     def model(self) -> Model:
@@ -102,53 +93,15 @@ class Posterior:
     def draws(self) -> "xr.Dataset":
         """Read-only draws by chain, draw and subject or item. Laplace gives one chain."""
         return label(
-            self.model, self._record.data, {name: self._variable(name) for name in self._names}
+            self.model, self._record.data, {name: self._view.variable(name) for name in self._names}
         )
 
     @property
     def _names(self) -> list[str]:
-        stored = [*self._record.values] + ["difficulty"] * ("intercept" in self._record.values)
-        return [name for name in DIMS if name in stored] + sorted(set(stored) - set(DIMS))
-
-    @property
-    def _design_effects(self) -> DesignEffects | None:
-        if "design effects" not in self._cache:
-            self._cache["design effects"] = design_effects(self._record)
-        return self._cache["design effects"]
-
-    @property
-    def _widened(self) -> dict[str, np.ndarray]:
-        """The abilities that allow for clusters. Predictions and checks take the model's own."""
-        if "widened" not in self._cache:
-            effects = self._design_effects
-            self._cache["widened"] = {} if effects is None else widened(self._record, effects)
-            for array in self._cache["widened"].values():
-                array.setflags(write=False)
-        return self._cache["widened"]
-
-    def _variable(self, name: str) -> np.ndarray:
-        if name != "difficulty":
-            return self._widened.get(name, self._record.values[name])
-        if self._difficulty is None:
-            self._difficulty = difficulty(self._record.values)
-            self._difficulty.setflags(write=False)
-        return self._difficulty
+        return self._view.names
 
     def _pooled(self, name: str) -> np.ndarray:
-        """One variable with the chains end to end, so that its first axis is the draw."""
-        return end_to_end(self._variable(name))
-
-    def _all_pooled(self) -> dict[str, np.ndarray]:
-        return self._record.pooled()
-
-    def _parameters(self) -> dict[str, np.ndarray]:
-        """The pooled draws of all that the likelihood of right and wrong answers depends on."""
-        check_counts(self.model)
-        draws = {k: x for k, x in self._all_pooled().items() if of_units(k) or k == REPEAT_SITE}
-        if "benchmark_ability" in draws:
-            codes = benchmarks_of(parts_of(self.data))[0].astype(np.int16)
-            draws["item_benchmark"] = np.broadcast_to(codes, draws["intercept"].shape)
-        return draws
+        return self._view.pooled(name)
 
     def summary(self, name: str = "ability", *, prob: float = 0.95) -> pd.DataFrame:
         """Return ``mean``, ``median``, ``sd``, ``lower`` and ``upper`` of a parameter, by id.
@@ -193,10 +146,9 @@ class Posterior:
         Given `comparisons`, return instead an array with the chance that `a` wins each, if it is
         decisive. A prompt that was not fitted is taken to be like those that were.
         """
-        data, draws = self._record.data, self._all_pooled()
         if comparisons is not None:
-            return predict_pairs(self.model, data, draws, comparisons)
-        return predicted_table(self.model, data, draws, metric, subjects, items)
+            return predict_pairs(self._record, comparisons)
+        return predicted_table(self._record, metric, subjects, items)
 
     def to_arviz(
         self,
@@ -212,6 +164,7 @@ class Posterior:
         ----------
         log_likelihood
             Add the group that ``arviz.loo`` needs, for each observed ``"cell"`` or ``"item"``.
+            It has a variable for each source: ``score``, ``reward`` and ``target``, for votes.
         posterior_predictive, seed
             Add a simulated table for each draw, laid out like ``observed_data``.
         max_gigabytes
@@ -220,8 +173,7 @@ class Posterior:
         data, groups = self._record.data, {"posterior": self.draws}
         if self._record.sample_stats:
             groups["sample_stats"] = label(self.model, data, self._record.sample_stats)
-        members = data._members if isinstance(data, Sources) else {"static": data}
-        for name, member in members.items():
+        for name, member in self._view.sources.items():
             if isinstance(member, Comparisons):
                 groups[name] = comparisons_group(member)
                 continue
@@ -229,14 +181,8 @@ class Posterior:
             totals = np.where(cells.observed, cells.totals, np.float32(np.nan))
             groups["observed_data"] = label_cells(member, {"score": totals}).transpose()
             groups["constant_data"] = label_cells(member, {"trials": cells.trials}).transpose()
-        answers = of_answers(self) if log_likelihood or posterior_predictive else self
         groups |= requested_groups(
-            answers._record,
-            answers._parameters,
-            log_likelihood,
-            posterior_predictive,
-            seed,
-            max_gigabytes,
+            self._view, log_likelihood, posterior_predictive, seed, max_gigabytes
         )
         return arviz_adapter.container(groups)
 
@@ -273,14 +219,14 @@ class Posterior:
 
         def draw(ax: "Axes") -> None:
             draw_intervals(ax, shown["median"], shown["lower"], shown["upper"])
-            part = f": the top {len(shown):,} of {len(table):,}" * (len(shown) < len(table))
+            part = f": the top {len(shown):,} of {len(table):,}" if top < len(table) else ""
             ax.set_xlabel(f"{name}{part}", parse_math=False)
 
         return plotted(draw, (8, 1.3 + 0.22 * len(shown)), ax)
 
     def save(self, path: PathLike) -> None:
         """Write one self-contained netCDF file. A failure leaves an existing file as it was."""
-        storage.save(self._record, self._widened, path)
+        storage.save(self._record, self._view.widened, path)
 
     def __repr__(self) -> str:
         chains, draws, subjects = self._record.values["ability"].shape
@@ -293,7 +239,7 @@ class Posterior:
         return summary_lines(head, self._record.diagnostics | {"reading": notes})
 
     def _cluster_notes(self) -> list[str]:
-        if (effects := self._design_effects) is None:
+        if (effects := self._view.design_effects) is None:
             return []
         clusters = len(Sampling.of(self._record.data.item_metadata).sizes)
         width = np.sqrt(np.maximum(effects.effect, 1)).mean()
@@ -312,22 +258,17 @@ def check_posterior(post: object) -> None:
         )
 
 
+def view_of(post: Posterior) -> FitView:
+    """All that an analysis may know of a fit."""
+    check_posterior(post)
+    return post._view
+
+
 def of_answers(post: Posterior) -> Posterior:
     """The posterior as it bears on `Responses`: of a joint fit, the part for the static source."""
-    check_posterior(post)
-    record = post._record
-    if not isinstance(record.data, Sources):
-        return post
-    if "static" not in record.data._members:
+    if (record := answers_of(view_of(post).record, everyone=False)) is None:
         raise DataError(
-            "this needs right and wrong answers, and the fit has only comparisons; hide some "
-            "votes, fit the rest and use `predict`, or see jirt.residuals."
+            "this needs right and wrong answers, and the fit has only comparisons; see jirt.rank "
+            "and jirt.residuals."
         )
-    subjects, items = record.data._places["static"]
-    values = {name: record.values[name][..., items] for name in ("discrimination", "intercept")}
-    values |= {name: x for name, x in record.values.items() if name == REPEAT_SITE}
-    values["ability"] = record.values["ability"][..., subjects]
-    model = TwoPL(slopes="positive", repeats=record.model.repeats)
-    return Posterior(
-        record._replace(data=record.data._members["static"], model=model, values=values)
-    )
+    return post if record is post._record else Posterior(record)

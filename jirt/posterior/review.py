@@ -12,7 +12,7 @@ from jirt.models.base import Model
 from jirt.models.choice import choose, undeclared
 from jirt.models.registry import resolve
 from jirt.posterior.pairwise_review import review_sources
-from jirt.support.errors import DataError, warn
+from jirt.support.errors import warn
 from jirt.support.text import counted, listed, printable
 
 T = TypeVar("T")
@@ -87,7 +87,7 @@ def announced(result: T) -> T:
 
 
 def extent(subjects: int, items: int) -> str:
-    return counted(subjects, "subject") + f" x {counted(items, 'item')}" * (items > 0)
+    return counted(subjects, "subject") + (f" x {counted(items, 'item')}" if items else "")
 
 
 def summary_lines(head: str, diagnostics: dict[str, Any]) -> str:
@@ -98,18 +98,10 @@ def summary_lines(head: str, diagnostics: dict[str, Any]) -> str:
     return "\n  ".join([head, *map(printable, notes + warnings)])
 
 
-def check_counts(model: Model) -> None:
-    if not model._counts_only:
-        raise DataError(
-            f"this check is for right and wrong answers, and model {model.name!r} has other "
-            "scores here; hide some cells, fit the rest, and compare them with `predict`."
-        )
-
-
 def repetition_doubts(data: Responses, predict: Callable[[], np.ndarray]) -> list[str]:
     """Warn where repeated trials vary more between cells than independent ones would."""
     cells = parts_of(data).cells
-    if cells.kind == "binary":
+    if cells.kind != "counts":
         return []
     repeated = cells.trials > 1
     successes, trials = (x[repeated].astype(float) for x in (cells.totals, cells.trials))

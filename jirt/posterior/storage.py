@@ -12,6 +12,7 @@ from jirt.models.registry import MODELS
 from jirt.models.user_priors import UserPriors
 from jirt.posterior import stored_data
 from jirt.posterior.labelled import label
+from jirt.posterior.offset import Offset
 from jirt.posterior.record import Record
 from jirt.support.errors import DataError, located
 from jirt.support.files import PathLike, check_writable, write_atomically
@@ -19,7 +20,7 @@ from jirt.support.files import PathLike, check_writable, write_atomically
 if TYPE_CHECKING:
     import xarray as xr
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
@@ -34,9 +35,13 @@ def save(record: Record, widened: dict[str, np.ndarray], path: PathLike) -> None
         del options["lower_is_better"]
     header, documents, groups = stored_data.pack(record.data)
     # The oldest version that holds all of this, so that an older jirt opens what it can.
-    is_newest = {"meaning", "records", "questions"} & {*header, *documents}
-    is_weighted = "weight" in groups.get("votes", ())
-    version = FORMAT_VERSION if is_newest or is_weighted else 2 if widened else 1
+    is_third = {"meaning", "records", "questions"} & {*header, *documents}
+    version = 3 if is_third or "weight" in groups.get("votes", ()) else 2 if widened else 1
+    if record.offset is not None:
+        version, arrays = 4, record.offset._asdict().items()
+        groups["offset"] = xr.Dataset(
+            {name: ([f"{name}_dim_{k}" for k in range(x.ndim)], x) for name, x in arrays}
+        )
     header |= {
         "model": {"name": record.model.name, "options": options},
         "diagnostics": record.diagnostics,
@@ -122,6 +127,6 @@ def _unpack(tree: "xr.DataTree") -> Record:
     if sizes != data.shape[: max(len(sizes), 1)]:
         raise ValueError("the draws do not match the responses")
     stats = arrays("sample_stats") if "sample_stats" in tree.children else {}
-    return Record(
-        data, MODELS[name](**options), values, stats, header["diagnostics"], header["provenance"]
-    )
+    offset = Offset(**arrays("offset")) if "offset" in tree.children else None
+    notes = header["diagnostics"], header["provenance"]
+    return Record(data, MODELS[name](**options), values, stats, *notes, offset)

@@ -11,7 +11,7 @@ from jirt.analysis.auditing.sheet import Sheet
 from jirt.analysis.scoring.bank import Bank, bank_of
 from jirt.analysis.scoring.item_information import information
 from jirt.models.scale import difficulty, slopes
-from jirt.posterior.replicates import thinned
+from jirt.posterior.observations import thinned
 from jirt.posterior.result import Posterior
 from jirt.reporting.blocks import Section, drawn, plot_of
 from jirt.support.plots import BLUE, GREY, ORANGE, dot_size, legend_above

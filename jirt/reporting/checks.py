@@ -11,8 +11,8 @@ from jirt.analysis.features import MEANINGS
 from jirt.analysis.precision import reliability
 from jirt.analysis.predictive import PredictiveCheck
 from jirt.posterior.chains import describe_chains
-from jirt.posterior.residuals import Outcomes
-from jirt.posterior.result import Posterior
+from jirt.posterior.observations import Outcomes
+from jirt.posterior.result import Posterior, view_of
 from jirt.reporting.blocks import Section, drawn, plot_of, tabulated
 from jirt.support.plots import BLUE, GREY, legend_above, short
 from jirt.support.text import printable
@@ -71,7 +71,7 @@ def diagnostics(post: Posterior, check: PredictiveCheck | None, cells: Outcomes 
 
 def _draw_ranks(post: Posterior, ax: "Axes") -> None:
     """For the ability whose chains differ most."""
-    ability = post._variable("ability")
+    ability = view_of(post).variable("ability")
     chains, draws, _ = ability.shape
     worst = np.argmax(ability.mean(1).var(0) / (ability.var((0, 1)) + 1e-30))
     ranks, edges = (

@@ -21,8 +21,8 @@ from jirt.analysis.predictive import posterior_predictive_check
 from jirt.analysis.ranking import Ranking, rank
 from jirt.analysis.residual_table import outcomes
 from jirt.data.responses import Responses
-from jirt.posterior.residuals import Outcomes
-from jirt.posterior.result import Posterior, check_posterior
+from jirt.posterior.observations import Outcomes
+from jirt.posterior.result import Posterior, check_posterior, view_of
 from jirt.posterior.review import extent
 from jirt.reporting import bank, checks, standings, suspects
 from jirt.reporting.blocks import Section
@@ -64,7 +64,7 @@ def report(
     with stage("Writing the report", _STEPS) as advance, warnings.catch_warnings():
         warnings.simplefilter("ignore", FitWarning)  # The page has them.
         content = _gather(post, ranking, group, choices, _Asker(advance))
-    size = extent(post.data.shape[0], post.data.shape[1] * ("intercept" in post._names))
+    size = extent(post.data.shape[0], post.data.shape[1] * (view_of(post).has_items))
     subtitle = f"{size}, model {post.model.name}, by {post.diagnostics['method']}"
     write_atomically(
         target, encodable(_render(title=printable(title), subtitle=subtitle, **content)).encode()
@@ -137,7 +137,7 @@ def _gather(
         for table in section.tables
         if table.omitted
     ]
-    if comparer["count"] < (draws := len(post._pooled("ability"))):
+    if comparer["count"] < (draws := view_of(post).count):
         omissions.append(
             f"Comparing two subjects uses {comparer['count']:,} of the {draws:,} draws."
         )

@@ -13,8 +13,8 @@ from jirt.analysis.auditing.sheet import sheet_of
 from jirt.analysis.correlations import correlation
 from jirt.analysis.ranking import Ranking
 from jirt.analysis.source_agreement import agreement
-from jirt.posterior.replicates import thinned
-from jirt.posterior.result import Posterior
+from jirt.posterior.observations import thinned
+from jirt.posterior.result import Posterior, view_of
 from jirt.reporting.blocks import Section, drawn, plot_of, tabulated
 from jirt.support.text import counted, printable
 
@@ -118,14 +118,14 @@ def scores(ranking: Ranking, explained: Explanation | None) -> Section:
 def profiles(post: Posterior, ranking: Ranking) -> Section | None:
     order = ranking._table.index
     for role in ("benchmark", "metric"):
-        if f"{role}_ability" in post._names:
+        if f"{role}_ability" in view_of(post).names:
             means, found = post.summary(f"{role}_ability")["mean"].unstack(), correlation(post)
             caption = f"Ability on each {role}{_first_of(means)}"
             table = tabulated(caption, means.loc[order].iloc[:, :_MOST_PROFILES])
             figure = plot_of(found, f"How far the {role}s measure the same thing.")
             return Section(f"By {role}", found._findings, [figure], [table])
     labels = post.data.item_metadata.get("benchmark")
-    if labels is None or labels.nunique() < 2 or "intercept" not in post._names:
+    if labels is None or labels.nunique() < 2 or not view_of(post).has_items:
         return None
     sheet = sheet_of(post)
     observed = pd.DataFrame(sheet.observed.T, columns=sheet.subjects.index)
@@ -145,7 +145,7 @@ def _first_of(frame: pd.DataFrame) -> str:
 
 
 def sources(post: Posterior, prob: float) -> Section | None:
-    if "source_ability" not in post._names:
+    if "source_ability" not in view_of(post).names:
         return None
     found = agreement(post, prob=prob)
     figure = plot_of(found, "Ability from each source alone, beside the joint one.")

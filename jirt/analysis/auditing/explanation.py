@@ -16,8 +16,8 @@ from jirt.analysis.scoring.bank import with_items
 from jirt.data.ids import locate
 from jirt.models.scale import difficulty
 from jirt.posterior.intervals import interval
-from jirt.posterior.replicates import thinned
-from jirt.posterior.result import Posterior, check_posterior
+from jirt.posterior.observations import thinned
+from jirt.posterior.result import Posterior, check_posterior, view_of
 from jirt.support.errors import DataError, check_prob
 from jirt.support.plots import BLUE, GREY, ORANGE, dot_size, name_points, short
 from jirt.support.results import Result
@@ -64,8 +64,8 @@ def explain(
     check_posterior(post)
     check_prob(fdr, "fdr")
     check_prob(prob)
-    data, tables, points, findings = post._record.data, [], dict[tuple, tuple](), []
-    has_items = "intercept" in post._names
+    data, tables, points, findings = post.data, [], dict[tuple, tuple](), []
+    has_items = view_of(post).has_items
     for name, metadata, asked in (
         ("ability", data.subject_metadata, subjects),
         ("difficulty", data.item_metadata, items),
@@ -100,12 +100,12 @@ def explain(
 
 def _draws(post: Posterior, name: str, ids: pd.Index) -> np.ndarray:
     """Draws by subjects or items, with NaN for those that have no scores."""
-    available = len(post._pooled("ability"))
-    at = thinned(available, min(available, _MOST_DRAWS))
+    view = view_of(post)
+    at = thinned(view.count, min(view.count, _MOST_DRAWS))
     if name == "ability":
-        draws, empty = post._pooled(name)[at].astype(float), post.diagnostics["empty_subjects"]
+        draws, empty = view.pooled(name)[at].astype(float), post.diagnostics["empty_subjects"]
     else:
-        draws = difficulty({k: x[at] for k, x in with_items(post)._all_pooled().items()})
+        draws = difficulty({k: x[at] for k, x in view_of(with_items(post)).record.pooled().items()})
         draws, empty = draws.reshape(len(at), len(ids), -1).mean(2), post.diagnostics["empty_items"]
         # A flat item's difficulty is anywhere at all, and must not decide the slope.
         draws = draws.clip(*np.quantile(np.median(draws, 0), [0.02, 0.98]))

@@ -16,7 +16,7 @@ from jirt.analysis.auditing.verification import Judge, consult
 from jirt.analysis.scoring.bank import bank_of, scorable, with_items
 from jirt.analysis.scoring.item_information import saturated
 from jirt.data.responses import Responses
-from jirt.posterior.result import Posterior
+from jirt.posterior.result import Posterior, view_of
 from jirt.support.errors import DataError, check_count, check_prob, warn
 from jirt.support.plots import BLUE, GREEN, GREY, ORANGE, PINK, SKY, YELLOW, dot_size, legend_above
 from jirt.support.progress import stage
@@ -88,7 +88,7 @@ def audit(
         chosen = None if choices is None else line_up(choices, sheet)
         doubts = key_doubts(sheet, chosen and chosen.codes)
         signed = sheet.source == "static" and sheet.slopes.min() < 0
-        draws = post._pooled("discrimination") if signed else None
+        draws = view_of(post).pooled("discrimination") if signed else None
         slopes = signed_slopes(sheet, draws if draws is None or draws.ndim == 2 else sheet.slopes)
         twin = twins(sheet, fdr)
         full = saturated(bank_of(post)) if sheet.source == "static" else np.zeros(len(twin), bool)

@@ -8,7 +8,7 @@ from scipy.special import expit, ndtri
 
 from jirt.analysis.auditing.regression import Problems, solve
 from jirt.analysis.auditing.sheet import Sheet
-from jirt.posterior.replicates import thinned
+from jirt.posterior.observations import thinned
 from jirt.support.progress import tracked
 
 _SHARES = np.array([0, 0.02, 0.06, 0.12, 0.2, 0.32, 0.5, 0.7])

@@ -11,7 +11,7 @@ from scipy.spatial.distance import squareform
 
 from jirt.analysis.auditing.false_discovery import q_values
 from jirt.analysis.auditing.sheet import Sheet, sheet_of
-from jirt.posterior.replicates import thinned
+from jirt.posterior.observations import thinned
 from jirt.posterior.result import Posterior
 from jirt.support.errors import DataError, check_prob
 from jirt.support.plots import BLUE, GREY, ORANGE, label_rows

@@ -4,11 +4,10 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from jax import Array, lax
+from jax import Array
 from scipy.special import expit, logit
 
 from jirt.analysis.scoring.assessment import answers_in
@@ -17,15 +16,13 @@ from jirt.analysis.scoring.locating import locate_subject
 from jirt.data.comparisons import Comparisons
 from jirt.data.ids import locate
 from jirt.data.responses import Responses
-from jirt.data.rewards import Rewards
-from jirt.data.sources import Sources
 from jirt.likelihoods import comparisons
-from jirt.models.item_curves import Curves
-from jirt.models.pairwise.base import Arena
-from jirt.posterior import residuals as surprise
-from jirt.posterior.replicates import thinned
-from jirt.posterior.result import Posterior, check_posterior
-from jirt.support.errors import DataError, check_choice, located
+from jirt.models.curves import linear_predictor
+from jirt.models.item_curves import ItemCurves
+from jirt.posterior.observations import Outcomes, thinned
+from jirt.posterior.result import Posterior, view_of
+from jirt.posterior.score_observations import ScorePredictor
+from jirt.support.errors import DataError, located
 from jirt.support.memory import check_memory
 from jirt.support.progress import stage, tracked
 
@@ -127,10 +124,10 @@ class Sheet:
         )
         return found.astype(np.float32)
 
-    def outcomes(self, subjects: pd.Index, items: pd.Index, stride: int = 1) -> surprise.Outcomes:
+    def outcomes(self, subjects: pd.Index, items: pd.Index, stride: int = 1) -> Outcomes:
         """One in `stride` of the observed cells, at their positions among these ids."""
         at = row, column = tuple(x[::stride] for x in np.nonzero(self.seen))
-        return surprise.Outcomes(
+        return Outcomes(
             subjects.get_indexer(self.subjects.index)[row],
             items.get_indexer(self.items.index)[column],
             np.ones(len(row), int),
@@ -152,54 +149,21 @@ class Sheet:
 
     def notes(self, post: Posterior) -> list[str]:
         """Say which source this is, if there are others."""
-        others = [x for x in _sources_in(post) if x != self.source]
-        return [f"This is the {self.source} source; `source` picks {' or '.join(others)}."] * bool(
-            others
-        )
-
-
-def _sources_in(post: Posterior) -> list[str]:
-    data = post._record.data
-    present = data._members if isinstance(data, Sources) else ["static"]
-    return [x for x in ("static", "rewards", "votes") if x in present]
+        return view_of(post).source_notes(self.source)
 
 
 def sheet_of(post: Posterior, source: str | None = None) -> Sheet:
     """Of a joint fit, one source: by default the first of static, rewards and votes."""
-    check_posterior(post)
-    check_choice("source", source := source or _sources_in(post)[0], _sources_in(post))
-    if (key := f"{source} sheet") not in post._cache:
-        if source == "static":
-            post._cache[key] = _of_answers(post, None)
-        else:
-            post._cache[key] = _of_comparisons(post, post._record.data._members[source])  # type: ignore[union-attr]
-    return post._cache[key]
+    view = view_of(post)
+    if (source := view.source(source)) == "static":
+        return view.cached("static cells", lambda: _of_answers(post, None))
+    return view.cached(f"{source} cells", lambda: _of_comparisons(post, view.sources[source]))
 
 
-def later_sheet(post: Posterior, new: object) -> Sheet:
+def later_sheet(post: Posterior, new: Any) -> Sheet:
     """Later data beside what the fit expects. A fitted subject keeps its fitted ability."""
-    check_posterior(post)
-    if not isinstance(new, Responses | Comparisons):
-        raise DataError(f"new is a {type(new).__name__}; pass Responses or Comparisons.")
-    kind = "static" if isinstance(new, Responses) else _kind(new)
-    if kind not in (present := _sources_in(post)):
-        raise DataError(
-            f"new is {kind} data, and the fit has {' and '.join(present)}; pass that kind. "
-            "Rewards come from jirt.Comparisons.from_rewards."
-        )
-    return _of_answers(post, new) if isinstance(new, Responses) else _of_comparisons(post, new)
-
-
-@jax.jit
-def _moments(curves: Curves, traits: Array) -> Array:
-    """By kind of moment, metric, subject and item. `traits` are by subject, draw and dimension."""
-
-    def of_subject(own: Array) -> Array:
-        moments = curves.moments(own)
-        doubt = jnp.broadcast_to(curves.logit(own).var(2).mean(0), moments[:1].shape)
-        return jnp.vstack([moments, doubt])
-
-    return jnp.moveaxis(lax.map(of_subject, traits), 0, 2)
+    is_static = view_of(post).source_of(new) == "static"
+    return _of_answers(post, new) if is_static else _of_comparisons(post, new)
 
 
 def _of_answers(post: Posterior, new: Responses | None) -> Sheet:
@@ -209,26 +173,31 @@ def _of_answers(post: Posterior, new: Responses | None) -> Sheet:
     check_memory(_BYTES_A_CELL * cells, what, "fit fewer subjects or items for it")
     count = int(np.clip(_MOST_EVALUATIONS // cells, _FEWEST_DRAWS, _MOST_DRAWS))
     bank = Bank(post, count)
+    predictor = ScorePredictor.of(bank.view.record).with_draws(bank.at)
     if new is None:
         subjects = post.data.subject_metadata[bank.scored]
-        traits, ability = bank.trait_draws.swapaxes(0, 1), bank.calibrated
-        scores, trials = bank.answers_of(np.flatnonzero(bank.scored))
+        rows, ability = np.flatnonzero(bank.scored), bank.calibrated
+        scores, trials = bank.answers_of(rows)
     else:
         subjects = new.subject_metadata
         traits, ability, scores, trials = _placed(bank, new, count)
-    merits = bank.marking.merit(np.arange(len(bank.items)), scores).swapaxes(1, 2)
+        rows = np.arange(len(traits))
+        predictor = replace(predictor, traits=traits.swapaxes(1, 2), offset=None)
+    merits = bank.encoding.merit(np.arange(len(bank.items)), scores).swapaxes(1, 2)
     with stage("Working out what the fit expects"):
-        mean, variance, rise, doubt = np.asarray(_moments(bank.curves, traits), np.float32)
+        grid = np.meshgrid(np.arange(len(bank.items)), rows)
+        found = predictor.moments(*(x.ravel() for x in grid))
+    mean, variance, rise, doubt = found.reshape(4, *merits.shape).astype(np.float32)
     if (most := trials.max(0).T).max() > 1:
-        variance = variance * (1 + (most - 1.0) * bank.marking.correlation) / np.maximum(most, 1)
+        variance = variance * (1 + (most - 1.0) * bank.encoding.correlation) / np.maximum(most, 1)
     observed = merits[0]
     if len(merits) > 1:  # The metrics of one output are taken to err together.
         errors = np.ma.masked_invalid(merits - mean).mean(0)
         observed, variance = (mean.mean(0) + errors).filled(np.nan), np.sqrt(variance).mean(0) ** 2
-    slopes = bank.curves.items["slope"].mean(0).T
-    if "loading" in bank.curves.items:
-        slopes = slopes + np.einsum("kqd,k->dq", bank.curves.items["loading"], bank.direction[1:])
-    marking = bank.marking
+    slopes = bank.curves.values["discrimination"].mean(0).T
+    if "loading" in bank.curves.values:
+        slopes = slopes + (bank.curves.values["loading"][0] @ bank.direction[1:]).T
+    encoding = bank.encoding
     return _tidied(
         Sheet(
             subjects,
@@ -240,8 +209,8 @@ def _of_answers(post: Posterior, new: Responses | None) -> Sheet:
             doubt[0],
             ability,
             slopes,
-            marking.bounded,
-            not any(marking.latent) and marking.categories is None,
+            encoding.bounded,
+            encoding.counted,
             "static",
         )
     )
@@ -250,7 +219,7 @@ def _of_answers(post: Posterior, new: Responses | None) -> Sheet:
 def _placed(bank: Bank, new: Responses, count: int) -> tuple[np.ndarray, ...]:
     """The traits, abilities, scores and trials of later subjects."""
     fitted, answers = bank.subjects[bank.scored], answers_in(bank, new)
-    scores = np.full((*bank.marking.trait.shape, len(answers)), np.nan)
+    scores = np.full((*bank.encoding.trait.shape, len(answers)), np.nan)
     trials, traits, ability = np.zeros(scores.shape), [], []
     for number, (name, own) in enumerate(tracked("Placing", answers.items(), len(answers))):
         scores[:, own.items, number], trials[:, own.items, number] = own.scores, own.trials
@@ -263,13 +232,9 @@ def _placed(bank: Bank, new: Responses, count: int) -> tuple[np.ndarray, ...]:
     return np.array(traits, bank.trait_draws.dtype), np.array(ability), scores, trials
 
 
-def _kind(pairs: Comparisons) -> str:
-    return "rewards" if isinstance(pairs._contents.evidence, Rewards) else "votes"
-
-
 def _of_comparisons(post: Posterior, pairs: Comparisons) -> Sheet:
-    model, sources, kind = post.model, post._record.data, _kind(pairs)
-    assert isinstance(model, Arena) and isinstance(sources, Sources)
+    view = view_of(post)
+    sources, kind = view.record.data, view.source_of(pairs)
     if not len(pairs.items):
         raise DataError(
             "this needs to know the prompts, and the votes have no prompt ids; name their column "
@@ -277,11 +242,9 @@ def _of_comparisons(post: Posterior, pairs: Comparisons) -> Sheet:
         )
     with located("new"):
         rows, columns = locate(pairs.subjects, sources.subjects), locate(pairs.items, sources.items)
-    available = len(post._pooled("ability"))
-    at = thinned(available, min(available, _MOST_DRAWS))
-    draws = {name: x[at] for name, x in post._all_pooled().items()}
-    outcomes = surprise.of_rewards if kind == "rewards" else surprise.of_votes
-    found = outcomes(model, sources, draws, pairs)
+    at = thinned(view.count, min(view.count, _MOST_DRAWS))
+    draws = {name: x[at] for name, x in view.record.pooled().items()}
+    found = view.observations(kind, pairs).with_draws(at).outcomes()
     cells = pd.Index(rows).get_indexer(found.subject), pd.Index(columns).get_indexer(found.item)
     observed, expected, variance = (np.full(pairs.shape, x, np.float32) for x in (np.nan, 0.5, 1))
     observed[cells], expected[cells], variance[cells] = found[3:]
@@ -291,10 +254,10 @@ def _of_comparisons(post: Posterior, pairs: Comparisons) -> Sheet:
     slopes, rise = np.ones((len(at), len(columns))), np.full(pairs.shape, 0.25)
     doubt = np.broadcast_to(ability.var(0)[:, None], pairs.shape)
     if "intercept" in draws:
-        slopes, level = (draws[x][:, columns] for x in ("discrimination", "intercept"))
-        mean = ability.T @ slopes / len(at) + level.mean(0)[None]
-        square = ((ability**2).T @ slopes**2 + 2 * ability.T @ (slopes * level)) / len(at)
-        doubt = np.maximum(square + (level**2).mean(0)[None] - mean**2, 0)
+        slopes, grid = draws["discrimination"][:, columns], np.meshgrid(columns, rows)
+        predictor = ScorePredictor.of(view.record).with_draws(at)
+        logits = predictor.each(_logit_moments, *(x.ravel() for x in grid))
+        mean, doubt = logits.reshape(2, *pairs.shape)
         rise = expit(mean) * expit(-mean)
     rise = rise * comparisons.held(hyper, "gamma")
     if kind == "votes":
@@ -302,6 +265,11 @@ def _of_comparisons(post: Posterior, pairs: Comparisons) -> Sheet:
     frames = sources.subject_metadata.iloc[rows], sources.item_metadata.iloc[columns]
     by_cell = observed, expected, variance, rise, doubt
     return _tidied(Sheet(*frames, *by_cell, ability.mean(0), slopes, kind == "votes", False, kind))
+
+
+def _logit_moments(curves: ItemCurves) -> Array:
+    logits = linear_predictor(curves.values)[0]
+    return jnp.stack([logits.mean(1), logits.var(1)])
 
 
 def _tidied(sheet: Sheet) -> Sheet:

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import log_ndtr
 
 from jirt.analysis.auditing.sheet import Sheet
-from jirt.posterior.replicates import thinned
+from jirt.posterior.observations import thinned
 
 _LEAST_CORRELATION = 0.8
 _BLOCK, _FEWEST_SUBJECTS, _MOST_SUBJECTS = 256, 15, 1000

@@ -212,7 +212,7 @@ class AdaptiveTest:
                     f"the item {quoted(name)} already has a score; each is recorded once."
                 )
         if rows:
-            self._bank.marking.encode(
+            self._bank.encoding.encode(
                 places, np.transpose(rows), np.full(np.shape(rows)[::-1], trials)
             )
         self._recorded |= {int(x): (row, int(trials)) for x, row in zip(places, rows, strict=True)}
@@ -240,12 +240,12 @@ class AdaptiveTest:
                 sorted(k for k, x in self._recorded.items() if np.isfinite(x[0]).any()), int
             )
             scores = np.reshape(
-                [self._recorded[k][0] for k in items], (-1, len(self._bank.marking.trait))
+                [self._recorded[k][0] for k in items], (-1, len(self._bank.encoding.trait))
             ).T
             trials = (
                 np.isfinite(scores) * np.array([self._recorded[k][1] for k in items], float)[None]
             )
-            scores = self._bank.marking.as_fitted(items, scores)
+            scores = self._bank.encoding.as_fitted(items, scores)
             self._assessed = Assessment(self._bank, Answers(items, scores, trials))
         return self._assessed
 
@@ -282,7 +282,7 @@ class AdaptiveTest:
             return "decision"
         if options["precision"] and answered >= _FEWEST_TO_STOP:
             _, lower, upper = self._corrected().merit(options["prob"])
-            if (upper - lower) * np.ptp(self._bank.marking.overall.bounds) <= 2 * options[
+            if (upper - lower) * np.ptp(self._bank.encoding.overall.bounds) <= 2 * options[
                 "precision"
             ]:
                 return "precision"

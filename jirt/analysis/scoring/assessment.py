@@ -43,7 +43,7 @@ class Assessment:
     @cached_property
     def _merits(self) -> np.ndarray:
         """By metric and item. A metric that is missing beside others is taken as expected."""
-        merits = self.bank.marking.merit(*self.answers[:2])
+        merits = self.bank.encoding.merit(*self.answers[:2])
         return np.where(
             np.isnan(merits), [x.mean[self.answers.items] for x in self._outlooks], merits
         )
@@ -57,12 +57,12 @@ class Assessment:
         """The mean over the bank, or over some `members` of it, with its interval."""
         members = np.ones(len(self.bank.items), bool) if members is None else members
         own = self.answers.items, self._merits.mean(0), self.stands_for
-        return total(self.regression, *own, members, prob, self.bank.marking.bounded)
+        return total(self.regression, *own, members, prob, self.bank.encoding.bounded)
 
     def by_benchmark(self, prob: float) -> list[dict[str, float]]:
-        (codes, names), marking, rows = self.bank.groups, self.bank.marking, []
+        (codes, names), encoding, rows = self.bank.groups, self.bank.encoding, []
         for members in codes == np.arange(len(names))[:, None]:
-            scale = marking.scale_of(members)
+            scale = encoding.scale_of(members)
             answered = {"items": int(members[self.answers.items].sum())}
             rows.append(_on_scale(scale, self.merit(prob, members)) | answered)
         return rows
@@ -70,14 +70,14 @@ class Assessment:
     def by_metric(self, prob: float) -> list[dict[str, float]]:
         bank, rows = self.bank, []
         for outlook, merits, scores, scale in zip(
-            self._outlooks, self._merits, self.answers.scores, bank.marking.ranges, strict=True
+            self._outlooks, self._merits, self.answers.scores, bank.encoding.ranges, strict=True
         ):
             seen = ~np.isnan(scores)
             own = self.answers.items[seen], merits[seen]
             weights = None if self.stands_for is None or not seen.all() else self.stands_for
             everything = np.ones(len(bank.items), bool)
             fitted = regress(bank, self.belief, outlook, *own)
-            found = total(fitted, *own, weights, everything, prob, bank.marking.bounded)
+            found = total(fitted, *own, weights, everything, prob, bank.encoding.bounded)
             rows.append(_on_scale(scale, found) | {"items": int(seen.sum())})
         return rows
 
@@ -92,7 +92,7 @@ class Assessment:
             "ability": belief.ability,
             "lower": lower,
             "upper": upper,
-            **_on_scale(bank.marking.overall, self.merit(prob)),
+            **_on_scale(bank.encoding.overall, self.merit(prob)),
             "rank": place,
             "rank_lower": min(int(best), place),
             "rank_upper": max(int(np.ceil(worst)), place),
@@ -152,7 +152,7 @@ def answers_in(bank: Bank, new: Responses) -> dict[str, Answers]:
         for number, subject in enumerate(new.subjects):
             everything = Answers(
                 places,
-                bank.marking.as_fitted(places, scores[..., number]),
+                bank.encoding.as_fitted(places, scores[..., number]),
                 np.nan_to_num(trials[..., number]),
             )
             found[subject] = everything.take(order[np.isfinite(everything.scores).any(0)[order]])
@@ -161,5 +161,5 @@ def answers_in(bank: Bank, new: Responses) -> dict[str, Answers]:
                     f"the subject {quoted(subject)} has no scores; give some, or remove it."
                 )
             with located(f"subject {quoted(subject)}"):
-                bank.marking.encode(*found[subject])
+                bank.encoding.encode(*found[subject])
         return found

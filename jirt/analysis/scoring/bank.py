@@ -11,11 +11,12 @@ import pandas as pd
 
 from jirt.data.responses import Responses, parts_of
 from jirt.data.sampling import Sampling
-from jirt.data.sources import Sources
-from jirt.models.item_curves import Curves
-from jirt.posterior.marking import make_curves, make_marking, traits_of
-from jirt.posterior.replicates import thinned
-from jirt.posterior.result import Posterior, check_posterior, of_answers
+from jirt.likelihoods.binomial import REPEAT_SITE
+from jirt.models.item_curves import ItemCurves
+from jirt.posterior.encoding import make_encoding
+from jirt.posterior.observations import thinned
+from jirt.posterior.result import Posterior, of_answers, view_of
+from jirt.posterior.score_observations import make_curves, traits_of
 from jirt.support.errors import DataError
 
 DRAWS, ROUGH_DRAWS = 64, 8
@@ -23,7 +24,10 @@ DRAWS, ROUGH_DRAWS = 64, 8
 _MOST_PEERS, _MOST_PEER_CELLS, _MOST_FACTORS = 400, 10**7, 24
 LEAST_VARIANCE = 0.012  # of any answer, as a share of the greatest mean variance
 
-_moments = jax.jit(Curves.moments)
+
+@jax.jit
+def _moments(curves: ItemCurves, traits: jax.Array) -> jax.Array:
+    return curves.at(traits).marginal_moments()[:3]
 
 
 class Outlook(NamedTuple):
@@ -37,17 +41,20 @@ class Outlook(NamedTuple):
 
 class Bank:
     def __init__(self, post: Posterior, draws: int = DRAWS) -> None:
-        data, available = post.data, len(post._pooled("ability"))
+        view = view_of(post)
+        data, available = view.record.data, view.count
         at = thinned(available, draws) if draws <= available else np.arange(draws) % available
-        self.draws = {name: x[at] for name, x in post._all_pooled().items()}
+        self.draws = {name: x[at] for name, x in view.record.pooled().items()}
         self.parts = parts_of(data) if isinstance(data, Responses) else None
         self.items, self.metadata, self.subjects = data.items, data.item_metadata, data.subjects
-        self.marking = make_marking(post.model, self.items, self.parts, self.draws)
-        self.curves = make_curves(self.marking, self.draws)
+        self.encoding = make_encoding(post.model, data, self.draws)
+        # A new subject's repeats count through their effective number.
+        independent = {name: x for name, x in self.draws.items() if name != REPEAT_SITE}
+        self.curves = make_curves(self.encoding, independent)
         self.scored = ~self.subjects.isin(post.diagnostics["empty_subjects"])
         self.abilities = self.draws["ability"][:, self.scored].astype(float)
         self.trait_draws = traits_of(self.draws)[:, self.scored]
-        self._post, self._at = post, at
+        self.view, self.at = view, at
 
         traits = self.trait_draws.reshape(self.abilities.size, -1).astype(float)
         joint = np.cov(np.column_stack([traits, self.abilities.ravel()]).T, bias=True)
@@ -83,13 +90,13 @@ class Bank:
     @cached_property
     def rivals(self) -> np.ndarray:
         """Draws of the fitted subjects' abilities, as their intervals have them."""
-        return self._post._pooled("ability")[self._at].astype(float)
+        return self.view.pooled("ability")[self.at].astype(float)
 
     @cached_property
     def _testlets(self) -> tuple[Sampling, np.ndarray] | None:
-        if (effects := self._post._design_effects) is None:
+        if (effects := self.view.design_effects) is None:
             return None
-        variance = effects.testlet_variance[self.marking.trait].mean(0)
+        variance = effects.testlet_variance[self.encoding.trait].mean(0)
         return Sampling.of(self.metadata), np.sqrt(variance)
 
     def cluster_variance(self, weights: np.ndarray) -> float:
@@ -115,23 +122,26 @@ class Bank:
         return hashlib.sha256(json.dumps(sorted(self.items)).encode()).hexdigest()[:16]
 
     @cached_property
-    def _on_device(self) -> dict[int, Curves]:
+    def _on_device(self) -> dict[int, ItemCurves]:
         few = self.curves.take(slice(None), slice(None, None, DRAWS // ROUGH_DRAWS))
         return jax.device_put({DRAWS: self.curves, ROUGH_DRAWS: few})
 
     @cached_property
-    def _slopes(self) -> np.ndarray:
+    def slopes(self) -> np.ndarray:
         """By metric, item and trait."""
-        items = self.curves.items
-        slopes = np.eye(len(self.centre))[self.marking.trait] * items["slope"].mean(2)[..., None]
+        items = self.curves.values
+        slopes = (
+            np.eye(len(self.centre))[self.encoding.trait]
+            * items["discrimination"].mean(2)[..., None]
+        )
         if "loading" in items:
-            slopes[0, :, 1:] = items["loading"].mean(2).T
+            slopes[0, :, 1:] = items["loading"][0].mean(1)
         return slopes
 
     def outlooks(self, traits: np.ndarray) -> list[Outlook]:
         """For each metric, given `DRAWS` or `ROUGH_DRAWS` draws of a subject's traits."""
         mean, variance, rise = np.asarray(_moments(self._on_device[len(traits)], traits), float)
-        gradient = rise[..., None] * self._slopes
+        gradient = rise[..., None] * self.slopes
         return list(map(Outlook, mean, variance, rise, gradient))
 
     def outlook(self, traits: np.ndarray) -> Outlook:
@@ -148,7 +158,7 @@ class Bank:
     def answers_of(self, subjects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The fitted scores and trials of some subjects, by metric, item and subject."""
         assert self.parts is not None
-        cells = self.parts.cells.take(np.arange(len(self.parts.cells.values)), subjects)
+        cells = self.parts.cells.take(np.arange(self.parts.cells.shape[0]), subjects)
         return self.parts.unstacked(cells.scores()), self.parts.unstacked(cells.trials)
 
     @cached_property
@@ -166,7 +176,7 @@ class Bank:
             np.linspace(0, len(self.calibrated) - 1, most).astype(int)
         ]
         scores = self.answers_of(np.flatnonzero(self.scored)[chosen])[0]
-        merits = np.ma.masked_invalid(self.marking.merit(np.arange(count), scores)).mean(0).T
+        merits = np.ma.masked_invalid(self.encoding.merit(np.arange(count), scores)).mean(0).T
         mean, variance, rise = np.transpose(
             [self.outlook(self.trait_draws[:, k])[:3] for k in chosen], (1, 0, 2)
         )
@@ -192,8 +202,7 @@ def pooled(outlooks: list[Outlook]) -> Outlook:
 
 
 def with_items(post: Posterior) -> Posterior:
-    check_posterior(post)
-    if "intercept" not in post._names:
+    if not view_of(post).has_items:
         raise DataError(
             f"model {post.model.name!r} has no items; fit one that has, such as 'dualeval'."
         )
@@ -202,11 +211,8 @@ def with_items(post: Posterior) -> Posterior:
 
 def scorable(post: Posterior) -> Posterior:
     """Of a joint fit, the part for the items that a new subject can answer."""
-    data = with_items(post)._record.data
-    return of_answers(post) if isinstance(data, Sources) and "static" in data._members else post
+    return of_answers(post) if "static" in view_of(with_items(post)).sources else post
 
 
 def bank_of(post: Posterior) -> Bank:
-    if "bank" not in with_items(post)._cache:
-        post._cache["bank"] = Bank(scorable(post))
-    return post._cache["bank"]
+    return view_of(post).cached("bank", lambda: Bank(scorable(post)))

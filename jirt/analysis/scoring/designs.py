@@ -49,7 +49,7 @@ class Planner:
             elif strategy == "random":
                 found = np.ones(len(bank.items))
             elif strategy == "discrimination":
-                found = (bank._slopes @ bank.direction).mean(0)
+                found = (bank.slopes @ bank.direction).mean(0)
             else:
                 found = mean_information(bank, strategy)
             self._values[strategy] = found

@@ -16,8 +16,8 @@ from jirt.analysis.scoring.locating import Answers
 from jirt.data.ids import locate, unique_ids
 from jirt.data.responses import Responses
 from jirt.posterior import storage
-from jirt.posterior.replicates import thinned
-from jirt.posterior.result import Posterior
+from jirt.posterior.observations import thinned
+from jirt.posterior.result import Posterior, view_of
 from jirt.support.errors import DataError, check_choice, check_count, check_prob
 from jirt.support.files import PathLike, check_writable
 from jirt.support.plots import BLUE, ORANGE, label_rows, short
@@ -88,10 +88,10 @@ def fingerprint(
 
 def _slimmed(post: Posterior) -> Posterior:
     """Only the draws that scoring uses, so that the saved file is small."""
-    count = len(post._pooled("ability"))
-    at = thinned(count, min(count, DRAWS))
-    values = {name: x[at][None] for name, x in post._all_pooled().items()}
-    return Posterior(post._record._replace(values=values, sample_stats={}))
+    view = view_of(post)
+    at = thinned(view.count, min(view.count, DRAWS))
+    values = {name: x[at][None] for name, x in view.record.pooled().items()}
+    return Posterior(view.record._replace(values=values, sample_stats={}, offset=None))
 
 
 def _easiness(bank: Bank) -> np.ndarray:
@@ -171,7 +171,7 @@ class Fingerprint(Result):
     def save(self, path: PathLike) -> None:
         """Write one self-contained file, which only its owner may read."""
         sets = {"anchor": self._anchor, "private": self._private, "seed": str(self._seed)}
-        record = self._post._record
+        record = view_of(self._post).record
         provenance = record.provenance | {"fingerprint": documents.stamped("fingerprint", sets)}
         storage.save(record._replace(provenance=provenance), {}, path)
         check_writable(path).chmod(0o600)
@@ -196,7 +196,7 @@ def from_saved(post: Posterior) -> Fingerprint:
 def _compare(bank: Bank, anchor: Answers, private: Answers, prob: float) -> dict[str, float]:
     """Both sets were dealt alike, so whatever the model gets wrong of a subject is in both."""
     fitted = Assessment(bank, anchor).regression
-    merits = [np.nanmean(bank.marking.merit(*x[:2]), 0) for x in (anchor, private)]
+    merits = [np.nanmean(bank.encoding.merit(*x[:2]), 0) for x in (anchor, private)]
     expected = [merits[0] - fitted.left_out, fitted.predicted[private.items]]
     # As in the likelihood ratio of a leak, a success counts for more on a harder item.
     weights = [np.log1p(_SOUGHT_ODDS / x.clip(_LEAST_CHANCE, 1)) for x in expected]
@@ -212,7 +212,7 @@ def _compare(bank: Bank, anchor: Answers, private: Answers, prob: float) -> dict
     level = expected[1].mean() + fitted.left_out.mean()
     return {
         "observed": merits[1].mean(),
-        "expected": level.clip(0, 1) if bank.marking.bounded else level,
+        "expected": level.clip(0, 1) if bank.encoding.bounded else level,
         **dict(zip(("leak_share", "lower", "upper"), share, strict=True)),
         "p_value": ndtr(-excess / sd),
     }

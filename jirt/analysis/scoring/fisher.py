@@ -7,13 +7,13 @@ import jax
 import numpy as np
 
 from jirt.analysis.scoring.bank import Bank
-from jirt.models.item_curves import Curves
+from jirt.models.item_curves import ItemCurves
 
 KINDS = ("expected", "point")
 
 _MOST_SUBJECTS = 64
 
-_information = jax.jit(Curves.information)
+_information = jax.jit(ItemCurves.information)
 
 
 def information_at(bank: Bank, kind: str, subjects: Iterable[np.ndarray]) -> np.ndarray:
@@ -21,9 +21,9 @@ def information_at(bank: Bank, kind: str, subjects: Iterable[np.ndarray]) -> np.
     curves = bank.curves
     if kind == "point":
         means = {
-            k: x if x.shape[2] == 1 else x.mean(2, keepdims=True) for k, x in curves.items.items()
+            k: x if x.shape[2] == 1 else x.mean(2, keepdims=True) for k, x in curves.values.items()
         }
-        curves = replace(curves, items=means)
+        curves = replace(curves, values=means)
         subjects = (np.atleast_2d(x).mean(0) for x in subjects)
     curves = jax.device_put(curves)
     return np.array(

@@ -7,7 +7,7 @@ import pandas as pd
 
 from jirt.analysis.scoring.bank import DRAWS, Bank, with_items
 from jirt.analysis.scoring.fisher import KINDS, information_at, mean_information
-from jirt.posterior.result import Posterior
+from jirt.posterior.result import Posterior, view_of
 from jirt.support.errors import check_choice, check_finite
 from jirt.support.plots import BLUE
 from jirt.support.progress import stage
@@ -46,7 +46,7 @@ def information(
     if ability is not None:
         check_finite("ability", ability)
     with stage("Measuring information"):
-        count = len(with_items(post)._pooled("ability"))
+        count = view_of(with_items(post)).count
         bank = Bank(post, min(count, max(DRAWS, _MOST_CELLS // post.data.shape[1])))
         low, high = bank.calibrated.min(), bank.calibrated.max()
         levels = np.linspace(low - bank.spread, high + 2 * bank.spread, _LEVELS)
@@ -74,7 +74,7 @@ def information(
 
 def saturated(bank: Bank) -> np.ndarray:
     merit = bank.outlook(bank.traits_at(np.quantile(bank.calibrated, 0.75))).mean
-    return (merit > _SATURATED) & bank.marking.bounded
+    return (merit > _SATURATED) & bank.encoding.bounded
 
 
 class Information(Result):

@@ -10,7 +10,7 @@ from jax import Array
 from scipy import special
 
 from jirt.analysis.scoring.bank import Bank
-from jirt.models.item_curves import Curves
+from jirt.models.item_curves import Encoded, ItemCurves
 
 _CHUNK, _GRID, _NODES = 128, 32, 256
 _TAIL = 8.0  # degrees of freedom: a new subject is often unlike those before it
@@ -61,18 +61,18 @@ class Belief(NamedTuple):
 
 
 @jax.jit
-def _at_nodes(curves: Curves, answers: dict, nodes: Array) -> Array:
-    return jax.vmap(lambda x: curves.log_likelihood(answers, x).sum())(nodes)
+def _at_nodes(curves: ItemCurves, answers: Encoded, nodes: Array) -> Array:
+    return jax.vmap(lambda x: curves.marginal_log_likelihood(answers, x).sum())(nodes)
 
 
 @jax.jit
-def _expansion(curves: Curves, answers: dict, traits: Array) -> Array:
+def _expansion(curves: ItemCurves, answers: Encoded, traits: Array) -> Array:
     """The value, and then rows of the gradient and the Hessian."""
 
     def slopes(traits: Array) -> tuple[Array, tuple[Array, Array]]:
-        value, gradient = jax.value_and_grad(lambda x: curves.log_likelihood(answers, x).sum())(
-            traits
-        )
+        value, gradient = jax.value_and_grad(
+            lambda x: curves.marginal_log_likelihood(answers, x).sum()
+        )(traits)
         return gradient, (value, gradient)
 
     hessian, (value, gradient) = jax.jacfwd(slopes, has_aux=True)(traits)
@@ -84,15 +84,15 @@ class _Density:
 
     def __init__(self, bank: Bank, answers: Answers) -> None:
         self.centre, self.root, self.chunks = bank.centre, np.linalg.cholesky(bank.cov), []
-        encoded = bank.marking.encode(*answers)
+        encoded = bank.encoding.encode(*answers)
         # Continuous scores are dear to evaluate, and their likelihood is smooth.
-        self.thinning = 1 if bank.curves.correlation is None else 4
+        self.thinning = 4 if any(bank.encoding.latent) else 1
         draws = slice(None, None, self.thinning)
         # Chunks of one size compile once. Their padding has no answers.
         for start in range(0, len(answers.items), _CHUNK):
             items = answers.items[start : start + _CHUNK]
             padding = [(0, 0), (0, _CHUNK - len(items))]
-            own = {k: np.pad(x[:, start : start + _CHUNK], padding) for k, x in encoded.items()}
+            own = [tuple(np.pad(x[:, start : start + _CHUNK], padding) for x in y) for y in encoded]
             self.chunks.append((bank.curves.take(np.resize(items, _CHUNK), draws), own))
 
     def traits(self, white: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from jirt.analysis.scoring.bank import Bank, bank_of
 from jirt.analysis.scoring.designs import STRATEGIES, Planner, Request
 from jirt.analysis.scoring.subsets import Subset
 from jirt.analysis.scoring.validation import Trial
-from jirt.posterior.result import Posterior
+from jirt.posterior.result import Posterior, view_of
 from jirt.support.errors import (
     DataError,
     check_choice,
@@ -65,7 +65,7 @@ def select(
     check_seed(seed)
     if sum(x is not None for x in (size, budget, target)) > 1:
         raise DataError("`size`, `budget` and `target` each set the number of items; give one.")
-    trial: Trial = post._cache.setdefault("trial", Trial(post))
+    trial: Trial = view_of(post).cached("trial", lambda: Trial(post))
     request, doubts = Request(strategy, min(100, len(bank.items)), None, bool(balance)), []
     if size is not None:
         check_size("size", size, bank)
@@ -80,7 +80,7 @@ def select(
                 f"No subset reached a rank correlation of {target}, so this is the whole bank."
             )
             warn(doubts[0])
-    planner: Planner = post._cache.setdefault("planner", Planner(bank))
+    planner: Planner = view_of(post).cached("planner", lambda: Planner(bank))
     drawn, chances = planner.choose(request, np.random.default_rng(seed))
 
     easiness = bank.outlook(bank.traits_at(np.median(bank.calibrated))).mean

@@ -90,7 +90,7 @@ class Trial:
                     chances = np.where(np.isin(np.arange(len(chances)), drawn), chances, np.nan)
                 for answers, truth in zip(subjects, truths, strict=True):
                     if len((own := answers.take(np.isin(answers.items, drawn))).items):
-                        plain = np.nanmean(planner.bank.marking.merit(*own[:2]))
+                        plain = np.nanmean(planner.bank.encoding.merit(*own[:2]))
                         rows.append(
                             [
                                 truth,
@@ -99,7 +99,7 @@ class Trial:
                             ]
                         )
             rounds.append(pd.DataFrame(rows, columns=["truth", "plain", "score", "lower", "upper"]))
-        found, span = pd.concat(rounds), np.ptp(self._bank.marking.overall.bounds)
+        found, span = pd.concat(rounds), np.ptp(self._bank.encoding.overall.bounds)
         inside = found["truth"].between(found["lower"] - 1e-9, found["upper"] + 1e-9)
         figures = {"coverage": inside.mean()}
         for name in ("score", "plain"):
@@ -142,7 +142,7 @@ class Trial:
 
 def _truth(bank: Bank, answers: Answers) -> float:
     """The mean over the bank, with any gaps filled by the fit to everything."""
-    merits = bank.marking.merit(*answers[:2])
+    merits = bank.encoding.merit(*answers[:2])
     if len(answers.items) == len(bank.items) and np.isfinite(merits).all():
         return float(merits.mean())
     return Assessment(bank, answers).merit(0.5)[0]

@@ -122,11 +122,11 @@ def _right_or_wrong(parts: Parts) -> np.ndarray:
 
 
 def _fitted(post: Any, metric: str | None) -> tuple[np.ndarray, list[Scale]]:
-    from jirt.posterior.marking import make_marking
+    from jirt.posterior.encoding import make_encoding
     from jirt.posterior.result import of_answers
 
     parts = parts_of((post := of_answers(post)).data)
-    marking = make_marking(post.model, parts.items.index, parts, {})
-    traits = marking.trait[parts.metrics.index(metric) if metric and parts.metrics else 0]
+    encoding = make_encoding(post.model, post.data, {})
+    traits = encoding.trait[parts.metrics.index(metric) if metric and parts.metrics else 0]
     present, codes = np.unique(traits, return_inverse=True)
-    return codes, [marking.latent[x] or marking.ranges[x] for x in present]
+    return codes, [encoding.latent[x] or encoding.ranges[x] for x in present]

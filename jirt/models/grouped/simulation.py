@@ -151,7 +151,7 @@ def _grades(
     gaps = rng.gamma(8, 5 / 8 / (len(values) - 1), (len(logit), len(values) - 2))
     offsets = -np.pad(gaps, [(0, 0), (1, 0)]).cumsum(1)
     offsets -= offsets.mean(1, keepdims=True)
-    category = np.asarray(Ordinal.sample(key, jax.device_put(logit + offsets.T[..., None])))
+    category = np.asarray(Ordinal().sample(key, 1, jax.device_put(logit + offsets.T[..., None]))[0])
     thresholds = intercept + offsets
     middle = middle_split(np.where(seen, category, -1), len(values))
     return values[category], thresholds, thresholds[:, middle]

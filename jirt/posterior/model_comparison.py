@@ -13,6 +13,8 @@ from jirt.support.results import Result
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
+BINNED = "Where one model gives a score a probability and no density, all are judged on that."
+
 
 def named(entries: object, role: str, name_of: Callable[[Any], str]) -> dict[str, Any]:
     """Name one entry, several, or a mapping of them. A name that repeats gets a number."""
@@ -66,7 +68,7 @@ def verdict(table: pd.DataFrame) -> list[str]:
     return [f"{table.index[0]} predicts best, by more than two standard errors."]
 
 
-class Contest(Result):
+class ModelComparison(Result):
     """The result of `jirt.compare` or of `jirt.cross_validate`."""
 
     __slots__ = ()
