@@ -50,8 +50,8 @@ def item_fit(
     totals, chosen = np.zeros((len(cells), 4)), thinned(view.count, replicates)
     for count, few, key in seen.batches(chosen, seed, "Checking the items"):
         sums = np.zeros((len(cells), 5 * count))
-        for place, found in few.replicate(key):
-            add_by(sums, seen.item[place], _terms(seen, place, *found[..., :count]))
+        for place, found in few.replicate(key, moments=True):
+            add_by(sums, seen.item[place], _terms(seen, place, *(x[..., :count] for x in found)))
         squares, variance, ratios, *excess = sums.reshape(len(cells), 5, -1).swapaxes(0, 1)
         infit, outfit = squares / np.maximum(variance, 1e-12), ratios / cells.clip(1)[:, None]
         noisier = (1 + np.sign(excess)) / 2  # A tie counts half.

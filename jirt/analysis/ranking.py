@@ -279,7 +279,7 @@ class Ranking(FormattedResult):
         names = enumerate(self._table.index[:top], 1)
         label_rows(ax, (f"{short(name, 38)} ({place})" for place, name in names))
         ax.locator_params("x", integer=True)
-        part = f", of the top {len(apart)}" * (len(apart) < len(self._table))
+        part = f", of the top {len(apart)}" if len(apart) < len(self._table) else ""
         ax.set(xlim=(0.4, len(apart) + 0.6), xlabel=f"rank of the other subject{part}")
         legend_above(ax, 3)
 
@@ -292,7 +292,7 @@ class Ranking(FormattedResult):
         named = table.loc[moves[moves > 1].nlargest(3).index]
         ax.scatter(named["score"], named[middle], 24, ORANGE, marker="s", lw=0)
         name_points(ax, named.index, named["score"], named[middle])
-        ax.set(xlabel="score" + "; squares move most in rank" * bool(len(named)), ylabel=middle)
+        ax.set(xlabel="score; squares move most in rank" if len(named) else "score", ylabel=middle)
 
     @property
     def _scale(self) -> tuple[str, str, str]:

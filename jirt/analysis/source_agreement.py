@@ -64,7 +64,7 @@ def agreement(post: Posterior, *, prob: float = 0.95) -> "Agreement":
     findings = [
         f"Rank correlations: {', '.join(figures)}.",
         f"The sources disagree on {len(worst):,} of the {counted(tested.sum(), 'subject')} that "
-        f"they share{f': {listed(worst)}' * (len(worst) > 0)}.",
+        f"they share{f': {listed(worst)}' if len(worst) else ''}.",
     ]
     return Agreement(
         table.sort_values("rank"),

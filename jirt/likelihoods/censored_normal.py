@@ -22,7 +22,6 @@ if TYPE_CHECKING:
     from numpyro.distributions import Distribution
 
 _LOG_ROOT_TAU = float(np.log(2 * np.pi) / 2)
-_STRATA = 4
 _MOST_UNROLLED = 6  # layers
 _METRIC_SHRINKAGE = 0.01  # Nearer to singular, the evidence would overwhelm float32.
 _LEAST_FREEDOM = 0.05
@@ -63,7 +62,7 @@ class CensoredNormal(Likelihood):
     layers: int = 1
 
     def decode(self, arrays: tuple[Array, ...], parameter: Array | None = None) -> Readings:
-        return Readings(*arrays[:2], jnp.atleast_2d(*arrays[2:] or [parameter]))
+        return Readings(arrays[0], arrays[1], jnp.atleast_2d(*arrays[2:] or [parameter]))
 
     def hyperpriors(self) -> dict[str, "Distribution"]:
         from numpyro import distributions as dist
@@ -205,12 +204,14 @@ class CensoredNormal(Likelihood):
         return jnp.where(share < margin, 0, jnp.where(share > 1 - margin, 1, share))
 
     @classmethod
-    def mean_share(
-        cls, logit: Array, sd: Array, margin: Array, phase: Array, power: int = 1
-    ) -> Array:
-        """A moment of `share`, once averaged over phases that are spread evenly from 0 to 1."""
-        nodes = (ndtri((k + phase) / _STRATA) for k in range(_STRATA))
-        return sum(cls.share(logit + sd * x, margin) ** power for x in nodes) / _STRATA  # type: ignore[return-value]
+    def shares(cls, logit: Array, sd: Array, margin: Array, phase: Array, strata: int) -> list:
+        """`share` at evenly spaced quantiles of the noise, which a `phase` from 0 to 1 shifts."""
+        return [cls.share(logit + sd * ndtri((k + phase) / strata), margin) for k in range(strata)]
+
+    @classmethod
+    def mean_share(cls, logit: Array, sd: Array, margin: Array, phase: Array) -> Array:
+        """The expected `share`, once averaged over phases that are spread evenly from 0 to 1."""
+        return sum(cls.shares(logit, sd, margin, phase, 8)) / 8
 
 
 @dataclass(frozen=True)
@@ -225,6 +226,8 @@ class ContinuousScore(Likelihood):
     The cells are a value and a code, as from `encode`; the log of the Jacobian from a score to its
     value; and optionally the half-width of a bin around the value, for a mass and not a density.
     """
+
+    strata: int = 4  # quantiles in each draw
 
     def decode(self, arrays: tuple[Array, ...], parameter: Any = None) -> Any:
         return arrays, parameter
@@ -251,14 +254,19 @@ class ContinuousScore(Likelihood):
 
     def moments(self, trials: Array, logit: Array, parameter: Any = None) -> tuple[Array, Array]:
         sd, margin, phase = (parameter[x] for x in ("noise", "margin", "phase"))
-        mean, square = (CensoredNormal.mean_share(logit, sd, margin, phase, k) for k in (1, 2))
+        shares = CensoredNormal.shares(logit, sd, margin, phase, self.strata)
+        mean = sum(shares) / self.strata
+        # All the quantiles may be censored, and yet a score can jump by the margin.
+        inside = ndtr((jnp.log((1 - margin) / margin) - jnp.abs(logit)) / sd)
+        variance = sum((x - mean) ** 2 for x in shares) / self.strata
+        variance = jnp.maximum(variance, margin**2 * inside * (1 - inside))
         if (power := parameter.get("power")) is not None:
             amount = jnp.exp(power * logit + (power * sd) ** 2 / 2)  # the lognormal's mean
             logit = jnp.where(power != 0, power * amount, logit)
             sd = jnp.where(power != 0, amount * jnp.sqrt(jnp.expm1((power * sd) ** 2)), sd)
         return (
             jnp.where(margin > 0, mean, parameter["origin"] + parameter["span"] * logit),
-            jnp.where(margin > 0, jnp.maximum(square - mean**2, 0), (parameter["span"] * sd) ** 2),
+            jnp.where(margin > 0, variance, (parameter["span"] * sd) ** 2),
         )
 
     def sample(self, key: Array, trials: Any, logit: Array, parameter: Any = None) -> Array:

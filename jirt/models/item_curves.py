@@ -42,6 +42,11 @@ class ItemCurves:
             self, values={k: x[:, :, draws] if x.shape[2] > 1 else x for k, x in cut.items()}
         )
 
+    def with_strata(self, count: int) -> Self:
+        """With the moments of continuous scores taken at this many quantiles in each draw."""
+        own = (ContinuousScore(count) if x == ContinuousScore() else x for x in self.likelihoods)
+        return replace(self, likelihoods=tuple(own))
+
     def at(self, traits: Float[Array, "draw dim"]) -> Self:
         """With one subject's ``ability``, and any ``factor``, among the values."""
         trait = self.values.get("trait")

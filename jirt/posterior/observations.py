@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
 import jax
@@ -87,9 +88,9 @@ def _moments(chunk: Chunk) -> Array:
     return jnp.stack([mean.mean(2), variance.mean(2), mean.var(2)])[..., None]
 
 
-@jax.jit
-def _replicate(chunk: Chunk, key: Array, start: Array) -> Array:
-    return jnp.stack(jnp.broadcast_arrays(chunk.sample(key, start), *chunk.moments()))
+@partial(jax.jit, static_argnames="moments")
+def _replicate(chunk: Chunk, key: Array, start: Array, moments: bool) -> list[Array]:
+    return jnp.broadcast_arrays(chunk.sample(key, start), *(chunk.moments() if moments else ()))
 
 
 class Outcomes(NamedTuple):
@@ -206,9 +207,9 @@ class Observations(ABC):
         walk = self._map(lambda at: _moments(self._chunk(at)), "Predicting")
         return np.concatenate([x[..., 0] for _, x in walk], -1, dtype=float)
 
-    def replicate(self, key: Array) -> Iterator[tuple[slice, np.ndarray]]:
-        """New totals, their mean and their variance; each by metric, unit and draw."""
-        return self._map(lambda at: _replicate(self._chunk(at), key, at[0]), "")
+    def replicate(self, key: Array, moments: bool = False) -> Iterator[tuple[slice, list]]:
+        """New totals, and if asked their mean and variance; each by metric, unit and draw."""
+        return self._map(lambda at: _replicate(self._chunk(at), key, at[0], moments), "")
 
     def batches(
         self, draws: np.ndarray, seed: int, label: str

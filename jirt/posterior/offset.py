@@ -23,7 +23,9 @@ class Offset(NamedTuple):
 
     def at(self, subject: np.ndarray, item: np.ndarray) -> np.ndarray:
         """By metric, cell and draw."""
-        column, weight = (x[subject % len(x), item % x.shape[1]] for x in (self.column, self.weight))
+        column, weight = (
+            x[subject % len(x), item % x.shape[1]] for x in (self.column, self.weight)
+        )
         total = sum(self.draws.T[k] * w[:, None] for k, w in zip(column.T, weight.T, strict=True))
         return self.unit[:, item, None] * total
 
@@ -62,4 +64,6 @@ def compress(table_of: Callable[[int], np.ndarray], count: int, unit: np.ndarray
     draws = np.empty((count, len(first)), dtype, order="F")
     for draw in range(count):
         draws[draw] = table_of(draw).ravel()[first]
-    return Offset(draws, column.reshape(*shape, 1).astype(np.int32), np.ones((1, 1, 1), dtype), unit)
+    return Offset(
+        draws, column.reshape(*shape, 1).astype(np.int32), np.ones((1, 1, 1), dtype), unit
+    )

@@ -232,7 +232,7 @@ class Posterior:
         chains, draws, subjects = self._record.values["ability"].shape
         head = (
             f"Posterior: {self.model.name} by {self._record.diagnostics['method']}, "
-            f"{extent(subjects, self.data.shape[1] * ('intercept' in self._names))}, "
+            f"{extent(subjects, self.data.shape[1] if self._view.has_items else 0)}, "
             f"{counted(chains, 'chain')} of {counted(draws, 'draw')}"
         )
         notes = self._record.diagnostics.get("reading", []) + self._cluster_notes()

@@ -34,7 +34,7 @@ from jirt.support.sequences import golden_sequence
 from jirt.support.text import listed
 
 _FEW_DRAWS, _MOST_EVALUATIONS = (64, 8, 1), 5 * 10**7  # Few sizes, so that few programs compile.
-_FEWEST_PHASES = 128
+_FEWEST_PHASES, _STRATA, _STRATA_ALONE = 64, 8, 24
 
 
 def traits_of(draws: Draws) -> np.ndarray:
@@ -44,6 +44,10 @@ def traits_of(draws: Draws) -> np.ndarray:
             return draws[name]
     ability = draws["ability"][..., None]
     return np.concatenate([ability, draws["factor"]], -1) if "factor" in draws else ability
+
+
+def _phases(count: int) -> np.ndarray:
+    return golden_sequence(np.arange(count)).clip(1e-4, 1 - 1e-4)[None, None]
 
 
 def make_curves(encoding: ScoreEncoding, draws: Draws) -> ItemCurves:
@@ -77,9 +81,7 @@ def make_curves(encoding: ScoreEncoding, draws: Draws) -> ItemCurves:
         values |= {"noise": np.where(noise > 0, noise, 1)[trait], "continuous": continuous}
         between = draws.get("residual_correlation", np.ones((1, 1, 1), intercept.dtype))
         values["correlation"] = between.swapaxes(0, 1)[:, None]
-        values["phase"] = golden_sequence(np.arange(len(intercept))).clip(1e-4, 1 - 1e-4)[
-            None, None
-        ]
+        values["phase"] = _phases(len(intercept))
     return ItemCurves(values, encoding.likelihoods)
 
 
@@ -138,6 +140,8 @@ class ScorePredictor:
     def with_draws(self, at: np.ndarray) -> Self:
         offset = self.offset and self.offset._replace(draws=self.offset.draws[at])
         curves = self.curves.take(slice(None), at)
+        if "phase" in curves.values:
+            curves = replace(curves, values={**curves.values, "phase": _phases(len(at))})
         return replace(self, curves=curves, traits=self.traits[..., at], offset=offset)
 
     @cached_property
@@ -220,7 +224,7 @@ class ScoreObservations(Observations):
         """The cells of `data`, matched with the fit's by id."""
         predictor, parts = ScorePredictor.of(record), as_recorded(parts_of(data))
         fitted = parts_of(record.data).metrics if isinstance(record.data, Responses) else ()
-        names = parts.metrics or (parts.metric,) * bool(fitted)
+        names = parts.metrics or ((parts.metric,) if fitted else ())
         if not set(names) <= set(fitted):
             raise DataError(
                 f"the data have the metrics {listed(names)}, and the fit "
@@ -285,6 +289,8 @@ class ScoreObservations(Observations):
     def _chunk(self, at: np.ndarray) -> _Cells:
         trials = self._trials(at)[..., None].astype(float) if self.repeated else None
         curves = self.predictor.at(self.item[at], self.subject[at])
+        if self.predictor.count < _FEWEST_PHASES:  # Each draw's moments must stand by themselves.
+            curves = curves.with_strata(_STRATA_ALONE)
         return _Cells(curves, trials)  # type: ignore[arg-type]
 
     def _scores(self, at: np.ndarray) -> Encoded:
@@ -347,9 +353,9 @@ def predicted_table(
         # As shares of their range, the small scores of a log scale would be lost to rounding.
         pairs = zip(encoding.latent, encoding.ranges, strict=True)
         encoding = encoding._replace(ranges=[x if x and x.bounds == LOG else y for x, y in pairs])
-        at = np.arange(-(-_FEWEST_PHASES // predictor.count) * predictor.count) % predictor.count
-        draws = {k: x[at] if len(at) > len(x) else x for k, x in record.pooled().items()}
-        predictor = replace(predictor.with_draws(at), curves=make_curves(encoding, draws))
+        curves = make_curves(encoding, record.pooled()).with_strata(_STRATA)
+        at = np.arange(predictor.count).repeat(-(-_FEWEST_PHASES // predictor.count))
+        predictor = replace(predictor, curves=curves).with_draws(at)
     height = min(len(rows), max(tile_cells() // len(columns), 1))
     is_plain = not metrics and record.offset is None
     curves = jax.device_put(predictor.curves.take(columns)) if is_plain else None

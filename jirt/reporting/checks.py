@@ -61,7 +61,7 @@ def diagnostics(post: Posterior, check: PredictiveCheck | None, cells: Outcomes 
         caption = "Calibration, in sample: each score helped to make its own prediction."
         section.figures.append(drawn(caption, partial(_draw_calibration, cells)))
     if check is not None:
-        section.sentences += [*check._findings, _CAVEAT * bool(check._table["flagged"].any())]
+        section.sentences += [*check._findings, _CAVEAT if check._table["flagged"].any() else ""]
         section.figures.append(plot_of(check, "The data, against tables drawn from the fit."))
         table = check._table.assign(meaning=MEANINGS)
         names = {x: x for x in ("meaning", "observed", "lower", "upper", "flagged")}

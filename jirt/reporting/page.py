@@ -64,7 +64,7 @@ def report(
     with stage("Writing the report", _STEPS) as advance, warnings.catch_warnings():
         warnings.simplefilter("ignore", FitWarning)  # The page has them.
         content = _gather(post, ranking, group, choices, _Asker(advance))
-    size = extent(post.data.shape[0], post.data.shape[1] * (view_of(post).has_items))
+    size = extent(post.data.shape[0], post.data.shape[1] if view_of(post).has_items else 0)
     subtitle = f"{size}, model {post.model.name}, by {post.diagnostics['method']}"
     write_atomically(
         target, encodable(_render(title=printable(title), subtitle=subtitle, **content)).encode()
@@ -171,7 +171,7 @@ def _to_look_at(found: Audit) -> str:
 
 
 def _odd_runs(found: Anomalies) -> str:
-    caveat = ["A flag is a reason to look, and no proof."] * bool(found._table["leaked"].any())
+    caveat = ["A flag is a reason to look, and no proof."] if found._table["leaked"].any() else []
     return " ".join(found._findings[:2] + caveat)
 
 

@@ -112,7 +112,7 @@ def scores(ranking: Ranking, explained: Explanation | None) -> Section:
     names = {"score_rank": "score rank", "rank": "rank", "move": "places gained"}
     moved = explained._movers[explained._movers["move"] != 0].head(50)
     table = tabulated("The greatest moves", moved, names | {"items": "items behind it"})
-    return Section("Score against ability", sentences, [figure], [table] * bool(len(moved)))
+    return Section("Score against ability", sentences, [figure], [table] if len(moved) else [])
 
 
 def profiles(post: Posterior, ranking: Ranking) -> Section | None:
@@ -141,7 +141,7 @@ def profiles(post: Posterior, ranking: Ranking) -> Section | None:
 
 
 def _first_of(frame: pd.DataFrame) -> str:
-    return f": the first {_MOST_PROFILES} of {frame.shape[1]:,}" * (frame.shape[1] > _MOST_PROFILES)
+    return f": the first {_MOST_PROFILES} of {frame.shape[1]:,}" if frame.shape[1] > _MOST_PROFILES else ""
 
 
 def sources(post: Posterior, prob: float) -> Section | None:

@@ -163,7 +163,7 @@ def _findings(table: pd.DataFrame, sheet: Sheet, with_choices: bool) -> list[str
     if (subjects := len(sheet.subjects)) < _FEW_SUBJECTS:
         findings.append(
             f"With {subjects} subjects a slope says little, so a hard item and a faulty one look "
-            f"alike{'; the chosen options would help' * (sheet.counted and not with_choices)}."
+            f"alike{'; the chosen options would help' if needs_options else ''}."
         )
     return findings
 

@@ -126,7 +126,7 @@ def _flawless(sheet: Sheet) -> str:
         cases += [f"{quoted(x)} on {quoted(name)}" for x in part.subjects.index[perfect]]
     if not cases:
         return ""
-    rest = f", and {len(cases) - 3:,} more" * (len(cases) > 3)
+    rest = f", and {len(cases) - 3:,} more" if len(cases) > 3 else ""
     return f" Full marks, where many misses were due: {', '.join(cases[:3])}{rest}."
 
 
@@ -135,8 +135,8 @@ def _findings(table: pd.DataFrame, sheet: Sheet) -> list[str]:
     erratic = table[table["erratic"]].sort_values("person_fit").index
     for names, sign in ((leaked, "signs of a leak"), (erratic, "erratic answers")):
         who = f"{len(names):,} of {counted(len(table), 'subject')}" if len(names) else "No subject"
-        tail = f": {listed(names, 3)}" * bool(len(names))
-        findings.append(f"{who} show{'s' * (len(names) < 2)} {sign}{tail}.")
+        tail = f": {listed(names, 3)}" if len(names) else ""
+        findings.append(f"{who} show{'s' if len(names) < 2 else ''} {sign}{tail}.")
     findings[0] += _flawless(sheet)
     findings += [
         "A leak flag means doing well on items that should be far too hard, more often than "

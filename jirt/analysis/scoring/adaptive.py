@@ -373,6 +373,6 @@ class AdaptiveTest:
 
     def __repr__(self) -> str:
         status = f"done by {self.reason}" if self.done else "not done"
-        verdict = f", {self.decision} {printable(self._options['rival'])}" * bool(self.decision)
+        verdict = f", {self.decision} {printable(self._options['rival'])}" if self.decision else ""
         name, count = printable(self._options["subject"]), counted(len(self._recorded), "item")
         return f"AdaptiveTest: {name}, {count} recorded, {status}{verdict}"

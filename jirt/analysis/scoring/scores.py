@@ -64,7 +64,7 @@ def score(
         doubts += [
             f"Over a tenth of the subset's items have no score for {listed(short)}. They are taken "
             "to be missing at random; if those runs failed, score them as wrong."
-        ] * bool(short)
+        ] if short else []
     assessed = ((name, Assessment(bank, x).under(chances)) for name, x in answers.items())
     return tabulate(bank, tracked("Scoring", assessed, len(answers)), prob, doubts)
 
