@@ -11,11 +11,11 @@ from jax.scipy.special import gammaln
 from scipy import special, stats
 
 import jirt
-from jirt.likelihoods.censored_normal import ContinuousScore
 from jirt.analysis import psis
 from jirt.analysis.features import vote_features
 from jirt.inference import cross_validation
 from jirt.likelihoods.base import Likelihood
+from jirt.likelihoods.censored_normal import ContinuousScore
 from jirt.models import Graded, LegoCM, TwoPL
 from jirt.models.registry import data_for, model_for
 from jirt.posterior.record import Record
@@ -56,7 +56,9 @@ def log_likelihood(post):
 def passes(post, **options):
     """Whether each statistic of the predictive check is within about four SDs of its replicates."""
     table = jirt.posterior_predictive_check(post, replicates=DRAWS, **options).table
-    return ((table["observed"] - table["replicated"]).abs() <= table["upper"] - table["lower"]).all()
+    return (
+        (table["observed"] - table["replicated"]).abs() <= table["upper"] - table["lower"]
+    ).all()
 
 
 def elpd(post):
@@ -119,8 +121,12 @@ def test_every_kind_of_score_has_scipys_density_and_passes_its_checks(case):
     assert elpd(post) == pytest.approx(np.nansum(expected), abs=0.1)
 
     fit = jirt.item_fit(post, replicates=DRAWS).table
-    assert fit["infit"].median() == pytest.approx(1, abs=0.4 if case == "log" else 0.1)
-    assert fit["outfit"].median() == pytest.approx(1, abs=0.4 if case == "log" else 0.1)
+    if case == "log":  # Its squares have too heavy a tail for a typical value near 1.
+        exact = stats.lognorm(truth["noise"], scale=np.exp(-line(truth)))
+        outfit = ((data.to_wide() - exact.mean()) ** 2 / exact.var()).mean()
+        np.testing.assert_allclose(fit["outfit"][data.items], outfit, rtol=0.02)
+    else:
+        np.testing.assert_allclose(fit[["infit", "outfit"]].median(), 1, atol=0.1)
     assert stats.kstest(fit["outfit_p"], "uniform").pvalue > 0.01
     curve = jirt.calibration(post, prob=0.999).table
     assert curve["predicted"].between(curve["lower"], curve["upper"]).all()

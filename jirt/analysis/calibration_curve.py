@@ -91,7 +91,7 @@ def calibration(
     repeated = seen.size if new is None else _repeated(fitted, seen)
     basis = counted(seen.size, seen.noun if repeated else f"held-out {seen.noun}")
     findings = [f"Expected calibration error {error:.4f}, on {basis}."]
-    doubts = []
+    warnings = []
     if new is None:
         findings.append(
             "This is in sample, and says little about new answers; pass held-out responses, "
@@ -99,13 +99,13 @@ def calibration(
         )
         findings += view.source_notes(source)
     elif repeated:
-        doubts.append(
+        warnings.append(
             f"{repeated:,} of the {seen.size:,} {seen.noun}s in `new` were fitted, with the same "
             "scores, so the curve is in sample; leave them out of `new` or of the fit."
         )
-        warn(doubts[0])
+        warn(warnings[0])
     table = pd.DataFrame(columns, pd.Index(names, name="bin"))
-    return Calibration(table, findings, error=error, in_sample=repeated > 0, warnings=doubts)
+    return Calibration(table, findings, error=error, in_sample=repeated > 0, warnings=warnings)
 
 
 def _repeated(fitted: Observations, new: Observations) -> int:

@@ -111,11 +111,11 @@ def compare(
         basis += f" {BINNED}"
     if any(len(x.sources) > len(sources) for x in fits.values()):
         basis += f" Only the {' and '.join(sources)} data are in every fit."
-    doubts = _doubts(table["high_k"], by)
-    for doubt in doubts:
-        warn(doubt)
-    findings = [basis] if doubts else [*verdict(table), basis]  # No winner on doubtful figures.
-    return ModelComparison(table, findings, by=by, units=units, used=used, warnings=doubts)
+    warnings = _warnings(table["high_k"], by)
+    for text in warnings:
+        warn(text)
+    findings = [basis] if warnings else [*verdict(table), basis]  # No winner on doubtful figures.
+    return ModelComparison(table, findings, by=by, units=units, used=used, warnings=warnings)
 
 
 def _check_same(data: Any, other: Any) -> None:
@@ -186,11 +186,11 @@ def _by_item(sources: list[Observations], bins: Bins | None, items: pd.Index) ->
     return np.hstack([leave_one_out(*tables[:, at]) for at in runs])
 
 
-def _doubts(high_k: pd.Series, by: str) -> list[str]:
-    doubted = high_k[high_k > _TOLERATED_SHARE]
-    if doubted.empty:
+def _warnings(high_k: pd.Series, by: str) -> list[str]:
+    unreliable = high_k[high_k > _TOLERATED_SHARE]
+    if unreliable.empty:
         return []
-    shares = ", ".join(f"{share:.1%} under {quoted(name)}" for name, share in doubted.items())
+    shares = ", ".join(f"{share:.1%} under {quoted(name)}" for name, share in unreliable.items())
     cause = " Without its cells, nothing informs an item's parameters." if by == "item" else ""
     return [
         f"Pareto k is too high for many {by}s ({shares}), so leave-one-out is unreliable and "

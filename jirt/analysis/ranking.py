@@ -306,8 +306,8 @@ class Ranking(FormattedResult):
 
     def _conclusions(self) -> list[str]:
         about = self._table, self._pairs
-        doubts = [*ranking_text.disagreements(*about), *ranking_text.blanks(*about)]
-        return [ranking_text.lead(*about), ranking_text.spread(*about), *doubts]
+        warnings = [*ranking_text.disagreements(*about), *ranking_text.blanks(*about)]
+        return [ranking_text.lead(*about), ranking_text.spread(*about), *warnings]
 
     def _text(self, top: int) -> str:
         lines = ranking_text.lines(self._table, self._pairs, self._unit, top)

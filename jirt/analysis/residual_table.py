@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from jirt.analysis.auditing.sheet import sheet_of
+from jirt.analysis.auditing.cell_expectations import expectations_of
 from jirt.posterior.observations import Outcomes
 from jirt.posterior.result import Posterior, check_posterior, view_of
 from jirt.support.errors import check_choice
@@ -64,7 +64,7 @@ def outcomes(post: Posterior) -> dict[str, Outcomes]:
         if (seen := view.observations(name)).counted or name != "static":
             found[name] = seen.outcomes()
         else:
-            found[name] = sheet_of(post).outcomes(view.data.subjects, view.data.items)
+            found[name] = expectations_of(post).outcomes(view.data.subjects, view.data.items)
     return found
 
 

@@ -112,12 +112,12 @@ def cross_validate(
             extras[name] = {"rmse": np.sqrt(np.mean((mean - scores) ** 2))}
 
     table = standings(densities, sum(sizes), sum(sizes)).join(pd.DataFrame(extras).T)
-    doubts = summed_up(raised, folds * len(entries))
-    for doubt in doubts:
-        warn(doubt)
+    warnings = summed_up(raised, folds * len(entries))
+    for text in warnings:
+        warn(text)
     what = " and ".join(counted(size, _NOUNS[x]) for size, x in zip(sizes, sources, strict=True))
     basis = f"{what}, each hidden once in {folds} folds." + (f" {BINNED}" if bins else "")
-    return ModelComparison(table, [*verdict(table), basis], folds=int(folds), warnings=doubts)
+    return ModelComparison(table, [*verdict(table), basis], folds=int(folds), warnings=warnings)
 
 
 def deal(item: np.ndarray, folds: int, seed: int) -> np.ndarray:

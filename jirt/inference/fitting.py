@@ -30,12 +30,12 @@ from jirt.models.scale import slopes, standardise
 from jirt.models.variables import DIMS, of_units
 from jirt.posterior.chains import diagnose
 from jirt.posterior.corrections import recentred
-from jirt.posterior.dependence import dependence_doubts
-from jirt.posterior.pairwise_review import disagreement_doubts
+from jirt.posterior.dependence import dependence_warnings
+from jirt.posterior.pairwise_review import disagreement_warnings
 from jirt.posterior.point import Estimate
 from jirt.posterior.record import Record, provenance
 from jirt.posterior.result import Posterior, of_answers
-from jirt.posterior.review import announced, repetition_doubts, review
+from jirt.posterior.review import announced, repetition_warnings, review
 from jirt.support.errors import (
     DataError,
     check_choice,
@@ -153,12 +153,14 @@ def find_posterior(
     origin = provenance(outcome.model, model is None, method, {"seed": int(seed)} | outcome.options)
     record = Record(data, outcome.model, outcome.values, outcome.stats, diagnostics, origin)
     record = record._replace(values=recentred(record))
-    diagnostics["dependence"] = dependence_doubts(record)
+    diagnostics["dependence"] = dependence_warnings(record)
     diagnostics["warnings"] += outcome.doubts + diagnostics["dependence"]
     answered = "static" in data._members if isinstance(data, Sources) else chosen._counts_only
     if chosen.repeats == "independent" and answered:
         answers = of_answers(Posterior(record))
-        diagnostics["warnings"] += repetition_doubts(answers.data, lambda: answers.predict().values)
+        diagnostics["warnings"] += repetition_warnings(
+            answers.data, lambda: answers.predict().values
+        )
     return Posterior(record)
 
 
@@ -265,7 +267,7 @@ def _fit_comparisons(
     if len(data) > 1:
         alone, notes = arena.each_alone(model, data, values["ability"], keys[1], max_sweeps)
         values["source_ability"] = alone
-        doubts += notes + disagreement_doubts(data, alone)
+        doubts += notes + disagreement_warnings(data, alone)
     values = {name: x.reshape(*lead, *x.shape[1:]) for name, x in values.items()}
     options: dict[str, Any] = settings.recorded() if exact else {"draws": settings.draws}
     options["init"] = "paper" if model._has_items else "scores"

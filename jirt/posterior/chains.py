@@ -45,19 +45,19 @@ def diagnose(
     ess = table[["ess_bulk", "ess_tail"]].fillna(0).min(axis=1)
     divergences = int(np.sum(stats.get("diverging", 0)))
 
-    doubts = []
+    warnings = []
     if rhat.max() > RHAT_LIMIT:
-        doubts.append(
+        warnings.append(
             f"The chains disagree: R-hat is {rhat.max():.3f} for {rhat.idxmax()}, above "
             f"{RHAT_LIMIT}. Raise `draws` and `warmup`."
         )
     if ess.min() < ESS_PER_CHAIN * chains:
-        doubts.append(
+        warnings.append(
             f"Low effective sample size: ESS is {ess.min():.0f} for {ess.idxmin()}, under "
             f"{ESS_PER_CHAIN} a chain. Raise `draws`."
         )
     if divergences:
-        doubts.append(
+        warnings.append(
             f"NUTS had {counted(divergences, 'divergence')}, so it may have missed part of the "
             "posterior. Raise `target_accept`, to 0.95 say."
         )
@@ -68,7 +68,7 @@ def diagnose(
         "divergences": divergences,
         "by_variable": by_variable,
     }
-    return found, doubts
+    return found, warnings
 
 
 def describe_chains(diagnostics: dict) -> str:

@@ -32,7 +32,7 @@ class _Grouping(NamedTuple):
     clearest: tuple[int, ...]  # the first and the last item of one group
 
 
-def dependence_doubts(record: Record) -> list[str]:
+def dependence_warnings(record: Record) -> list[str]:
     """Name the column, or else the runs of items, that make the intervals too narrow."""
     if not isinstance(record.data, Responses):
         return []

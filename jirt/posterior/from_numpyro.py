@@ -86,22 +86,22 @@ def from_sampler(mcmc: "MCMC", given: Data, model: Model | str | None) -> Record
     stats = {name: fields[field] for field, name in STATS.items() if field in fields}
 
     values, offset = standardised(chosen, data, sampled), None
-    checks, doubts = diagnose(chosen, values, stats)
+    checks, warnings = diagnose(chosen, values, stats)
     if (program := getattr(mcmc.sampler, "model", None)) is not None:
         offset = _offset(partial(program, *mcmc._args, **mcmc._kwargs), chosen, data, sampled)
     else:
-        doubts.append(
+        warnings.append(
             "The sampler holds a potential and no program, so any `offset` counts as 0 in "
             "predictions and checks. Give the kernel the program itself."
         )
     if mirrored := int(sum(chain.mean() < 0 for chain in values.get("discrimination", ()))):
-        doubts.append(
+        warnings.append(
             f"In {counted(mirrored, 'chain')} the slopes are negative on average, so the ranking "
             "is upside down. Start the sampler from `jirt.estimate(data, model).init_values()`."
         )
-    diagnostics: dict[str, Any] = {"method": "numpyro", "converged": not doubts}
+    diagnostics: dict[str, Any] = {"method": "numpyro", "converged": not warnings}
     diagnostics |= checks | review(data, chosen, model)
-    diagnostics["warnings"] += doubts
+    diagnostics["warnings"] += warnings
     announce(diagnostics)
     chains, draws = values["ability"].shape[:2]
     options = {"sampler": type(mcmc.sampler).__name__, "chains": chains, "draws": draws}

@@ -18,18 +18,18 @@ def review_sources(model: Arena, sources: Sources) -> dict[str, Any]:
     counts, ids = list(sources._counts.values()), (sources.subjects, sources.items)
     empty = [own[sum(x[k] for x in counts) == 0] for k, own in enumerate(ids)]
     empty[1] = empty[1][: None if model._has_items else 0]
-    doubts = []
+    warnings = []
     groups = [x for x in _groups(sources) if not x.isin(empty[0]).all()]
     if len(groups) > 1:
         names = "; ".join(listed(x, 4) for x in groups[:4]) + ("; ..." if groups[4:] else "")
-        doubts.append(
+        warnings.append(
             f"The subjects fall into {len(groups):,} groups that never met ({names}), so ranks "
             "across groups rest on the prior. Compare some subjects across them."
         )
     else:
-        doubts += _weak_links(sources)
+        warnings += _weak_links(sources)
     if model._has_items:
-        doubts += _clashes(sources)
+        warnings += _clashes(sources)
     alike = []
     if sources._static is not None:
         only = np.sum([x[1] > 0 for x in counts], 0) <= 1
@@ -41,7 +41,7 @@ def review_sources(model: Arena, sources: Sources) -> dict[str, Any]:
         "empty_items": empty[1].tolist(),
         "uninformative_items": ids[1][alike].union(empty[1], sort=False).tolist(),
         "groups": len(groups),
-        "warnings": doubts,
+        "warnings": warnings,
     }
 
 
@@ -104,7 +104,7 @@ def disagreement(alone: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return (weight * (mean - pooled[:, None]) ** 2).sum(1), np.maximum((weight > 0).sum(1) - 1, 0)
 
 
-def disagreement_doubts(sources: Sources, alone: np.ndarray) -> list[str]:
+def disagreement_warnings(sources: Sources, alone: np.ndarray) -> list[str]:
     from scipy.special import chdtrc
 
     squares, freedom = disagreement(alone)

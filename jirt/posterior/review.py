@@ -50,9 +50,9 @@ def _review_responses(data: Responses, asked: Model | str | None) -> dict[str, A
     parts = parts_of(data)
     answered, varied, groups = parts.answered, parts.varied_items, parts.linked_groups()
     empty_items, empty_subjects = data.items[~answered[0]], data.subjects[~answered[1]]
-    doubts = []
+    warnings = []
     if len(groups) > 1:
-        doubts.append(
+        warnings.append(
             f"The subjects fall into {len(groups):,} groups that share no item (those of "
             f"{listed(data.subjects[groups])}), so ranks across groups rest on the prior. "
             "Run some items in every group to link them."
@@ -63,21 +63,21 @@ def _review_responses(data: Responses, asked: Model | str | None) -> dict[str, A
             if parts.cells.kind == "continuous"
             else "both a right and a wrong answer"
         )
-        doubts.append(f"No item has {kinds}, so nothing tells the subjects apart.")
+        warnings.append(f"No item has {kinds}, so nothing tells the subjects apart.")
     for trait in undeclared(parts, None if asked is None else resolve(asked)):
-        doubts += oddities(trait)
+        warnings += oddities(trait)
     return {
         "empty_subjects": empty_subjects.tolist(),
         "empty_items": empty_items.tolist(),
         "uninformative_items": data.items[~varied].tolist(),
         "groups": len(groups),
-        "warnings": doubts,
+        "warnings": warnings,
     }
 
 
 def announce(diagnostics: dict[str, Any]) -> None:
-    for doubt in diagnostics["warnings"]:
-        warn(doubt)
+    for text in diagnostics["warnings"]:
+        warn(text)
 
 
 def announced(result: T) -> T:
@@ -98,7 +98,7 @@ def summary_lines(head: str, diagnostics: dict[str, Any]) -> str:
     return "\n  ".join([head, *map(printable, notes + warnings)])
 
 
-def repetition_doubts(data: Responses, predict: Callable[[], np.ndarray]) -> list[str]:
+def repetition_warnings(data: Responses, predict: Callable[[], np.ndarray]) -> list[str]:
     """Warn where repeated trials vary more between cells than independent ones would."""
     cells = parts_of(data).cells
     if cells.kind != "counts":

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
-from jirt.analysis.auditing.sheet import Sheet
+from jirt.analysis.auditing.cell_expectations import CellExpectations
 from jirt.analysis.scoring.bank import Bank, bank_of
 from jirt.analysis.scoring.item_information import information
 from jirt.models.scale import difficulty, slopes
@@ -56,7 +56,7 @@ def _draw_map(bank: Bank, ax: "Axes") -> None:
 def _draw_curves(bank: Bank, ax: "Axes") -> None:
     ability = bank.calibrated
     levels = np.linspace(ability.min() - bank.spread / 2, ability.max() + bank.spread / 2, 25)
-    merits = np.array([bank.outlook(bank.traits_at(x)).mean for x in levels])
+    merits = np.array([bank.predictions(bank.traits_at(x)).mean for x in levels])
     places = np.linspace(0, merits.shape[1] - 1, _CURVES).astype(int)
     shown = merits[:, np.unique(merits.mean(0).argsort()[places])]
     ax.plot(levels, shown, color=BLUE, alpha=0.35, lw=0.8)
@@ -66,19 +66,19 @@ def _draw_curves(bank: Bank, ax: "Axes") -> None:
     legend_above(ax, 2)
 
 
-def how_few(sheet: Sheet) -> str:
+def how_few(expectations: CellExpectations) -> str:
     """From random items' plain means, which no fit to these subjects can flatter."""
-    sheet.check_size("shortening a benchmark", 5, 20)
-    rows = thinned(len(sheet.subjects), min(len(sheet.subjects), _MOST_SUBJECTS))
-    lead = np.nan_to_num(sheet.observed - sheet.expected.mean(0)[None])[rows]
-    count, rng = len(sheet.items), np.random.default_rng(0)
+    expectations.check_size("shortening a benchmark", 5, 20)
+    rows = thinned(len(expectations.subjects), min(len(expectations.subjects), _MOST_SUBJECTS))
+    lead = np.nan_to_num(expectations.observed - expectations.expected.mean(0)[None])[rows]
+    count, rng = len(expectations.items), np.random.default_rng(0)
     sizes = np.unique(np.geomspace(5, count, 60).astype(int))
-    truth, found = rankdata(sheet.ability[rows]), []
+    truth, found = rankdata(expectations.ability[rows]), []
     for _ in range(_TRIES):
         order = rng.permutation(count)
         totals, taken = (
             np.add.reduceat(x[:, order[: sizes[-1]]], np.append(0, sizes[:-1]), 1, float).cumsum(1)
-            for x in (lead, sheet.seen[rows])
+            for x in (lead, expectations.seen[rows])
         )
         ranks = pd.DataFrame(totals / np.maximum(taken, 1)).rank()
         with np.errstate(invalid="ignore", divide="ignore"):

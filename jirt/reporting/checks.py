@@ -29,11 +29,11 @@ _CAVEAT = (
 
 def trust(post: Posterior, check: PredictiveCheck | None) -> str:
     """One sentence for the top of the page."""
-    doubts, sure = post.diagnostics["warnings"], reliability(post).marginal
+    warnings, sure = post.diagnostics["warnings"], reliability(post).marginal
     verdict = "The fit converged and raised no warning"
-    if doubts:
+    if warnings:
         verdict = (
-            f"Read with care: the fit raised {'warnings' if doubts[1:] else 'a warning'}, below"
+            f"Read with care: the fit raised {'warnings' if warnings[1:] else 'a warning'}, below"
         )
     verdict += f". Its reliability is {sure:.3f}, where 1 means no error in any ability."
     if check is None:

@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 
 from jirt.analysis import ranking_text
+from jirt.analysis.auditing.cell_expectations import expectations_of
 from jirt.analysis.auditing.columns import column_of
 from jirt.analysis.auditing.explanation import explain
 from jirt.analysis.auditing.item_audit import MISKEYED, Audit, audit
-from jirt.analysis.auditing.sheet import sheet_of
 from jirt.analysis.auditing.subject_audit import Anomalies, anomalies
 from jirt.analysis.predictive import posterior_predictive_check
 from jirt.analysis.ranking import Ranking, rank
@@ -126,7 +126,7 @@ def _gather(
         (ranking_text.spread(ranking._table, ranking._pairs), "who-really-differs"),
         (audited and _to_look_at(audited), "audit"),
         (odd and _odd_runs(odd), "anomalies"),
-        (ask("how few items would do", lambda: bank.how_few(sheet_of(post))), "the-items"),
+        (ask("how few items would do", lambda: bank.how_few(expectations_of(post))), "the-items"),
         (checks.trust(post, check), "can-the-fit-be-trusted-"),
     ]
     comparer = standings.comparer(ranking)
@@ -144,7 +144,7 @@ def _gather(
     anchors = {section.anchor for section in kept}
     return {
         "findings": [(text, x if x in anchors else None) for text, x in findings if text],
-        "doubts": list(map(printable, post.diagnostics["warnings"])),
+        "warnings": list(map(printable, post.diagnostics["warnings"])),
         "sections": kept,
         "omissions": omissions,
         "comparer": comparer,
@@ -179,9 +179,9 @@ def _cells(post: Posterior) -> Outcomes:
     """Scores beside their expectations; of a huge table, an even sample."""
     if not post.data.shape[1]:
         return next(iter(outcomes(post).values()))
-    sheet = sheet_of(post)
-    return sheet.outcomes(
-        post.data.subjects, post.data.items, 1 + sheet.seen.sum() // _MOST_CHECKED
+    expectations = expectations_of(post)
+    return expectations.outcomes(
+        post.data.subjects, post.data.items, 1 + expectations.seen.sum() // _MOST_CHECKED
     )
 
 

@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 
 from jirt.analysis import ranking_text
+from jirt.analysis.auditing.cell_expectations import expectations_of
 from jirt.analysis.auditing.explanation import Explanation
-from jirt.analysis.auditing.sheet import sheet_of
 from jirt.analysis.correlations import correlation
 from jirt.analysis.ranking import Ranking
 from jirt.analysis.source_agreement import agreement
@@ -127,9 +127,9 @@ def profiles(post: Posterior, ranking: Ranking) -> Section | None:
     labels = post.data.item_metadata.get("benchmark")
     if labels is None or labels.nunique() < 2 or not view_of(post).has_items:
         return None
-    sheet = sheet_of(post)
-    observed = pd.DataFrame(sheet.observed.T, columns=sheet.subjects.index)
-    means = observed.groupby(labels[sheet.items.index].to_numpy()).mean().T.astype(float)
+    expectations = expectations_of(post)
+    observed = pd.DataFrame(expectations.observed.T, columns=expectations.subjects.index)
+    means = observed.groupby(labels[expectations.items.index].to_numpy()).mean().T.astype(float)
     means.columns.name = "benchmark"
     sentence = (
         f"This fit has one ability for all {counted(means.shape[1], 'benchmark')}, so these are "
@@ -141,7 +141,11 @@ def profiles(post: Posterior, ranking: Ranking) -> Section | None:
 
 
 def _first_of(frame: pd.DataFrame) -> str:
-    return f": the first {_MOST_PROFILES} of {frame.shape[1]:,}" if frame.shape[1] > _MOST_PROFILES else ""
+    return (
+        f": the first {_MOST_PROFILES} of {frame.shape[1]:,}"
+        if frame.shape[1] > _MOST_PROFILES
+        else ""
+    )
 
 
 def sources(post: Posterior, prob: float) -> Section | None:

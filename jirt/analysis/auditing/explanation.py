@@ -8,9 +8,9 @@ import pandas as pd
 from scipy import stats
 
 from jirt.analysis.auditing import movers
+from jirt.analysis.auditing.cell_expectations import CellExpectations, expectations_of
 from jirt.analysis.auditing.covariates import FEWEST_ROWS, blocks_of, usable_blocks
 from jirt.analysis.auditing.false_discovery import q_values
-from jirt.analysis.auditing.sheet import Sheet, sheet_of
 from jirt.analysis.ranking import rank
 from jirt.analysis.scoring.bank import with_items
 from jirt.data.ids import locate
@@ -91,10 +91,10 @@ def explain(
     table = pd.concat(tables) if tables else pd.DataFrame(columns=[*_COLUMNS, "explains"])
     table["flagged"] = q_values(table.pop("p").to_numpy(float)) <= fdr
     table = table[["explains", *_COLUMNS[:-1], "flagged"]].rename_axis("term")
-    sheet = sheet_of(post) if has_items else None
-    moved = movers.movers(rank(post, prob=prob).table, sheet)
+    expectations = expectations_of(post) if has_items else None
+    moved = movers.movers(rank(post, prob=prob).table, expectations)
     findings = [*_findings(table), *findings, _greatest_move(moved)]
-    parts = moved, sheet, points
+    parts = moved, expectations, points
     return Explanation(table, findings, parts, warnings=post.diagnostics["warnings"])
 
 
@@ -178,13 +178,13 @@ def _greatest_move(moved: pd.DataFrame) -> str:
 class Explanation(Result):
     """The result of `jirt.explain`."""
 
-    __slots__ = ("_movers", "_points", "_sheet")
+    __slots__ = ("_movers", "_points", "_expectations")
 
-    _sheet: Sheet | None
+    _expectations: CellExpectations | None
 
     def __init__(self, table: pd.DataFrame, findings: list[str], parts: tuple, **more: Any) -> None:
         super().__init__(table, findings, **more)
-        self._movers, self._sheet, self._points = parts
+        self._movers, self._expectations, self._points = parts
 
     @property
     def movers(self) -> pd.DataFrame:
@@ -202,16 +202,16 @@ class Explanation(Result):
         ``contribution`` is what the ``observed`` score, against the ``expected`` one, adds to
         ability beyond what it would if all items counted alike, in SDs of ability.
         """
-        if (sheet := self._sheet) is None:
+        if (expectations := self._expectations) is None:
             raise DataError("this fit has no items; fit a model that has, such as 'dualeval'.")
-        at = locate([subject], sheet.subjects.index)
+        at = locate([subject], expectations.subjects.index)
         columns = {
-            "contribution": movers.contributions(sheet, at)[0],
-            "observed": sheet.observed[at[0]],
-            "expected": sheet.expected[at[0]],
-            "slope": sheet.trend,
+            "contribution": movers.contributions(expectations, at)[0],
+            "observed": expectations.observed[at[0]],
+            "expected": expectations.expected[at[0]],
+            "slope": expectations.trend,
         }
-        table = pd.DataFrame(columns, sheet.items.index, dtype=float).dropna()
+        table = pd.DataFrame(columns, expectations.items.index, dtype=float).dropna()
         return table.sort_values("contribution", ascending=bool(self._movers["move"][subject] < 0))
 
     def _shown(self) -> pd.DataFrame:

@@ -8,11 +8,11 @@ import pandas as pd
 from scipy.special import expit, ndtri
 from scipy.stats import chi2
 
+from jirt.analysis.auditing.cell_expectations import CellExpectations, expectations_of
 from jirt.analysis.auditing.columns import column_of
 from jirt.analysis.auditing.false_discovery import q_values
 from jirt.analysis.auditing.mantel_haenszel import mantel_haenszel
 from jirt.analysis.auditing.regression import Problems, Solutions, solve
-from jirt.analysis.auditing.sheet import Sheet, sheet_of
 from jirt.data.ids import locate
 from jirt.posterior.result import Posterior
 from jirt.support.errors import DataError, check_prob, warn
@@ -75,11 +75,11 @@ def dif(
     """
     check_prob(fdr, "fdr")
     check_prob(prob)
-    whole = sheet_of(post, source)
+    whole = expectations_of(post, source)
     known, focal, names = _groups(column_of(whole.subjects, group), reference)
-    sheet = whole.take(np.flatnonzero(known), slice(None))
-    sheet.check_size("comparing groups", 2 * FEWEST_A_GROUP, _FEWEST_ITEMS)
-    power = _power(sheet, focal)
+    expectations = whole.take(np.flatnonzero(known), slice(None))
+    expectations.check_size("comparing groups", 2 * FEWEST_A_GROUP, _FEWEST_ITEMS)
+    power = _power(expectations, focal)
     if not power.any():
         raise DataError(
             f"no item has scores from {FEWEST_A_GROUP} subjects of each group that differ; "
@@ -88,7 +88,7 @@ def dif(
     anchors = np.ones(len(power), bool)
     with stage("Comparing the groups"):
         for _ in range(_MOST_ROUNDS if purify else 1):
-            used, gaps = anchors, _gaps(sheet, focal, anchors, power)
+            used, gaps = anchors, _gaps(expectations, focal, anchors, power)
             size = np.abs(gaps.level.coefficients[:, 3])
             anchors = (gaps.q > fdr) | (size <= np.quantile(size[power > 0], _LEAST_ANCHORS))
             if (anchors != used).mean() <= 0.005:
@@ -101,17 +101,23 @@ def dif(
         gap = np.where(power > 0, -found.coefficients[:, -1], np.nan)
         reach = ndtri((1 + prob) / 2) * np.linalg.inv(found.curvature)[:, -1, -1] ** 0.5
         columns |= dict(zip(names_of, (gap, gap - reach, gap + reach), strict=True))
-    columns |= {"flagged": gaps.q <= fdr, "q": gaps.q, **mantel_haenszel(sheet, focal)}
-    table = pd.DataFrame(columns, sheet.items.index)
+    columns |= {"flagged": gaps.q <= fdr, "q": gaps.q, **mantel_haenszel(expectations, focal)}
+    table = pd.DataFrame(columns, expectations.items.index)
     clarity = np.nan_to_num(np.abs(table["gap"] / (table["upper"] - table["lower"])), nan=-1)
     table = table.iloc[np.lexsort((-clarity, table["q"]))]
-    doubts = _doubts(sheet, focal, table)
-    for doubt in doubts:
-        warn(doubt)
-    findings = _findings(table, sheet, focal, names) + sheet.notes(post)
-    curves = sheet.items.index, sheet.ability, _base(sheet), gaps.slope.coefficients, sheet.bounded
-    warnings = post.diagnostics["warnings"] + doubts
-    return Dif(table, findings, curves, groups=names, anchors=int(used.sum()), warnings=warnings)
+    warnings = _warnings(expectations, focal, table)
+    for text in warnings:
+        warn(text)
+    findings = _findings(table, expectations, focal, names) + expectations.notes(post)
+    curves = (
+        expectations.items.index,
+        expectations.ability,
+        _base(expectations),
+        gaps.slope.coefficients,
+        expectations.bounded,
+    )
+    raised = post.diagnostics["warnings"] + warnings
+    return Dif(table, findings, curves, groups=names, anchors=int(used.sum()), warnings=raised)
 
 
 def _groups(labels: pd.Series, reference: object) -> tuple[np.ndarray, np.ndarray, list[str]]:
@@ -149,38 +155,54 @@ def _same(label: object, asked: object) -> bool:
     return label == asked or str(label).removesuffix(".0") == str(asked)
 
 
-def _power(sheet: Sheet, focal: np.ndarray) -> np.ndarray:
+def _power(expectations: CellExpectations, focal: np.ndarray) -> np.ndarray:
     """A weight for each item's test, from how small a gap it could show; 0 for no test."""
-    weight = sheet.worth * sheet.pace
+    weight = expectations.prior_weight * expectations.link_slope
     variance = sum(1 / (weight[own].sum(0, float) + 1e-9) for own in (focal, ~focal))
-    enough = np.minimum(sheet.seen[focal].sum(0), sheet.seen[~focal].sum(0)) >= FEWEST_A_GROUP
-    varied = np.fmax.reduce(sheet.observed) > np.fmin.reduce(sheet.observed)
+    enough = (
+        np.minimum(expectations.seen[focal].sum(0), expectations.seen[~focal].sum(0))
+        >= FEWEST_A_GROUP
+    )
+    varied = np.fmax.reduce(expectations.observed) > np.fmin.reduce(expectations.observed)
     return (enough & varied) / (1 + variance)
 
 
-def _base(sheet: Sheet) -> np.ndarray:
+def _base(expectations: CellExpectations) -> np.ndarray:
     """Each item's `link` as a straight line in standard ability."""
-    return np.stack([sheet.link.mean(0), sheet.trend], 1)
+    return np.stack([expectations.link.mean(0), expectations.trend], 1)
 
 
 def _terms(level: np.ndarray, focal: np.ndarray) -> np.ndarray:
     return np.stack([np.ones_like(level), level, level**2 - 1, focal, focal * level], 1)
 
 
-def _gaps(sheet: Sheet, focal: np.ndarray, anchors: np.ndarray, power: np.ndarray) -> _Gaps:
+def _gaps(
+    expectations: CellExpectations, focal: np.ndarray, anchors: np.ndarray, power: np.ndarray
+) -> _Gaps:
     """Regress each item on ability, and then on the group too.
 
     Ability is moved, by one Newton step, to what the anchors and the item itself would give. With
     the item left out, groups that differ in ability would seem to differ on it.
     """
-    slope, worth = sheet.trend, sheet.worth / sheet.dispersion[None]
-    pull, weight = worth * sheet.error * slope[None], worth * sheet.pace * slope[None] ** 2
+    slope, prior_weight = (
+        expectations.trend,
+        expectations.prior_weight / expectations.dispersion[None],
+    )
+    gradient, weight = (
+        prior_weight * expectations.error * slope[None],
+        prior_weight * expectations.link_slope * slope[None] ** 2,
+    )
     kept = weight @ np.float32(anchors) + 1
-    dropped, level = pull @ np.float32(~anchors), sheet.standard_ability
-    own = (pull * ~anchors[None] - dropped[:, None]) / (kept[:, None] + weight * ~anchors[None])
-    offset = np.ascontiguousarray((sheet.link + own * slope[None]).T)
-    observed, worth = (np.ascontiguousarray(x.T) for x in (np.nan_to_num(sheet.observed), worth))
-    problems, design = Problems(observed, worth, offset, sheet.bounded), _terms(level, focal)
+    dropped, level = gradient @ np.float32(~anchors), expectations.standard_ability
+    own = (gradient * ~anchors[None] - dropped[:, None]) / (kept[:, None] + weight * ~anchors[None])
+    offset = np.ascontiguousarray((expectations.link + own * slope[None]).T)
+    observed, prior_weight = (
+        np.ascontiguousarray(x.T) for x in (np.nan_to_num(expectations.observed), prior_weight)
+    )
+    problems, design = (
+        Problems(observed, prior_weight, offset, expectations.bounded),
+        _terms(level, focal),
+    )
     found = [solve(problems, design[:, :3], _SDS[:3])]
     for count in (4, 5):
         start = np.pad(found[-1].coefficients, [(0, 0), (0, 1)])
@@ -190,24 +212,26 @@ def _gaps(sheet: Sheet, focal: np.ndarray, anchors: np.ndarray, power: np.ndarra
     return _Gaps(found[1], found[2], q_values(either, power))
 
 
-def _doubts(sheet: Sheet, focal: np.ndarray, table: pd.DataFrame) -> list[str]:
-    sides, doubts = (sheet.ability[focal], sheet.ability[~focal]), []
+def _warnings(expectations: CellExpectations, focal: np.ndarray, table: pd.DataFrame) -> list[str]:
+    sides, warnings = (expectations.ability[focal], expectations.ability[~focal]), []
     low, high = max(x.min() for x in sides), min(x.max() for x in sides)
     if min(((low <= x) & (x <= high)).mean() for x in sides) < 0.2:
-        doubts.append(
+        warnings.append(
             "The groups' abilities barely overlap, so the gaps rest on the shape of the curves, "
             "not on subjects of equal ability; add subjects between them."
         )
     if table["flagged"].sum() > table["gap"].count() / 2:
-        doubts.append(
+        warnings.append(
             "Most items are flagged, so no set of them is common ground: read the gaps against "
             "each other. The groups may differ in a second ability; try TwoPL(dims='auto')."
         )
-    return doubts
+    return warnings
 
 
-def _findings(table: pd.DataFrame, sheet: Sheet, focal: np.ndarray, names: list[str]) -> list[str]:
-    flagged, level = table[table["flagged"]], sheet.standard_ability
+def _findings(
+    table: pd.DataFrame, expectations: CellExpectations, focal: np.ndarray, names: list[str]
+) -> list[str]:
+    flagged, level = table[table["flagged"]], expectations.standard_ability
     harder, easier = (flagged["lower"] > 0).sum(), (flagged["upper"] < 0).sum()
     lead, (reference, others) = level[focal].mean() - level[~focal].mean(), map(quoted, names)
     findings = [

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtr
 
+from jirt.analysis.auditing.cell_expectations import CellExpectations, expectations_of
 from jirt.analysis.auditing.chosen import line_up
 from jirt.analysis.auditing.false_discovery import surest
-from jirt.analysis.auditing.keys import Doubts, key_doubts
-from jirt.analysis.auditing.sheet import Sheet, sheet_of
+from jirt.analysis.auditing.keys import Doubts, key_warnings
 from jirt.analysis.auditing.slopes import Slopes, signed_slopes
 from jirt.analysis.auditing.twins import twins
 from jirt.analysis.auditing.verification import Judge, consult
@@ -80,79 +80,92 @@ def audit(
     check_count("suspects", suspects)
     if verify is not None and not callable(verify):
         raise DataError(f"verify is a {type(verify).__name__}; pass a function of an item's row.")
-    sheet = sheet_of(with_items(post), source)
-    sheet.check_size("an audit", _FEWEST_SUBJECTS, _FEWEST_ITEMS)
-    if choices is None and sheet.counted:
+    expectations = expectations_of(with_items(post), source)
+    expectations.check_size("an audit", _FEWEST_SUBJECTS, _FEWEST_ITEMS)
+    if choices is None and expectations.counted:
         choices = scorable(post).data.choices
     with stage("Auditing the items"):
-        chosen = None if choices is None else line_up(choices, sheet)
-        doubts = key_doubts(sheet, chosen and chosen.codes)
-        signed = sheet.source == "static" and sheet.slopes.min() < 0
+        chosen = None if choices is None else line_up(choices, expectations)
+        warnings = key_warnings(expectations, chosen and chosen.codes)
+        signed = expectations.source == "static" and expectations.slopes.min() < 0
         draws = view_of(post).pooled("discrimination") if signed else None
-        slopes = signed_slopes(sheet, draws if draws is None or draws.ndim == 2 else sheet.slopes)
-        twin = twins(sheet, fdr)
-        full = saturated(bank_of(post)) if sheet.source == "static" else np.zeros(len(twin), bool)
+        slopes = signed_slopes(
+            expectations, draws if draws is None or draws.ndim == 2 else expectations.slopes
+        )
+        twin = twins(expectations, fdr)
+        full = (
+            saturated(bank_of(post))
+            if expectations.source == "static"
+            else np.zeros(len(twin), bool)
+        )
     columns = {
-        "suspicion": doubts.chance,
+        "suspicion": warnings.chance,
         "p_negative": slopes.negative,
-        "verdict": _verdicts(sheet, doubts, slopes, twin >= 0, full, fdr),
-        "score": _mean(sheet),
+        "verdict": _verdicts(expectations, warnings, slopes, twin >= 0, full, fdr),
+        "score": _mean(expectations),
         "slope": slopes.mean,
-        "twin": np.append(sheet.items.index.to_numpy(object), [None])[twin],
+        "twin": np.append(expectations.items.index.to_numpy(object), [None])[twin],
     }
     if chosen is not None:
-        worth_naming = doubts.chance > min(doubts.chance.mean(), 0.05)
+        worth_naming = warnings.chance > min(warnings.chance.mean(), 0.05)
         columns["key"] = chosen.keys
-        if "key" in sheet.items:
-            columns["key"] = np.where(pd.isna(chosen.keys), sheet.items["key"], chosen.keys)
-        columns["suggested_key"] = np.where(worth_naming, chosen.labels[doubts.rival], None)
-        columns["suggested_share"] = np.where(worth_naming, doubts.rival_share, np.nan)
-    table = pd.DataFrame(columns, sheet.items.index)
+        if "key" in expectations.items:
+            columns["key"] = np.where(pd.isna(chosen.keys), expectations.items["key"], chosen.keys)
+        columns["suggested_key"] = np.where(worth_naming, chosen.labels[warnings.rival], None)
+        columns["suggested_share"] = np.where(worth_naming, warnings.rival_share, np.nan)
+    table = pd.DataFrame(columns, expectations.items.index)
     table = table.sort_values(["suspicion", "p_negative"], ascending=False)
-    raised = list(chosen.doubts) if chosen else []
+    raised = list(chosen.warnings) if chosen else []
     if verify is not None:
-        about = sheet.items.drop(columns=table.columns, errors="ignore")
+        about = expectations.items.drop(columns=table.columns, errors="ignore")
         answers, failures = consult(verify, table.head(suspects).join(about))
         table, raised = table.join(answers), raised + failures
-    for doubt in raised:
-        warn(doubt)
-    findings = _findings(table, sheet, chosen is not None) + sheet.notes(post)
+    for text in raised:
+        warn(text)
+    findings = _findings(table, expectations, chosen is not None) + expectations.notes(post)
     return Audit(table, findings, warnings=post.diagnostics["warnings"] + raised)
 
 
-def _mean(sheet: Sheet) -> np.ndarray:
-    return np.ma.masked_invalid(sheet.observed).mean(0, float).filled(np.nan)
+def _mean(expectations: CellExpectations) -> np.ndarray:
+    return np.ma.masked_invalid(expectations.observed).mean(0, float).filled(np.nan)
 
 
 def _verdicts(
-    sheet: Sheet, doubts: Doubts, slopes: Slopes, twin: np.ndarray, full: np.ndarray, fdr: float
+    expectations: CellExpectations,
+    warnings: Doubts,
+    slopes: Slopes,
+    twin: np.ndarray,
+    full: np.ndarray,
+    fdr: float,
 ) -> np.ndarray:
     flat = ndtr((_FLAT * np.median(slopes.mean) - slopes.mean) / np.maximum(slopes.sd, 1e-9))
-    order = np.argsort(sheet.ability)
+    order = np.argsort(expectations.ability)
     weak, strong = (
-        sheet.take(x, slice(None))
+        expectations.take(x, slice(None))
         for x in (order[: len(order) // 3], order[-max(len(order) // 10, 3) :])
     )
     # A hard item whose distractor tempts the strong falls with ability too, but mildly.
     stark = (_mean(strong) <= _UNSOLVED) | (_mean(weak) - _mean(strong) >= _STARK)
-    nobody = ~(sheet.observed > 0).any(0) & (sheet.seen.sum(0) >= _FEWEST_SUBJECTS)
-    hopeless = np.maximum(strong.expected.mean(0), sheet.expected.mean(0)) < _UNSOLVED
+    nobody = ~(expectations.observed > 0).any(0) & (expectations.seen.sum(0) >= _FEWEST_SUBJECTS)
+    hopeless = np.maximum(strong.expected.mean(0), expectations.expected.mean(0)) < _UNSOLVED
     conditions = [
-        surest(doubts.sceptical, fdr) & (stark | (not sheet.counted)),
-        (nobody | hopeless) & sheet.bounded,
+        surest(warnings.sceptical, fdr) & (stark | (not expectations.counted)),
+        (nobody | hopeless) & expectations.bounded,
         full,
         surest(flat, fdr),
         twin,
-        (flat < 0.2) & (doubts.chance < 0.2) & (sheet.seen.sum(0) >= _FEWEST_SUBJECTS),
+        (flat < 0.2) & (warnings.chance < 0.2) & (expectations.seen.sum(0) >= _FEWEST_SUBJECTS),
     ]
     *names, otherwise = VERDICTS
-    return np.select([x & sheet.seen.any(0) for x in conditions], names, otherwise).astype(object)
+    return np.select([x & expectations.seen.any(0) for x in conditions], names, otherwise).astype(
+        object
+    )
 
 
-def _findings(table: pd.DataFrame, sheet: Sheet, with_choices: bool) -> list[str]:
+def _findings(table: pd.DataFrame, expectations: CellExpectations, with_choices: bool) -> list[str]:
     tally = table["verdict"].value_counts()
     shares = ", ".join(f"{tally[name]:,} {name}" for name in VERDICTS if name in tally)
-    fault = "a wrong key" if sheet.counted else "a reversed score"
+    fault = "a wrong key" if expectations.counted else "a reversed score"
     findings = [
         f"Of {counted(len(table), 'item')}: {shares}.",
         f"Suspicion is above 0.5 for {counted((table['suspicion'] > 0.5).sum(), 'item')}; check "
@@ -160,7 +173,8 @@ def _findings(table: pd.DataFrame, sheet: Sheet, with_choices: bool) -> list[str
         "Suspicion means that strong subjects do no better than weak ones. An ambiguous "
         f"item or a shared misconception looks the same: only reading the item proves {fault}.",
     ]
-    if (subjects := len(sheet.subjects)) < _FEW_SUBJECTS:
+    if (subjects := len(expectations.subjects)) < _FEW_SUBJECTS:
+        needs_options = expectations.counted and not with_choices
         findings.append(
             f"With {subjects} subjects a slope says little, so a hard item and a faulty one look "
             f"alike{'; the chosen options would help' if needs_options else ''}."

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, gammaln, log_expit
 
+from jirt.analysis.auditing.cell_expectations import CellExpectations
 from jirt.analysis.auditing.mixture import mixture, topics
-from jirt.analysis.auditing.sheet import Sheet
 from jirt.analysis.auditing.slopes import own_slopes
 from jirt.data.choices import NO_CHOICE
 
@@ -32,12 +32,12 @@ class Doubts(NamedTuple):
 class _Grid:
     """Curves at the abilities of a few bins of subjects."""
 
-    def __init__(self, sheet: Sheet) -> None:
-        level = sheet.standard_ability
+    def __init__(self, expectations: CellExpectations) -> None:
+        level = expectations.standard_ability
         bins = min(len(level), _MOST_BINS)
         self.member = np.eye(bins, dtype=np.float32)[level.argsort().argsort() * bins // len(level)]
         centres = level @ self.member / self.member.sum(0)
-        top = max(np.quantile(np.abs(sheet.trend), 0.98) * 1.25, 0.1)
+        top = max(np.quantile(np.abs(expectations.trend), 0.98) * 1.25, 0.1)
         slope, intercept = np.meshgrid(
             top * np.linspace(0, 1, 10) ** 1.5, 1.5 * np.sinh(np.linspace(-2.4, 2.4, 25))
         )
@@ -52,24 +52,24 @@ class _Grid:
         return hits @ self.right + (total - hits) @ self.wrong
 
 
-def key_doubts(sheet: Sheet, chosen: np.ndarray | None) -> Doubts:
+def key_warnings(expectations: CellExpectations, chosen: np.ndarray | None) -> Doubts:
     """`chosen` is subjects by items: codes of options, or NO_CHOICE."""
-    count = len(sheet.items)
+    count = len(expectations.items)
     rivals, shares = np.full((1, count), NO_CHOICE), np.full((1, count), np.nan)
-    if not sheet.counted:
-        own, error = own_slopes(sheet)
+    if not expectations.counted:
+        own, error = own_slopes(expectations)
         grid = np.linspace(0, np.quantile(np.abs(own), 0.98), 20)[None]
         ease = grid[0] / max(grid.max(), 1e-9)
         spread = np.hypot(error, grid[0, 1])[:, None]
         sound, *others = (-(((own[:, None] - x) / spread) ** 2) / 2 for x in (grid, -grid))
     else:
-        sound, *others = _by_marks(sheet, curves := _Grid(sheet))
+        sound, *others = _by_marks(expectations, curves := _Grid(expectations))
         ease = curves.ease
         if chosen is not None:
-            rivals, shares, known, (first, *rest) = _by_choices(sheet, curves, chosen)
+            rivals, shares, known, (first, *rest) = _by_choices(expectations, curves, chosen)
             sound = np.where(known[:, None], first, sound)
             others = [np.where(known[:, None], *x) for x in zip(rest, others, strict=True)]
-    chance, sceptical, likeliest = mixture(sound, others, ease, topics(sheet.items))
+    chance, sceptical, likeliest = mixture(sound, others, ease, topics(expectations.items))
     at = np.minimum(likeliest, len(rivals) - 1), np.arange(count)
     return Doubts(chance, sceptical, rivals[at], shares[at])
 
@@ -78,10 +78,13 @@ def _discount(total: np.ndarray) -> np.ndarray:
     return np.minimum(1, _MOST_VOICES / np.maximum(total.sum(1, keepdims=True), 1))
 
 
-def _by_marks(sheet: Sheet, grid: _Grid) -> Iterator[np.ndarray]:
+def _by_marks(expectations: CellExpectations, grid: _Grid) -> Iterator[np.ndarray]:
     """Log likelihoods as items by grid: if sound, then for each degree of luck."""
-    worth = sheet.worth
-    hits, total = grid.counts(worth * np.nan_to_num(sheet.observed)), grid.counts(worth)
+    prior_weight = expectations.prior_weight
+    hits, total = (
+        grid.counts(prior_weight * np.nan_to_num(expectations.observed)),
+        grid.counts(prior_weight),
+    )
     hits, total = hits * _discount(total), total * _discount(total)
     yield grid.log_likelihood(hits, total)
     for luck in np.array(_LUCK, "f4"):
@@ -90,14 +93,14 @@ def _by_marks(sheet: Sheet, grid: _Grid) -> Iterator[np.ndarray]:
         yield hits @ marked + (total - hits) @ missed - np.float32(np.log(len(_LUCK)))
 
 
-def _by_choices(sheet: Sheet, grid: _Grid, chosen: np.ndarray) -> tuple:
+def _by_choices(expectations: CellExpectations, grid: _Grid, chosen: np.ndarray) -> tuple:
     """The commonest wrong options, their shares, the items with choices, and log likelihoods.
 
     Those who miss the true answer spread over the rest by a Dirichlet-multinomial law.
     """
-    right = sheet.observed > 0.5
-    wrong = sheet.seen & ~right & (chosen != NO_CHOICE)
-    known, count = wrong.any(0), len(sheet.items)
+    right = expectations.observed > 0.5
+    wrong = expectations.seen & ~right & (chosen != NO_CHOICE)
+    known, count = wrong.any(0), len(expectations.items)
     subject, item = np.nonzero(wrong)
     tally = pd.DataFrame({"item": item, "code": chosen[subject, item]}).value_counts()
     item, code = (tally.index.get_level_values(k).to_numpy() for k in range(2))

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import expit, ndtri
 
+from jirt.analysis.auditing.cell_expectations import CellExpectations
 from jirt.analysis.auditing.regression import Problems, solve
-from jirt.analysis.auditing.sheet import Sheet
 from jirt.posterior.observations import thinned
 from jirt.support.progress import tracked
 
@@ -29,12 +29,12 @@ class Habits:
     A subject is never judged by directions that were learnt from its own answers.
     """
 
-    def __init__(self, reference: Sheet) -> None:
+    def __init__(self, reference: CellExpectations) -> None:
         self.subjects = reference.subjects.index
         self.fold = reference.ability.argsort().argsort() % _FOLDS
         self.basic = [_SHAPE_SD * _unit(x) for x in (reference.trend, reference.link.mean(0))]
         self.trend = reference.trend
-        told = np.median((reference.worth * reference.pace) @ self.trend**2)
+        told = np.median((reference.prior_weight * reference.link_slope) @ self.trend**2)
         self.rerun_sd = np.sqrt(2 / (told + 1))  # of a subject's ability, between two runs
         self.basic.append(_SHAPE_SD * np.ones(len(reference.items)))
         if "benchmark" in reference.items:
@@ -44,30 +44,37 @@ class Habits:
         peers = reference.ability.argsort()
         self.peers = peers[thinned(len(peers), min(len(peers), _MOST_PEERS))]
         self.own = own = reference.take(self.peers, slice(None))
-        self.pull, self.weight = own.worth * own.error, own.worth * own.pace
+        self.gradient, self.weight = own.prior_weight * own.error, own.prior_weight * own.link_slope
 
     def folds(self, subjects: pd.Index) -> np.ndarray:
         """A subject that the reference lacks has a fold of its own, with every peer."""
         return np.append(self.fold, _FOLDS)[self.subjects.get_indexer(subjects)]
 
-    def normal_scores(self, sheet: Sheet) -> np.ndarray:
+    def normal_scores(self, expectations: CellExpectations) -> np.ndarray:
         """Residuals by their rank among the peers' at a like expectation, since they skew."""
         expected, residual = (getattr(self.own, x)[self.own.seen] for x in ("expected", "residual"))
         edges = np.quantile(expected, np.arange(1, _BANDS) / _BANDS)
-        bands, scores = np.searchsorted(edges, sheet.expected), np.zeros_like(sheet.expected)
+        bands, scores = (
+            np.searchsorted(edges, expectations.expected),
+            np.zeros_like(expectations.expected),
+        )
         for band in range(_BANDS):
             pool, cells = np.sort(residual[np.searchsorted(edges, expected) == band]), bands == band
-            rank = sum(np.searchsorted(pool, sheet.residual[cells], x) for x in ("left", "right"))
+            rank = sum(
+                np.searchsorted(pool, expectations.residual[cells], x) for x in ("left", "right")
+            )
             scores[cells] = ndtri((rank + 1) / (2 * len(pool) + 2))
-        return scores * sheet.seen
+        return scores * expectations.seen
 
     def design(self, fold: int, later: bool) -> np.ndarray:
         """Items by terms, each scaled so that its coefficient is standard normal."""
         others = self.fold[self.peers] != fold
-        pull, weight = self.pull[others], self.weight[others]
-        count = min(_MOST_FACTORS, len(pull) // 4)
-        factors = np.linalg.eigh(pull @ pull.T)[1][:, : -1 - count : -1] * len(pull) ** 0.5
-        loadings = (factors.T @ pull) / ((factors**2).T @ weight + weight.sum(0).mean() / 2)
+        gradient, weight = self.gradient[others], self.weight[others]
+        count = min(_MOST_FACTORS, len(gradient) // 4)
+        factors = (
+            np.linalg.eigh(gradient @ gradient.T)[1][:, : -1 - count : -1] * len(gradient) ** 0.5
+        )
+        loadings = (factors.T @ gradient) / ((factors**2).T @ weight + weight.sum(0).mean() / 2)
         sd = self.rerun_sd if later and fold < _FOLDS else _ABILITY_SD
         return np.column_stack(
             [*self.basic, *(_HABIT_SD * _unit(x) for x in loadings), sd * self.trend]
@@ -78,21 +85,28 @@ def _unit(values: np.ndarray) -> np.ndarray:
     return (values - values.mean()) / max(values.std(), 1e-3)
 
 
-def leaks(sheet: Sheet, habits: Habits, *, later: bool) -> Leaks:
+def leaks(expectations: CellExpectations, habits: Habits, *, later: bool) -> Leaks:
     """A likelihood ratio, with each subject's level, slope and habits estimated afresh.
 
     In `later` data, which the fit has not seen, a fitted subject is held near its ability.
     """
-    link = sheet.link if later else sheet.held_out
+    link = expectations.link if later else expectations.held_out
     profiles, fold = (
-        np.zeros((len(sheet.subjects), len(_SHARES))),
-        habits.folds(sheet.subjects.index),
+        np.zeros((len(expectations.subjects), len(_SHARES))),
+        habits.folds(expectations.subjects.index),
     )
-    if sheet.counted or sheet.source == "votes":
-        profile, cells = _with_floor, (np.nan_to_num(sheet.observed), sheet.worth, link)
+    if expectations.counted or expectations.source == "votes":
+        profile, cells = (
+            _with_floor,
+            (np.nan_to_num(expectations.observed), expectations.prior_weight, link),
+        )
     else:
         profile = _with_lift
-        cells = habits.normal_scores(sheet), sheet.seen.astype(np.float32), np.zeros_like(link)
+        cells = (
+            habits.normal_scores(expectations),
+            expectations.seen.astype(np.float32),
+            np.zeros_like(link),
+        )
     for number in tracked("Looking for leaks", folds := np.unique(fold), len(folds)):
         rows = fold == number
         problems = Problems(cells[0][rows], cells[1][rows], cells[2][rows], profile is _with_floor)
@@ -118,7 +132,7 @@ def _with_floor(problems: Problems, design: np.ndarray) -> np.ndarray:
 def _with_lift(problems: Problems, design: np.ndarray) -> np.ndarray:
     """The leaked share of the residuals is shifted upward. EM finds how far, and their SD."""
     fitted = solve(problems, design, np.ones(design.shape[1])).coefficients
-    z, seen = problems.observed - np.float32(fitted @ design.T), problems.worth > 0
+    z, seen = problems.observed - np.float32(fitted @ design.T), problems.prior_weight > 0
     count, profile = np.maximum(seen.sum(1, keepdims=True), 1), []
 
     def average(values: np.ndarray) -> np.ndarray:
@@ -158,17 +172,17 @@ def _peaks(profiles: np.ndarray) -> Leaks:
     return Leaks(np.maximum(z, -5), share)
 
 
-def misfit(sheet: Sheet, link: np.ndarray) -> np.ndarray:
+def misfit(expectations: CellExpectations, link: np.ndarray) -> np.ndarray:
     """A z-score that is high where answers are less orderly than the model expects."""
-    if not sheet.counted:
-        count = np.maximum(sheet.seen.sum(1), 1)
+    if not expectations.counted:
+        count = np.maximum(expectations.seen.sum(1), 1)
         # Wilson and Hilferty's cube root makes a mean square nearly normal.
-        root = ((sheet.residual**2).sum(1) / count) ** (1 / 3)
+        root = ((expectations.residual**2).sum(1) / count) ** (1 / 3)
         return (root - 1 + 2 / (9 * count)) / np.sqrt(2 / (9 * count))
     # Minus the lz statistic, with Snijders's correction for the fitted ability.
-    chance, worth, slope = expit(link), sheet.worth, sheet.trend
-    weight = worth * chance * (1 - chance)
+    chance, prior_weight, slope = expit(link), expectations.prior_weight, expectations.trend
+    weight = prior_weight * chance * (1 - chance)
     along = (weight * link) @ slope / (weight @ slope**2 + 1e-9)
     contrast = link - np.outer(along, slope)
-    error = worth * (np.nan_to_num(sheet.observed) - chance)
+    error = prior_weight * (np.nan_to_num(expectations.observed) - chance)
     return -(error * contrast).sum(1) / np.sqrt((weight * contrast**2).sum(1) + 1e-9)

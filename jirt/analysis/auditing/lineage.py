@@ -9,8 +9,8 @@ from scipy.cluster import hierarchy
 from scipy.sparse import csr_array
 from scipy.spatial.distance import squareform
 
+from jirt.analysis.auditing.cell_expectations import CellExpectations, expectations_of
 from jirt.analysis.auditing.false_discovery import q_values
-from jirt.analysis.auditing.sheet import Sheet, sheet_of
 from jirt.posterior.observations import thinned
 from jirt.posterior.result import Posterior
 from jirt.support.errors import DataError, check_prob
@@ -56,54 +56,54 @@ def lineage(
     check_prob(fdr, "fdr")
     if threshold is not None:
         check_prob(threshold, "threshold")
-    sheet = sheet_of(post, source)
-    sheet.check_size("lineage", _FEWEST_SUBJECTS, _FEWEST_ITEMS)
-    if (count := len(sheet.subjects)) > _MOST_SUBJECTS:
+    expectations = expectations_of(post, source)
+    expectations.check_size("lineage", _FEWEST_SUBJECTS, _FEWEST_ITEMS)
+    if (count := len(expectations.subjects)) > _MOST_SUBJECTS:
         raise DataError(
             f"lineage compares all pairs, of at most {_MOST_SUBJECTS:,} subjects; there are "
             f"{count:,}. Fit a selection of them."
         )
     with stage("Comparing every pair"):
-        correlation = _correlation(sheet)
+        correlation = _correlation(expectations)
         np.fill_diagonal(correlation, -np.inf)
         nearest, similarity = correlation.argmax(1), correlation.max(1).astype(float)
         np.fill_diagonal(correlation, 1)
         tree = hierarchy.linkage(1 - squareform(correlation, checks=False), "average")
         if threshold is None:
-            threshold = _threshold(sheet, correlation)
+            threshold = _threshold(expectations, correlation)
         found = pd.Series(hierarchy.fcluster(tree, 1 - threshold, "distance"))
         cluster = found.value_counts().index.get_indexer(found)
-        stability = _stability(sheet, correlation, cluster, threshold)
-    shared = (sheet.seen & sheet.seen[nearest]).sum(1) >= _FEWEST_ITEMS
+        stability = _stability(expectations, correlation, cluster, threshold)
+    shared = (expectations.seen & expectations.seen[nearest]).sum(1) >= _FEWEST_ITEMS
     columns = {
-        "nearest": sheet.subjects.index[nearest].where(shared),
+        "nearest": expectations.subjects.index[nearest].where(shared),
         "similarity": np.where(shared, similarity, np.nan),
         "cluster": cluster + 1,
-        "related": shared & (q_values(_beyond_chance(sheet, nearest)) <= fdr),
+        "related": shared & (q_values(_beyond_chance(expectations, nearest)) <= fdr),
         "stability": stability,
     }
     order = hierarchy.leaves_list(tree)
-    table = pd.DataFrame(columns, sheet.subjects.index).iloc[order]
-    findings = _findings(table, threshold) + sheet.notes(post)
+    table = pd.DataFrame(columns, expectations.subjects.index).iloc[order]
+    findings = _findings(table, threshold) + expectations.notes(post)
     warnings = post.diagnostics["warnings"]
     return Lineage(
         table, findings, (correlation, order, tree), threshold=threshold, warnings=warnings
     )
 
 
-def _correlation(sheet: Sheet) -> np.ndarray:
+def _correlation(expectations: CellExpectations) -> np.ndarray:
     """Over the items that both took; 0 where those are too few. Raw residuals find kin best."""
-    error = sheet.error
+    error = expectations.error
     product = error @ error.T
-    if sheet.seen.all():
+    if expectations.seen.all():
         length = np.sqrt(product.diagonal() + np.float32(1e-20))
         product /= length[:, None]
         product /= length[None]
         return product.clip(-1, 1, out=product)
     # Gaps come in blocks, so subjects fall into few patterns.
-    packed = pd.Series([x.tobytes() for x in np.packbits(sheet.seen, 1)])
+    packed = pd.Series([x.tobytes() for x in np.packbits(expectations.seen, 1)])
     pattern = pd.factorize(packed)[0]
-    seen = sheet.seen[~packed.duplicated()].astype(np.float32)
+    seen = expectations.seen[~packed.duplicated()].astype(np.float32)
     lengths, shared = np.sqrt(error**2 @ seen.T + np.float32(1e-20)), seen @ seen.T
     for start in range(0, len(product), _BLOCK):
         rows = slice(start, start + _BLOCK)
@@ -112,27 +112,32 @@ def _correlation(sheet: Sheet) -> np.ndarray:
     return product.clip(-1, 1, out=product)
 
 
-def _threshold(sheet: Sheet, correlation: np.ndarray) -> float:
+def _threshold(expectations: CellExpectations, correlation: np.ndarray) -> float:
     count = len(correlation)
     at = thinned(count, min(count, 500))
     pairs = squareform(correlation[np.ix_(at, at)], checks=False)
     usual = np.median(pairs) + 2 * stats.median_abs_deviation(pairs, scale="normal")
-    variance = sheet.variance[at] * sheet.seen[at]
+    variance = expectations.variance[at] * expectations.seen[at]
     shares = variance / (variance.sum(1, keepdims=True) + 1e-20)
     noise = np.sqrt(np.median(squareform(shares @ shares.T, checks=False)))
     return float(np.clip(max(usual, noise * stats.norm.isf(0.1 / count**2)), 0.01, 0.9))
 
 
-def _beyond_chance(sheet: Sheet, nearest: np.ndarray) -> np.ndarray:
+def _beyond_chance(expectations: CellExpectations, nearest: np.ndarray) -> np.ndarray:
     """A p-value for each subject's nearest, allowing for its being the best of all the others."""
-    products = sheet.error * sheet.error[nearest]
-    modelled = (sheet.variance * sheet.variance[nearest] * sheet.seen * sheet.seen[nearest]).sum(1)
+    products = expectations.error * expectations.error[nearest]
+    modelled = (
+        expectations.variance
+        * expectations.variance[nearest]
+        * expectations.seen
+        * expectations.seen[nearest]
+    ).sum(1)
     z = products.sum(1) / np.sqrt(np.maximum(modelled, (products**2).sum(1)) + 1e-20)
     return np.minimum(stats.norm.sf(z) * (len(nearest) - 1), 1)
 
 
 def _stability(
-    sheet: Sheet, correlation: np.ndarray, cluster: np.ndarray, threshold: float
+    expectations: CellExpectations, correlation: np.ndarray, cluster: np.ndarray, threshold: float
 ) -> np.ndarray:
     """A normal approximation to resampling the items, with the other subjects left in place.
 
@@ -144,7 +149,9 @@ def _stability(
         csr_array((np.ones(count, np.float32), (cluster, np.arange(count)))),
         np.arange(count),
     )
-    unit = sheet.error / (np.linalg.norm(sheet.error, axis=1, keepdims=True) + np.float32(1e-20))
+    unit = expectations.error / (
+        np.linalg.norm(expectations.error, axis=1, keepdims=True) + np.float32(1e-20)
+    )
     totals, means = member @ unit, (member @ correlation) / sizes.astype("f4")[:, None]
     fellows = np.maximum(sizes[cluster] - 1, 1)
     with_own = (means[cluster, rows] * sizes[cluster] - 1) / fellows

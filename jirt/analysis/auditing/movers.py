@@ -3,37 +3,41 @@
 import numpy as np
 import pandas as pd
 
-from jirt.analysis.auditing.sheet import Sheet
+from jirt.analysis.auditing.cell_expectations import CellExpectations
 
 _NAMED = 3
 
 
-def contributions(sheet: Sheet, subjects: np.ndarray) -> np.ndarray:
+def contributions(expectations: CellExpectations, subjects: np.ndarray) -> np.ndarray:
     """What each answer adds to ability, beyond what it would if all items counted alike.
 
     To first order, in SDs of ability. The fit weighs a residual by its item's slope.
     """
-    own, slope = sheet.take(subjects, slice(None)), sheet.trend[None]
-    weighed = own.worth * own.error * slope
-    weighed /= (own.worth * own.pace * slope**2).sum(1, keepdims=True) + 1
-    gain = np.maximum((own.seen * own.pace * slope).sum(1, keepdims=True), 1)
+    own, slope = expectations.take(subjects, slice(None)), expectations.trend[None]
+    weighed = own.prior_weight * own.error * slope
+    weighed /= (own.prior_weight * own.link_slope * slope**2).sum(1, keepdims=True) + 1
+    gain = np.maximum((own.seen * own.link_slope * slope).sum(1, keepdims=True), 1)
     return weighed - own.error / gain
 
 
-def movers(ranking: pd.DataFrame, sheet: Sheet | None) -> pd.DataFrame:
+def movers(ranking: pd.DataFrame, expectations: CellExpectations | None) -> pd.DataFrame:
     table = ranking[["rank", "score_rank"]].copy()
     table["move"] = ranking["score_rank"] - ranking["rank"]
     table["move_lower"] = ranking["score_rank"] - ranking["rank_upper"]
     table["move_upper"] = ranking["score_rank"] - ranking["rank_lower"]
-    if sheet is not None:
-        ids, rows = sheet.subjects.index, np.arange(len(sheet.subjects))
-        taken = (sheet.expected * sheet.seen).sum(1, float) / np.maximum(sheet.seen.sum(1), 1)
-        table["easier_items"] = pd.Series(taken - sheet.expected.mean(1, float), ids)
-        along = contributions(sheet, rows) * np.sign(table["move"][ids].to_numpy("f4"))[:, None]
+    if expectations is not None:
+        ids, rows = expectations.subjects.index, np.arange(len(expectations.subjects))
+        taken = (expectations.expected * expectations.seen).sum(1, float) / np.maximum(
+            expectations.seen.sum(1), 1
+        )
+        table["easier_items"] = pd.Series(taken - expectations.expected.mean(1, float), ids)
+        along = (
+            contributions(expectations, rows) * np.sign(table["move"][ids].to_numpy("f4"))[:, None]
+        )
         named = []
         for _ in range(min(_NAMED, along.shape[1])):
             best = along.argmax(1)
-            named.append(sheet.items.index[best].where(along[rows, best] > 0, "").to_numpy())
+            named.append(expectations.items.index[best].where(along[rows, best] > 0, "").to_numpy())
             along[rows, best] = 0
         table["items"] = pd.Series(
             [", ".join(filter(None, x)) for x in zip(*named, strict=True)], ids

@@ -12,7 +12,7 @@ class Problems(NamedTuple):
     """A regression a row: logistic by quasi-likelihood where scores are `bounded`, else linear."""
 
     observed: np.ndarray  # finite throughout
-    worth: np.ndarray
+    prior_weight: np.ndarray
     offset: np.ndarray
     bounded: bool
 
@@ -40,13 +40,16 @@ def solve(
         value, gradient, curvature = (np.empty((len(rows), x)) for x in (1, terms, terms**2))
         for first in range(0, len(rows), height):  # in blocks that fit the cache
             block = slice(first, first + height)
-            observed, worth, offset = (x[rows[block]] for x in problems[:3])
+            observed, prior_weight, offset = (x[rows[block]] for x in problems[:3])
             link = offset + at[block].astype(np.float32) @ design.T
-            density, pull, weight = (
+            density, first, weight = (
                 _logistic(observed, link, floor) if problems.bounded else _linear(observed, link)
             )
-            value[block, 0] = np.einsum("rc,rc->r", worth, density)
-            gradient[block], curvature[block] = (worth * pull) @ design, (worth * weight) @ products
+            value[block, 0] = np.einsum("rc,rc->r", prior_weight, density)
+            gradient[block], curvature[block] = (
+                (prior_weight * first) @ design,
+                (prior_weight * weight) @ products,
+            )
         return (
             value[:, 0] - at**2 @ precision / 2,
             gradient - at * precision,

@@ -5,9 +5,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from jirt.analysis.auditing.cell_expectations import (
+    CellExpectations,
+    expectations_of,
+    later_expectations,
+)
 from jirt.analysis.auditing.false_discovery import Null, q_values
 from jirt.analysis.auditing.leaks import Habits, leaks, misfit
-from jirt.analysis.auditing.sheet import Sheet, later_sheet, sheet_of
 from jirt.data.comparisons import Comparisons
 from jirt.data.responses import Responses
 from jirt.posterior.result import Posterior
@@ -57,27 +61,32 @@ def anomalies(
     """
     check_prob(fdr, "fdr")
     check_positive("threshold", threshold)
-    sheet = None if new is None else later_sheet(post, new)
-    if sheet is not None and source not in (None, sheet.source):
-        raise DataError(f"source={source!r}, but new is {sheet.source} data; leave `source` out.")
-    reference = sheet_of(post, source if sheet is None else sheet.source)
-    if sheet is not None:
-        sheet = sheet.take(slice(None), np.flatnonzero(sheet.seen.any(0)))
-        shared = reference.items.index.get_indexer(sheet.items.index)
-        sheet = sheet.take(slice(None), np.flatnonzero(shared >= 0))
-        sheet.check_size("judging new data", 1, _FEWEST_ITEMS)
+    expectations = None if new is None else later_expectations(post, new)
+    if expectations is not None and source not in (None, expectations.source):
+        raise DataError(
+            f"source={source!r}, but new is {expectations.source} data; leave `source` out."
+        )
+    reference = expectations_of(post, source if expectations is None else expectations.source)
+    if expectations is not None:
+        expectations = expectations.take(slice(None), np.flatnonzero(expectations.seen.any(0)))
+        shared = reference.items.index.get_indexer(expectations.items.index)
+        expectations = expectations.take(slice(None), np.flatnonzero(shared >= 0))
+        expectations.check_size("judging new data", 1, _FEWEST_ITEMS)
         reference = reference.take(slice(None), shared[shared >= 0])
     reference.check_size("finding anomalies", _FEWEST_SUBJECTS, _FEWEST_ITEMS)
     habits = Habits(reference)
     found = usual = leaks(reference, habits, later=False)
     disorder = usual_disorder = misfit(reference, reference.held_out)
-    if sheet is None:
-        sheet = reference
+    if expectations is None:
+        expectations = reference
     else:
-        found, disorder = leaks(sheet, habits, later=True), misfit(sheet, sheet.link)
+        found, disorder = (
+            leaks(expectations, habits, later=True),
+            misfit(expectations, expectations.link),
+        )
 
-    count = sheet.seen.sum(1)
-    enough, peers = count >= _FEWEST_ITEMS, _neighbours(sheet, reference)
+    count = expectations.seen.sum(1)
+    enough, peers = count >= _FEWEST_ITEMS, _neighbours(expectations, reference)
     evidence, leak_q = _judged(found.z, usual.z[peers], enough)
     wildness, fit_q = _judged(disorder, usual_disorder[peers], enough)
     columns = {
@@ -88,24 +97,24 @@ def anomalies(
         "erratic": fit_q <= fdr,
         "leak_q": leak_q,
         "fit_q": fit_q,
-        "shift": sheet.error.sum(1, float) / np.maximum(count, 1),
-        "surprising_successes": (sheet.residual > threshold).sum(1),
-        "surprising_failures": (sheet.residual < -threshold).sum(1),
+        "shift": expectations.error.sum(1, float) / np.maximum(count, 1),
+        "surprising_successes": (expectations.residual > threshold).sum(1),
+        "surprising_failures": (expectations.residual < -threshold).sum(1),
     }
-    table = pd.DataFrame(columns, sheet.subjects.index).sort_values(
+    table = pd.DataFrame(columns, expectations.subjects.index).sort_values(
         "leak_evidence", ascending=False
     )
-    findings = _findings(table, sheet) + sheet.notes(post)
-    return Anomalies(table, findings, sheet, threshold, post.diagnostics["warnings"])
+    findings = _findings(table, expectations) + expectations.notes(post)
+    return Anomalies(table, findings, expectations, threshold, post.diagnostics["warnings"])
 
 
-def _neighbours(sheet: Sheet, reference: Sheet) -> np.ndarray:
+def _neighbours(expectations: CellExpectations, reference: CellExpectations) -> np.ndarray:
     """For each subject, the reference's subjects that are nearest in ability."""
     counts = reference.seen.sum(1)
     usable = np.flatnonzero(counts >= min(_FEWEST_ITEMS, np.median(counts)))
     order = usable[reference.ability[usable].argsort()]
     width = min(len(order), int(np.clip(len(order) // 3, _FEWEST_NEIGHBOURS, _MOST_NEIGHBOURS)))
-    start = np.searchsorted(reference.ability[order], sheet.ability) - width // 2
+    start = np.searchsorted(reference.ability[order], expectations.ability) - width // 2
     return order[start.clip(0, len(order) - width)[:, None] + np.arange(width)[None]]
 
 
@@ -114,13 +123,13 @@ def _judged(z: np.ndarray, peers: np.ndarray, enough: np.ndarray) -> tuple[np.nd
     return null.standardised(z), q_values(null.p_values(z))
 
 
-def _flawless(sheet: Sheet) -> str:
+def _flawless(expectations: CellExpectations) -> str:
     """Full marks on a whole benchmark, which the test for leaks may take for a special skill."""
-    if not sheet.counted or "benchmark" not in sheet.items:
+    if not expectations.counted or "benchmark" not in expectations.items:
         return ""
     cases = []
-    for name, own in sheet.items.reset_index(drop=True).groupby("benchmark", observed=True):
-        part = sheet.take(slice(None), own.index.to_numpy())
+    for name, own in expectations.items.reset_index(drop=True).groupby("benchmark", observed=True):
+        part = expectations.take(slice(None), own.index.to_numpy())
         due = (part.seen * (1 - part.expected)).sum(1)
         perfect = ~(part.observed < 1).any(1) & (due >= _MISSES_DUE)
         cases += [f"{quoted(x)} on {quoted(name)}" for x in part.subjects.index[perfect]]
@@ -130,14 +139,14 @@ def _flawless(sheet: Sheet) -> str:
     return f" Full marks, where many misses were due: {', '.join(cases[:3])}{rest}."
 
 
-def _findings(table: pd.DataFrame, sheet: Sheet) -> list[str]:
+def _findings(table: pd.DataFrame, expectations: CellExpectations) -> list[str]:
     leaked, findings = table.index[table["leaked"]], []
     erratic = table[table["erratic"]].sort_values("person_fit").index
     for names, sign in ((leaked, "signs of a leak"), (erratic, "erratic answers")):
         who = f"{len(names):,} of {counted(len(table), 'subject')}" if len(names) else "No subject"
         tail = f": {listed(names, 3)}" if len(names) else ""
         findings.append(f"{who} show{'s' if len(names) < 2 else ''} {sign}{tail}.")
-    findings[0] += _flawless(sheet)
+    findings[0] += _flawless(expectations)
     findings += [
         "A leak flag means doing well on items that should be far too hard, more often than "
         "subjects of like ability do. Guessing or special training can do that too, so it proves "
@@ -155,25 +164,27 @@ def _findings(table: pd.DataFrame, sheet: Sheet) -> list[str]:
 class Anomalies(Result):
     """The result of `jirt.anomalies`."""
 
-    __slots__ = ("_sheet", "_threshold")
+    __slots__ = ("_expectations", "_threshold")
 
     def __init__(
         self,
         table: pd.DataFrame,
         findings: list[str],
-        sheet: Sheet,
+        expectations: CellExpectations,
         threshold: float,
         warnings: list[str],
     ) -> None:
         super().__init__(table, findings, warnings=warnings)
-        self._sheet, self._threshold = sheet, threshold
+        self._expectations, self._threshold = expectations, threshold
 
     @property
     def residuals(self) -> pd.DataFrame:
         """Subjects by items: the score less its expectation, in SDs. Higher is better."""
-        sheet = self._sheet
-        values = np.where(sheet.seen, sheet.residual, np.nan)
-        return pd.DataFrame(values, sheet.subjects.index.copy(), sheet.items.index.copy())
+        expectations = self._expectations
+        values = np.where(expectations.seen, expectations.residual, np.nan)
+        return pd.DataFrame(
+            values, expectations.subjects.index.copy(), expectations.items.index.copy()
+        )
 
     @property
     def cells(self) -> pd.DataFrame:
@@ -182,14 +193,19 @@ class Anomalies(Result):
         A row has the ``subject`` and ``item``, the ``observed`` and ``expected`` share of full
         marks, the ``residual``, and its ``kind``: success or failure.
         """
-        sheet = self._sheet
-        subject, item = np.nonzero(np.abs(sheet.residual) > self._threshold)
-        order = np.argsort(-np.abs(sheet.residual[subject, item]), kind="stable")
+        expectations = self._expectations
+        subject, item = np.nonzero(np.abs(expectations.residual) > self._threshold)
+        order = np.argsort(-np.abs(expectations.residual[subject, item]), kind="stable")
         at = subject[order], item[order]
-        columns = {"subject": sheet.subjects.index[at[0]], "item": sheet.items.index[at[1]]}
-        columns |= {x: getattr(sheet, x)[at].astype(float) for x in ("observed", "expected")}
-        kind = np.where(sheet.residual[at] > 0, "success", "failure")
-        return pd.DataFrame(columns | {"residual": sheet.residual[at].astype(float), "kind": kind})
+        columns = {
+            "subject": expectations.subjects.index[at[0]],
+            "item": expectations.items.index[at[1]],
+        }
+        columns |= {x: getattr(expectations, x)[at].astype(float) for x in ("observed", "expected")}
+        kind = np.where(expectations.residual[at] > 0, "success", "failure")
+        return pd.DataFrame(
+            columns | {"residual": expectations.residual[at].astype(float), "kind": kind}
+        )
 
     def _shown(self) -> pd.DataFrame:
         return self._table.iloc[:, :5]

@@ -3,26 +3,29 @@
 import numpy as np
 from scipy.special import log_ndtr
 
-from jirt.analysis.auditing.sheet import Sheet
+from jirt.analysis.auditing.cell_expectations import CellExpectations
 from jirt.posterior.observations import thinned
 
 _LEAST_CORRELATION = 0.8
 _BLOCK, _FEWEST_SUBJECTS, _MOST_SUBJECTS = 256, 15, 1000
 
 
-def twins(sheet: Sheet, level: float) -> np.ndarray:
+def twins(expectations: CellExpectations, level: float) -> np.ndarray:
     """For each item an earlier one that it repeats, or -1. `level` bounds the chance of any error.
 
     Twins are about equally hard, so an item is compared only with its neighbours in difficulty.
     """
-    subjects, count = sheet.observed.shape
+    subjects, count = expectations.observed.shape
     twin, best = np.full(count, -1), np.zeros(count)
     if subjects < _FEWEST_SUBJECTS:
         return twin
-    rows, order = thinned(subjects, min(subjects, _MOST_SUBJECTS)), sheet.link.mean(0).argsort()
-    error, seen = sheet.error[rows], sheet.seen[rows].astype(np.float32)
-    if not sheet.counted:
-        error = sheet.residual[rows]
+    rows, order = (
+        thinned(subjects, min(subjects, _MOST_SUBJECTS)),
+        expectations.link.mean(0).argsort(),
+    )
+    error, seen = expectations.error[rows], expectations.seen[rows].astype(np.float32)
+    if not expectations.counted:
+        error = expectations.residual[rows]
     needed = np.log(count * min(count / 2, 2 * _BLOCK) / level)
     for start in range(0, count, _BLOCK):
         own, near = order[start : start + _BLOCK], order[start : start + 2 * _BLOCK]
@@ -31,8 +34,8 @@ def twins(sheet: Sheet, level: float) -> np.ndarray:
         correlation = product / np.sqrt(squares + 1e-20)
         a, b = np.nonzero(np.triu(correlation >= _LEAST_CORRELATION, 1))
         pairs, found = np.sort([own[a], near[b]], 0), correlation[a, b]
-        if sheet.counted:  # Bennett's inequality, which holds however rare the answers are
-            variance = sheet.variance[rows] * seen
+        if expectations.counted:  # Bennett's inequality, which holds however rare the answers are
+            variance = expectations.variance[rows] * seen
             mean_square = (variance[:, own].T @ variance[:, near])[a, b] + 1e-20
             total = product[a, b] + mean_square
             evidence = total * np.log(total / mean_square) - product[a, b]

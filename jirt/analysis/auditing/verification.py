@@ -30,12 +30,12 @@ def consult(judge: Judge, rows: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
                     stop = f"it failed {streak} times in a row"
                     break
             advance()
-    errors, doubts = found[columns[1]].dropna(), []
+    errors, warnings = found[columns[1]].dropna(), []
     if len(errors):
-        doubts.append(
+        warnings.append(
             f"verify failed on {counted(len(errors), 'item')}, first with "
             f"{printable(errors.iloc[0])}; see the column verification_error."
         )
     if stop:
-        doubts.append(f"verify was asked no more after {stop}; its answers so far are kept.")
-    return found, doubts
+        warnings.append(f"verify was asked no more after {stop}; its answers so far are kept.")
+    return found, warnings

@@ -8,7 +8,7 @@ import pandas as pd
 
 from jirt.analysis.scoring import documents
 from jirt.analysis.scoring.assessment import Assessment, answers_in
-from jirt.analysis.scoring.bank import ROUGH_DRAWS, Outlook, bank_of
+from jirt.analysis.scoring.bank import ROUGH_DRAWS, ItemPredictions, bank_of
 from jirt.analysis.scoring.designs import interest
 from jirt.analysis.scoring.locating import Answers
 from jirt.analysis.scoring.scores import Scores, tabulate
@@ -119,7 +119,7 @@ class AdaptiveTest:
         # Even steps along this order spread the questions over the benchmarks and the difficulties.
         middle = np.mean(
             [
-                bank.outlook(bank.traits_at(bank.level + x * bank.spread)).mean
+                bank.predictions(bank.traits_at(bank.level + x * bank.spread)).mean
                 for x in (-1, 0, 1, 2)
             ],
             0,
@@ -159,8 +159,8 @@ class AdaptiveTest:
 
     def _draw(self, count: int) -> None:
         bank, belief = self._bank, self._assessment().belief
-        outlook, novelty = bank.outlook(belief.draws(ROUGH_DRAWS)), novelty_of(bank, belief)
-        variance = interest(bank, outlook, _INFORMATION_SHARE) + _WEIGHT_FLOOR * bank.floor
+        predictions, novelty = bank.predictions(belief.draws(ROUGH_DRAWS)), novelty_of(bank, belief)
+        variance = interest(bank, predictions, _INFORMATION_SHARE) + _WEIGHT_FLOOR * bank.floor
         weights = self._eligible * variance**_SHARPNESS / np.sqrt(self._costs)
         for _ in range(count):
             if not (allowed := self._affordable()).any():
@@ -168,7 +168,7 @@ class AdaptiveTest:
             turn = len(self._asked)
             # A subject that proves unlike the fitted ones is left to the design.
             if turn and _CHOSEN[turn % len(_CHOSEN)] and (novelty < 0.5 or turn <= len(_CHOSEN)):
-                place = self._most_telling(outlook, novelty, allowed)
+                place = self._most_telling(predictions, novelty, allowed)
                 self._pressure[place] = _CERTAIN
             else:
                 steps = (weights * allowed)[self._order].cumsum()
@@ -182,13 +182,15 @@ class AdaptiveTest:
         """Which of the asked items came by chance."""
         return self._pressure[self._asked] < _CERTAIN
 
-    def _most_telling(self, outlook: Outlook, novelty: float, allowed: np.ndarray) -> int:
+    def _most_telling(
+        self, predictions: ItemPredictions, novelty: float, allowed: np.ndarray
+    ) -> int:
         """The item that would most narrow the model's estimate of the score, for its cost."""
         bank, taken = self._bank, np.array(sorted({*self._asked, *self._recorded}), int)
         candidates = self._order[allowed[self._order]]
         candidates = candidates[:: -(-len(candidates) // _MOST_CANDIDATES)]
-        known, features = (features_of(bank, outlook, novelty, x) for x in (taken, candidates))
-        variance = outlook.variance + bank.floor
+        known, features = (features_of(bank, predictions, novelty, x) for x in (taken, candidates))
+        variance = predictions.variance + bank.floor
         cov = np.linalg.inv(np.eye(known.shape[1]) + known.T @ (known / variance[taken, None]))
         reach, spread = features.mean(0) * (len(variance) - len(taken)), features @ cov
         gain = (spread @ reach + variance[candidates]) ** 2

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from jirt.analysis.scoring.bank import DRAWS, Bank, Outlook, pooled
+from jirt.analysis.scoring.bank import DRAWS, Bank, ItemPredictions, pooled
 from jirt.analysis.scoring.locating import Answers, locate_subject
 from jirt.analysis.scoring.totals import Regression, regress, total
 from jirt.data.direction import as_recorded
@@ -37,21 +37,21 @@ class Assessment:
         return found
 
     @cached_property
-    def _outlooks(self) -> list[Outlook]:
-        return self.bank.outlooks(self.belief.draws(DRAWS))
+    def _by_metric(self) -> list[ItemPredictions]:
+        return self.bank.predictions_by_metric(self.belief.draws(DRAWS))
 
     @cached_property
     def _merits(self) -> np.ndarray:
         """By metric and item. A metric that is missing beside others is taken as expected."""
         merits = self.bank.encoding.merit(*self.answers[:2])
         return np.where(
-            np.isnan(merits), [x.mean[self.answers.items] for x in self._outlooks], merits
+            np.isnan(merits), [x.mean[self.answers.items] for x in self._by_metric], merits
         )
 
     @cached_property
     def regression(self) -> Regression:
-        outlook, merits = pooled(self._outlooks), self._merits.mean(0)
-        return regress(self.bank, self.belief, outlook, self.answers.items, merits)
+        predictions, merits = pooled(self._by_metric), self._merits.mean(0)
+        return regress(self.bank, self.belief, predictions, self.answers.items, merits)
 
     def merit(self, prob: float, members: np.ndarray | None = None) -> tuple[float, float, float]:
         """The mean over the bank, or over some `members` of it, with its interval."""
@@ -69,14 +69,14 @@ class Assessment:
 
     def by_metric(self, prob: float) -> list[dict[str, float]]:
         bank, rows = self.bank, []
-        for outlook, merits, scores, scale in zip(
-            self._outlooks, self._merits, self.answers.scores, bank.encoding.ranges, strict=True
+        for predictions, merits, scores, scale in zip(
+            self._by_metric, self._merits, self.answers.scores, bank.encoding.ranges, strict=True
         ):
             seen = ~np.isnan(scores)
             own = self.answers.items[seen], merits[seen]
             weights = None if self.stands_for is None or not seen.all() else self.stands_for
             everything = np.ones(len(bank.items), bool)
-            fitted = regress(bank, self.belief, outlook, *own)
+            fitted = regress(bank, self.belief, predictions, *own)
             found = total(fitted, *own, weights, everything, prob, bank.encoding.bounded)
             rows.append(_on_scale(scale, found) | {"items": int(seen.sum())})
         return rows

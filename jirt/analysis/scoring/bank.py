@@ -30,7 +30,7 @@ def _moments(curves: ItemCurves, traits: jax.Array) -> jax.Array:
     return curves.at(traits).marginal_moments()[:3]
 
 
-class Outlook(NamedTuple):
+class ItemPredictions(NamedTuple):
     """What is expected of one subject on each item, in merit."""
 
     mean: np.ndarray
@@ -110,10 +110,10 @@ class Bank:
         """How many times clusters multiply the variance of an ability from these items."""
         if self._testlets is None or not len(items):
             return 1.0
-        outlook, pull = self.outlook(traits), np.zeros(len(self.items))
-        gradient = outlook.gradient @ self.direction
-        gain = gradient / (outlook.variance + 1e-12)
-        pull[items] = (gain * outlook.rise)[items]
+        predictions, pull = self.predictions(traits), np.zeros(len(self.items))
+        gradient = predictions.gradient @ self.direction
+        gain = gradient / (predictions.variance + 1e-12)
+        pull[items] = (gain * predictions.rise)[items]
         return 1 + self.cluster_variance(pull) / max(gain[items] @ gradient[items], 1e-12)
 
     @cached_property
@@ -138,21 +138,23 @@ class Bank:
             slopes[0, :, 1:] = items["loading"][0].mean(1)
         return slopes
 
-    def outlooks(self, traits: np.ndarray) -> list[Outlook]:
+    def predictions_by_metric(self, traits: np.ndarray) -> list[ItemPredictions]:
         """For each metric, given `DRAWS` or `ROUGH_DRAWS` draws of a subject's traits."""
         mean, variance, rise = np.asarray(_moments(self._on_device[len(traits)], traits), float)
         gradient = rise[..., None] * self.slopes
-        return list(map(Outlook, mean, variance, rise, gradient))
+        return list(map(ItemPredictions, mean, variance, rise, gradient))
 
-    def outlook(self, traits: np.ndarray) -> Outlook:
+    def predictions(self, traits: np.ndarray) -> ItemPredictions:
         """For the mean over the metrics. One set of traits stands for all its draws."""
-        return pooled(self.outlooks(np.tile(traits, (DRAWS, 1)) if traits.ndim == 1 else traits))
+        return pooled(
+            self.predictions_by_metric(np.tile(traits, (DRAWS, 1)) if traits.ndim == 1 else traits)
+        )
 
     @cached_property
     def floor(self) -> float:
         """No answer is taken to be surer than this, whatever the model says."""
         levels = np.quantile(self.calibrated, [0.1, 0.5, 0.9])
-        typical = max(self.outlook(self.traits_at(x)).variance.mean() for x in levels)
+        typical = max(self.predictions(self.traits_at(x)).variance.mean() for x in levels)
         return LEAST_VARIANCE * max(2 * typical, 1e-6)
 
     def answers_of(self, subjects: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -178,7 +180,7 @@ class Bank:
         scores = self.answers_of(np.flatnonzero(self.scored)[chosen])[0]
         merits = np.ma.masked_invalid(self.encoding.merit(np.arange(count), scores)).mean(0).T
         mean, variance, rise = np.transpose(
-            [self.outlook(self.trait_draws[:, k])[:3] for k in chosen], (1, 0, 2)
+            [self.predictions(self.trait_draws[:, k])[:3] for k in chosen], (1, 0, 2)
         )
         residuals, gain = (merits - mean).filled(0), rise / (variance + self.floor / 10)
         factors = np.linalg.eigh(residuals @ residuals.T)[1][
@@ -193,12 +195,14 @@ class Bank:
         return mean + residuals, (pull * prior[None] / (precision * prior[None] + 1))[:, prior > 0]
 
 
-def pooled(outlooks: list[Outlook]) -> Outlook:
+def pooled(predictions_by_metric: list[ItemPredictions]) -> ItemPredictions:
     """The metrics of one output are taken to err together."""
-    if len(outlooks) == 1:
-        return outlooks[0]
-    mean = Outlook(*(np.mean(x, 0) for x in zip(*outlooks, strict=True)))
-    return mean._replace(variance=np.mean([np.sqrt(x.variance) for x in outlooks], 0) ** 2)
+    if len(predictions_by_metric) == 1:
+        return predictions_by_metric[0]
+    mean = ItemPredictions(*(np.mean(x, 0) for x in zip(*predictions_by_metric, strict=True)))
+    return mean._replace(
+        variance=np.mean([np.sqrt(x.variance) for x in predictions_by_metric], 0) ** 2
+    )
 
 
 def with_items(post: Posterior) -> Posterior:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jirt.analysis.scoring import cube
-from jirt.analysis.scoring.bank import Bank, Outlook
+from jirt.analysis.scoring.bank import Bank, ItemPredictions
 from jirt.analysis.scoring.fisher import mean_information
 
 STRATEGIES = ("balanced", "random", "discrimination", "point", "expected")
@@ -22,13 +22,15 @@ class Request(NamedTuple):
     balance: bool
 
 
-def interest(bank: Bank, outlook: Outlook, share: float) -> np.ndarray:
+def interest(bank: Bank, predictions: ItemPredictions, share: float) -> np.ndarray:
     """The variance that asking each item removes.
 
     That is its own; and for a `share`, what it tells of ability, scaled to the same mean.
     """
-    told = np.maximum(outlook.gradient @ bank.direction, 0) ** 2 / (outlook.variance + 1e-12)
-    return (1 - share) * outlook.variance + share * told * outlook.variance.mean() / (
+    told = np.maximum(predictions.gradient @ bank.direction, 0) ** 2 / (
+        predictions.variance + 1e-12
+    )
+    return (1 - share) * predictions.variance + share * told * predictions.variance.mean() / (
         told.mean() + 1e-30
     )
 
@@ -60,14 +62,19 @@ class Planner:
         bank = self.bank
         levels = np.quantile(bank.calibrated, (np.arange(_TYPICAL) + 0.5) / _TYPICAL)
         levels = np.append(levels, bank.calibrated.max() + bank.spread * np.array(_STRONGER))
-        outlooks = [bank.outlook(bank.traits_at(x)) for x in levels]
-        variance = np.mean([interest(bank, x, _INFORMATION_SHARE) for x in outlooks], 0)
+        predictions_by_metric = [bank.predictions(bank.traits_at(x)) for x in levels]
+        variance = np.mean(
+            [interest(bank, x, _INFORMATION_SHARE) for x in predictions_by_metric], 0
+        )
         weights = np.sqrt(variance + _WEIGHT_FLOOR * bank.floor)
         # The directions in which subjects' weighted scores vary most, apart from the size's own.
         peers = bank.peers[0][:: -(-len(bank.peers[0]) // _MOST_PEERS) or 1]
         emphasis = np.sqrt(max(len(peers), _TYPICAL) / _TYPICAL)
         rows = np.vstack(
-            [peers, *(emphasis * x.mean for x in outlooks[_TYPICAL * bool(len(peers)) :])]
+            [
+                peers,
+                *(emphasis * x.mean for x in predictions_by_metric[_TYPICAL * bool(len(peers)) :]),
+            ]
         )
         rows = (rows - np.outer(rows.sum(1), weights / weights.sum())) / np.sqrt(weights)
         vectors = np.linalg.eigh(rows @ rows.T)[1][:, ::-1][:, :_MOST_COLUMNS]

@@ -95,7 +95,7 @@ def _slimmed(post: Posterior) -> Posterior:
 
 
 def _easiness(bank: Bank) -> np.ndarray:
-    return bank.outlook(bank.traits_at(np.median(bank.calibrated))).mean
+    return bank.predictions(bank.traits_at(np.median(bank.calibrated))).mean
 
 
 class Fingerprint(Result):

@@ -73,7 +73,7 @@ def information(
 
 
 def saturated(bank: Bank) -> np.ndarray:
-    merit = bank.outlook(bank.traits_at(np.quantile(bank.calibrated, 0.75))).mean
+    merit = bank.predictions(bank.traits_at(np.quantile(bank.calibrated, 0.75))).mean
     return (merit > _SATURATED) & bank.encoding.bounded
 
 

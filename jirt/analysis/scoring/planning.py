@@ -56,7 +56,7 @@ def items_needed(
     check_prob(prob)
     check_finite("ability", top := float(bank.calibrated.max()) if ability is None else ability)
     drops = bank.spread * np.append(0, np.geomspace(0.01, 20, 48))
-    merits = np.array([bank.outlook(bank.traits_at(top - x)).mean.mean() for x in drops])
+    merits = np.array([bank.predictions(bank.traits_at(top - x)).mean.mean() for x in drops])
     losses = np.maximum.accumulate(merits[0] - merits) * np.ptp(bank.encoding.overall.bounds)
     if unit == "score" and max(gaps) >= losses[-1]:
         raise DataError(

@@ -57,20 +57,21 @@ def score(
         bank = bank_of(post.annotate(items=new.item_metadata[[CLUSTER]]))
     check_prob(prob)
     answers, chances = answers_in(bank, new), None if subset is None else chances_in(bank, subset)
-    doubts = []
+    warnings = []
     if subset is not None:
         asked = bank.items.get_indexer(subset.items)
         short = [name for name, x in answers.items() if np.isin(asked, x.items).mean() < 0.9]
-        doubts += [
-            f"Over a tenth of the subset's items have no score for {listed(short)}. They are taken "
-            "to be missing at random; if those runs failed, score them as wrong."
-        ] if short else []
+        if short:
+            warnings.append(
+                f"Over a tenth of the subset's items have no score for {listed(short)}. They are "
+                "taken to be missing at random; if those runs failed, score them as wrong."
+            )
     assessed = ((name, Assessment(bank, x).under(chances)) for name, x in answers.items())
-    return tabulate(bank, tracked("Scoring", assessed, len(answers)), prob, doubts)
+    return tabulate(bank, tracked("Scoring", assessed, len(answers)), prob, warnings)
 
 
 def tabulate(
-    bank: Bank, assessed: Iterable[tuple[str, Assessment]], prob: float, doubts: list[str]
+    bank: Bank, assessed: Iterable[tuple[str, Assessment]], prob: float, warnings: list[str]
 ) -> "Scores":
     rows, designed = {}, True
     groups = {"benchmark": bank.groups[1], "metric": bank.parts.metrics if bank.parts else ()}
@@ -88,8 +89,8 @@ def tabulate(
     }
     if len(beyond := table.index[table["beyond"]]):
         exact = designed or (table.loc[beyond, "items"] == len(bank.items)).all()
-        doubts = [
-            *doubts,
+        warnings = [
+            *warnings,
             f"Beyond the range of the {counted(len(bank.calibrated), 'fitted subject')}: "
             f"{listed(beyond)}. Ability there is an extrapolation"
             + (
@@ -98,8 +99,8 @@ def tabulate(
                 else ", and so is the score; draw the items with jirt.select, and pass `subset=`."
             ),
         ]
-    for doubt in doubts:
-        warn(doubt)
+    for text in warnings:
+        warn(text)
     best = table.loc[table["ability"].idxmax()]
     finding = (
         f"{printable(best.name)} scores {best['score']:.3f} [{best['score_lower']:.3f}, "
@@ -107,7 +108,7 @@ def tabulate(
         f"{counted(len(bank.items), 'item')}, and would rank {best['rank']:,} "
         f"({best['rank_lower']:,} to {best['rank_upper']:,}) of {len(bank.calibrated) + 1:,}."
     )
-    return Scores(table, [finding], parts=tables, calibrated=bank.calibrated, warnings=doubts)
+    return Scores(table, [finding], parts=tables, calibrated=bank.calibrated, warnings=warnings)
 
 
 class Scores(Result):

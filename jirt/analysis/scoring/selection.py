@@ -66,7 +66,7 @@ def select(
     if sum(x is not None for x in (size, budget, target)) > 1:
         raise DataError("`size`, `budget` and `target` each set the number of items; give one.")
     trial: Trial = view_of(post).cached("trial", lambda: Trial(post))
-    request, doubts = Request(strategy, min(100, len(bank.items)), None, bool(balance)), []
+    request, warnings = Request(strategy, min(100, len(bank.items)), None, bool(balance)), []
     if size is not None:
         check_size("size", size, bank)
         request = request._replace(total=int(size))
@@ -76,14 +76,14 @@ def select(
         check_prob(target, "target")
         request = request._replace(total=trial.size_for(target, request))
         if request.total == len(bank.items):
-            doubts.append(
+            warnings.append(
                 f"No subset reached a rank correlation of {target}, so this is the whole bank."
             )
-            warn(doubts[0])
+            warn(warnings[0])
     planner: Planner = view_of(post).cached("planner", lambda: Planner(bank))
     drawn, chances = planner.choose(request, np.random.default_rng(seed))
 
-    easiness = bank.outlook(bank.traits_at(np.median(bank.calibrated))).mean
+    easiness = bank.predictions(bank.traits_at(np.median(bank.calibrated))).mean
     table = pd.DataFrame(
         {"probability": np.nan if chances is None else chances, "easiness": easiness}, bank.items
     )
@@ -99,7 +99,7 @@ def select(
         bank=bank.digest,
         bank_size=len(bank.items),
         bank_histogram=np.histogram(easiness.clip(0, 1), 10, (0, 1))[0].tolist(),
-        warnings=doubts,
+        warnings=warnings,
     )
 
 

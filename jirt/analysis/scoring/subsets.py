@@ -78,7 +78,9 @@ class Subset(Result):
         if isinstance(found, str):
             return [*lines, f"Its error is not known: {found}."]
         for name, row in found.iterrows():
-            verdict = " Random items do as well." if row["error"] > 0.97 * row["random_error"] else ""
+            verdict = (
+                " Random items do as well." if row["error"] > 0.97 * row["random_error"] else ""
+            )
             verdict *= about["strategy"] != "random"
             lines.append(
                 f"On {row['subjects']:,.0f} {name} subjects left out of the fit, the score errs by "

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import special
 
-from jirt.analysis.scoring.bank import Bank, Outlook
+from jirt.analysis.scoring.bank import Bank, ItemPredictions
 from jirt.analysis.scoring.locating import Belief
 
 _WIDER_PRIOR, _LEVEL_SD = 1.5, 0.3
@@ -37,11 +37,13 @@ def novelty_of(bank: Bank, belief: Belief) -> float:
 
 
 def features_of(
-    bank: Bank, outlook: Outlook, novelty: float, items: Any = slice(None)
+    bank: Bank, predictions: ItemPredictions, novelty: float, items: Any = slice(None)
 ) -> np.ndarray:
-    """How the items' merits may stray together from the outlook, for standard normal causes."""
-    mean, _, rise, gradient = (x[items] for x in outlook)
-    slip = (_SLIP_SD + _SLIP_SD_BEYOND * novelty) * np.sqrt(outlook.variance.mean() + bank.floor)
+    """How the items' merits may stray together from their means, for standard normal causes."""
+    mean, _, rise, gradient = (x[items] for x in predictions)
+    slip = (_SLIP_SD + _SLIP_SD_BEYOND * novelty) * np.sqrt(
+        predictions.variance.mean() + bank.floor
+    )
     return np.column_stack(
         [
             gradient @ np.linalg.cholesky(bank.cov) * _WIDER_PRIOR,
@@ -54,12 +56,12 @@ def features_of(
 
 
 def regress(
-    bank: Bank, belief: Belief, outlook: Outlook, items: np.ndarray, merits: np.ndarray
+    bank: Bank, belief: Belief, predictions: ItemPredictions, items: np.ndarray, merits: np.ndarray
 ) -> Regression:
-    variance, novelty = outlook.variance + bank.floor, novelty_of(bank, belief)
-    features = features_of(bank, outlook, novelty)
+    variance, novelty = predictions.variance + bank.floor, novelty_of(bank, belief)
+    features = features_of(bank, predictions, novelty)
     # Back to the prior's centre along the tangent, so that no answer counts twice.
-    start = outlook.mean - outlook.gradient @ (belief.weights @ belief.nodes - bank.centre)
+    start = predictions.mean - predictions.gradient @ (belief.weights @ belief.nodes - bank.centre)
     own, scaled = features[items], features[items] / variance[items, None]
     cov = np.linalg.inv(np.eye(own.shape[1]) + own.T @ scaled)
     predicted = start + features @ (cov @ (scaled.T @ (merits - start[items])))
@@ -67,7 +69,7 @@ def regress(
     left_out = (merits - predicted[items]) / (1 - leverage)
 
     def clusters(weights: np.ndarray) -> float:
-        return bank.cluster_variance(weights * outlook.rise)
+        return bank.cluster_variance(weights * predictions.rise)
 
     return Regression(features, variance, cov, predicted, left_out, novelty, clusters)
 

@@ -86,20 +86,20 @@ def pass_at(
             if 2 * len(kept) >= len(own):
                 rates = _rates(totals[kept], trials[kept], count, sampling.take(item[kept]), prob)
             rows[name, count] = [*rates, len(kept)]
-    doubts = []
+    warnings = []
     if short:
-        doubts.append(
+        warnings.append(
             f"Some items of {listed(short)} have fewer than k trials, and are left out at that k; "
             "the column `items` counts the rest."
         )
-        warn(doubts[0])
+        warn(warnings[0])
     index = pd.MultiIndex.from_tuples(rows, names=["subject", "k"])
     finding = (
         "pass@k is the chance that any of k attempts succeeds, and pass^k that all do. Intervals "
         f"are {percent(prob)}, for items like these."
     )
     table = pd.DataFrame(list(rows.values()), index, [*_COLUMNS, "items"])
-    return PassRates(table, [finding], warnings=doubts)
+    return PassRates(table, [finding], warnings=warnings)
 
 
 def _counts(asked: int | Iterable[int] | None, typical: list[int]) -> list[int]:

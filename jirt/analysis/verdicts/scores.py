@@ -23,7 +23,7 @@ class PlainScores(NamedTuple):
     bounds: Range
     lower_is_better: bool
     notes: list[str]
-    doubts: list[str]
+    warnings: list[str]
 
 
 def answers_of(data: Any, metric: str | None) -> Parts:
@@ -40,13 +40,13 @@ def plain_scores(
     data: Any, metric: str | None, scale: Range | None, lower_is_better: bool | None
 ) -> PlainScores:
     """A fit knows its scales and their direction; for responses they are given, or read."""
-    parts, doubts = answers_of(data, metric), list[str]()
+    parts, warnings = answers_of(data, metric), list[str]()
     if lower_is_better not in (None, True, False):
         raise DataError(f"lower_is_better={lower_is_better!r} must be True or False.")
     if scale is not None:
         codes, scales = np.zeros(len(parts.items), int), [_declared(parts, scale)]
     elif isinstance(data, Responses):
-        codes, scales, doubts = _recognised(parts)
+        codes, scales, warnings = _recognised(parts)
     else:
         codes, scales = _fitted(data, metric)
     lower = reversed_items(parts) | np.array([x.lower_is_better for x in scales])[codes]
@@ -54,7 +54,7 @@ def plain_scores(
     pairs, codes = np.unique(2 * codes + lower, return_inverse=True)
     scales = [scales[x // 2]._replace(lower_is_better=bool(x % 2)) for x in pairs]
     if len({x[:2] for x in scales}) == 1:
-        return PlainScores(parts, scales[0].bounds, scales[0].lower_is_better, [], doubts)
+        return PlainScores(parts, scales[0].bounds, scales[0].lower_is_better, [], warnings)
 
     scores, shares = parts.cells.scores(), np.zeros(parts.cells.shape)
     is_reversed = all(x.lower_is_better for x in scales)  # which then stays as it is
@@ -70,7 +70,7 @@ def plain_scores(
         f"The items have several scales ({kinds}), so each score counts as a share of its own; "
         "`scale` sets one for all."
     )
-    return PlainScores(parts._replace(cells=cells), SHARES, is_reversed, [note], doubts)
+    return PlainScores(parts._replace(cells=cells), SHARES, is_reversed, [note], warnings)
 
 
 def _declared(parts: Parts, scale: Range) -> Scale:
@@ -94,7 +94,7 @@ def _recognised(parts: Parts) -> tuple[np.ndarray, list[Scale], list[str]]:
         return np.zeros(len(parts.items), int), [Scale(SHARES, False, 0)], []
     kinds = parts.items.filter(["metric"]).assign(apart=_right_or_wrong(parts))
     codes = kinds.groupby(list(kinds), dropna=False).ngroup().to_numpy()
-    scales, doubts = [], []
+    scales, warnings = [], []
     for items in (np.flatnonzero(codes == x) for x in range(codes.max() + 1)):
         cells = parts.cells.take(items, np.arange(len(parts.subjects)))
         bounds = recognise(cells.observed_scores()) if cells.count else SHARES
@@ -104,12 +104,12 @@ def _recognised(parts: Parts) -> tuple[np.ndarray, list[Scale], list[str]]:
         try:
             if bounds != SHARES and not parts.meaning.vouched:
                 refuse_slips(own)
-                doubts += oddities(own)
+                warnings += oddities(own)
         except DataError as slip:
             raise DataError(f"{slip} If the scores are right, give their `scale`.") from None
         # A latency may lie from 0 to 100 too, so a lone guess of that kind bounds nothing.
         scales.append(Scale(bounds if codes.any() or bounds == SHARES else UNBOUNDED, False, 0))
-    return codes, scales, doubts
+    return codes, scales, warnings
 
 
 def _right_or_wrong(parts: Parts) -> np.ndarray:

@@ -91,8 +91,8 @@ def versus(
     check_size("margin", margin, plain.bounds)
     pairs, notes = _pairs(plain, baseline, candidates)
     plain = plain._replace(notes=plain.notes + notes)
-    for doubt in plain.doubts:
-        warn(doubt)
+    for text in plain.warnings:
+        warn(text)
     table = _judged(pairs, plain, margin, prob).rename_axis("candidate")
     groups, parts = None, {} if by is None else _by_group(pairs, plain.parts.items, by)
     if parts:
@@ -183,8 +183,8 @@ class Versus(FormattedResult):
     __slots__ = ("_pairs", "_wording")
 
     def __init__(self, wording: Wording, pairs: dict[str, Pair]) -> None:
-        doubts = wording.plain.doubts
-        super().__init__(wording.table, [], baseline=wording.baseline, warnings=doubts)
+        warnings = wording.plain.warnings
+        super().__init__(wording.table, [], baseline=wording.baseline, warnings=warnings)
         self._wording, self._pairs = wording, pairs
 
     @property
@@ -287,9 +287,9 @@ class Versus(FormattedResult):
             overall = table.assign(group="all items").set_index("group", append=True)
             table = pd.concat([overall, groups]).loc[table.index]
             table.index = [y if len(overall) == 1 else f"{x}: {y}" for x, y in table.index]
-        doubt = -(table["superiority"] - 0.5).abs().to_numpy()
-        doubt[0] = -1
-        return table.iloc[np.sort(np.argsort(doubt, kind="stable")[:_ROWS_IN_PLOT])]
+        closeness = -(table["superiority"] - 0.5).abs().to_numpy()
+        closeness[0] = -1
+        return table.iloc[np.sort(np.argsort(closeness, kind="stable")[:_ROWS_IN_PLOT])]
 
     def _figure_size(self) -> tuple[float, float]:
         return 7.5, 1.6 + 0.26 * len(self._plotted())

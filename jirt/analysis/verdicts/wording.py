@@ -151,7 +151,7 @@ class Wording(NamedTuple):
         return f"Failed: {listed(met.index[~met], quote=quote)} not shown to be {wanted}."
 
     def markdown(
-        self, changes: pd.DataFrame | None, met: pd.Series | None, doubts: list[str]
+        self, changes: pd.DataFrame | None, met: pd.Series | None, warnings: list[str]
     ) -> str:
         def lay_out(rows: list[list[str]], left: range) -> list[str]:
             rule = [":--" if k in left else "--:" for k in range(len(rows[0]))]
@@ -160,6 +160,6 @@ class Wording(NamedTuple):
         first, *rest = self.sentences(as_code)
         opening = [first] if met is None else [f"**{self.gate(met, as_code)}**", first]
         closing = [*rest, *self._of_changes(changes, as_code)]
-        closing += [f"**Warning.** {as_code(x)}" for x in doubts]
+        closing += [f"**Warning.** {as_code(x)}" for x in warnings]
         tables = "\n".join(self._tables(_MOST_IN_COMMENT, as_code, lay_out)).strip()
         return "\n\n".join([*opening, tables, *closing])

@@ -30,11 +30,11 @@ _MOST_EVALUATIONS, _FEWEST_DRAWS, _MOST_DRAWS = 10**8, 16, 256
 _MOST_LEVERAGE, _EDGE = 0.5, 1e-5
 _DISPERSION_WORTH = 4  # cells, in the prior that the model's variance is right
 _BYTES_A_CELL = 120
-_BY_CELL = ("observed", "expected", "variance", "rise", "doubt")
+_BY_CELL = ("observed", "expected", "variance", "rise", "logit_variance")
 
 
 @dataclass(frozen=True, eq=False)
-class Sheet:
+class CellExpectations:
     """Matrices are subjects by items. Scores count as merit, so that higher is better."""
 
     subjects: pd.DataFrame  # the metadata, by id
@@ -43,14 +43,14 @@ class Sheet:
     expected: np.ndarray
     variance: np.ndarray
     rise: np.ndarray  # of the expectation, with the model's logit
-    doubt: np.ndarray  # the posterior variance of that logit
+    logit_variance: np.ndarray  # the posterior variance of that logit
     ability: np.ndarray  # the posterior mean
     slopes: np.ndarray  # draws by items: of the logit, with ability
     bounded: bool  # whether merit lies from 0 to 1
     counted: bool  # whether it is a share of right answers
     source: str
 
-    def take(self, subjects: np.ndarray | slice, items: np.ndarray | slice) -> "Sheet":
+    def take(self, subjects: np.ndarray | slice, items: np.ndarray | slice) -> "CellExpectations":
         return replace(
             self,
             subjects=self.subjects.iloc[subjects],
@@ -70,7 +70,7 @@ class Sheet:
         return np.where(self.seen, self.observed - self.expected, 0)
 
     @property
-    def pull(self) -> np.ndarray:
+    def gradient(self) -> np.ndarray:
         """Each cell's derivative of the log likelihood, in its logit."""
         return self.rise * self.error / self.variance
 
@@ -85,20 +85,23 @@ class Sheet:
         return logit(self.expected) if self.bounded else self.expected
 
     @property
-    def pace(self) -> np.ndarray:
+    def link_slope(self) -> np.ndarray:
         """The derivative of the expectation in `link`."""
         return self.expected * (1 - self.expected) if self.bounded else np.ones_like(self.rise)
 
     @property
-    def worth(self) -> np.ndarray:
+    def prior_weight(self) -> np.ndarray:
         """Each cell's weight in a quasi-likelihood: 1 for a single right or wrong answer."""
-        return self.seen * self.pace / self.variance
+        return self.seen * self.link_slope / self.variance
 
     @cached_property
     def held_out(self) -> np.ndarray:
         """`link`, as it would be had the fit not seen that cell: one Newton step back."""
-        leverage = np.minimum(self.doubt * self.information, _MOST_LEVERAGE)
-        return self.link - self.doubt * self.pull / (1 - leverage) * self.rise / self.pace
+        leverage = np.minimum(self.logit_variance * self.information, _MOST_LEVERAGE)
+        return (
+            self.link
+            - self.logit_variance * self.gradient / (1 - leverage) * self.rise / self.link_slope
+        )
 
     @cached_property
     def standard_ability(self) -> np.ndarray:
@@ -152,7 +155,7 @@ class Sheet:
         return view_of(post).source_notes(self.source)
 
 
-def sheet_of(post: Posterior, source: str | None = None) -> Sheet:
+def expectations_of(post: Posterior, source: str | None = None) -> CellExpectations:
     """Of a joint fit, one source: by default the first of static, rewards and votes."""
     view = view_of(post)
     if (source := view.source(source)) == "static":
@@ -160,13 +163,13 @@ def sheet_of(post: Posterior, source: str | None = None) -> Sheet:
     return view.cached(f"{source} cells", lambda: _of_comparisons(post, view.sources[source]))
 
 
-def later_sheet(post: Posterior, new: Any) -> Sheet:
+def later_expectations(post: Posterior, new: Any) -> CellExpectations:
     """Later data beside what the fit expects. A fitted subject keeps its fitted ability."""
     is_static = view_of(post).source_of(new) == "static"
     return _of_answers(post, new) if is_static else _of_comparisons(post, new)
 
 
-def _of_answers(post: Posterior, new: Responses | None) -> Sheet:
+def _of_answers(post: Posterior, new: Responses | None) -> CellExpectations:
     post = scorable(post)
     cells = int(np.prod(post.data.shape)) * max(len(post.data.metrics), 1)
     what = f"an audit of {cells:,} cells"
@@ -187,7 +190,7 @@ def _of_answers(post: Posterior, new: Responses | None) -> Sheet:
     with stage("Working out what the fit expects"):
         grid = np.meshgrid(np.arange(len(bank.items)), rows)
         found = predictor.moments(*(x.ravel() for x in grid))
-    mean, variance, rise, doubt = found.reshape(4, *merits.shape).astype(np.float32)
+    mean, variance, rise, logit_variance = found.reshape(4, *merits.shape).astype(np.float32)
     if (most := trials.max(0).T).max() > 1:
         variance = variance * (1 + (most - 1.0) * bank.encoding.correlation) / np.maximum(most, 1)
     observed = merits[0]
@@ -199,14 +202,14 @@ def _of_answers(post: Posterior, new: Responses | None) -> Sheet:
         slopes = slopes + (bank.curves.values["loading"][0] @ bank.direction[1:]).T
     encoding = bank.encoding
     return _tidied(
-        Sheet(
+        CellExpectations(
             subjects,
             bank.metadata,
             observed,
             mean.mean(0),
             variance.reshape(observed.shape),
             rise.mean(0),
-            doubt[0],
+            logit_variance[0],
             ability,
             slopes,
             encoding.bounded,
@@ -232,7 +235,7 @@ def _placed(bank: Bank, new: Responses, count: int) -> tuple[np.ndarray, ...]:
     return np.array(traits, bank.trait_draws.dtype), np.array(ability), scores, trials
 
 
-def _of_comparisons(post: Posterior, pairs: Comparisons) -> Sheet:
+def _of_comparisons(post: Posterior, pairs: Comparisons) -> CellExpectations:
     view = view_of(post)
     sources, kind = view.record.data, view.source_of(pairs)
     if not len(pairs.items):
@@ -252,19 +255,21 @@ def _of_comparisons(post: Posterior, pairs: Comparisons) -> Sheet:
     ability = draws["ability"][:, rows]
     hyper = {name: x.mean() for name, x in draws.items() if x.ndim == 1}
     slopes, rise = np.ones((len(at), len(columns))), np.full(pairs.shape, 0.25)
-    doubt = np.broadcast_to(ability.var(0)[:, None], pairs.shape)
+    logit_variance = np.broadcast_to(ability.var(0)[:, None], pairs.shape)
     if "intercept" in draws:
         slopes, grid = draws["discrimination"][:, columns], np.meshgrid(columns, rows)
         predictor = ScorePredictor.of(view.record).with_draws(at)
         logits = predictor.each(_logit_moments, *(x.ravel() for x in grid))
-        mean, doubt = logits.reshape(2, *pairs.shape)
+        mean, logit_variance = logits.reshape(2, *pairs.shape)
         rise = expit(mean) * expit(-mean)
     rise = rise * comparisons.held(hyper, "gamma")
     if kind == "votes":
         rise = rise * comparisons.held(hyper, "vote_weight") * expected * (1 - expected)
     frames = sources.subject_metadata.iloc[rows], sources.item_metadata.iloc[columns]
-    by_cell = observed, expected, variance, rise, doubt
-    return _tidied(Sheet(*frames, *by_cell, ability.mean(0), slopes, kind == "votes", False, kind))
+    by_cell = observed, expected, variance, rise, logit_variance
+    return _tidied(
+        CellExpectations(*frames, *by_cell, ability.mean(0), slopes, kind == "votes", False, kind)
+    )
 
 
 def _logit_moments(curves: ItemCurves) -> Array:
@@ -272,14 +277,14 @@ def _logit_moments(curves: ItemCurves) -> Array:
     return jnp.stack([logits.mean(1), logits.var(1)])
 
 
-def _tidied(sheet: Sheet) -> Sheet:
+def _tidied(expectations: CellExpectations) -> CellExpectations:
     """In float32, with no cell so certain that it would divide by 0."""
     cells: dict[str, Any] = {
-        name: np.ascontiguousarray(getattr(sheet, name), np.float32) for name in _BY_CELL
+        name: np.ascontiguousarray(getattr(expectations, name), np.float32) for name in _BY_CELL
     }
     cells["variance"] = np.maximum(cells["variance"], np.float32(_EDGE) * cells["variance"].mean())
-    if sheet.bounded:
+    if expectations.bounded:
         cells["expected"] = cells["expected"].clip(_EDGE, 1 - _EDGE)
-    if sheet.counted:
+    if expectations.counted:
         cells["variance"] = np.maximum(cells["variance"], np.float32(_EDGE))
-    return replace(sheet, **cells)
+    return replace(expectations, **cells)
