@@ -209,8 +209,7 @@ def test_compare_names_where_the_data_differ(post):
 def test_cross_validation_hides_whole_cells_once_and_scores_them(rich, monkeypatch):
     seen = []
 
-    def fit(sources, model):
-        (data,) = sources
+    def fit(data, model):
         seen.append(counts(data)[1])
         doubt = f"No scores for {len(seen)} items ('x{len(seen)}')."
         draws = rich if model == "2pl" else without(rich, "repeat_correlation")

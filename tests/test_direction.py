@@ -54,6 +54,8 @@ def test_a_binary_model_fits_the_complement_and_reports_the_recorded_scale(right
         ]:
             np.testing.assert_allclose(table[ours], 1 - expected[theirs], atol=1e-6)
 
+    np.testing.assert_allclose(post.predict(), 1 - plain.predict(), atol=1e-6)
+    assert post.data.to_wide().equals(toxic.to_wide())
     worst, best = expected.index[[-1, 0]]
     for source in (toxic, post, post.data):
         row = jirt.versus(source, worst, [best]).table.iloc[0]

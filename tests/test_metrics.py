@@ -240,7 +240,6 @@ def grouped(data, names):
         (lambda x: Graded(categories=[3, 2, 1]), "rising order"),
         (lambda x: jirt.simulate("lego-mb", benchmarks=["ordinal", "binary"]), "'ordinal'"),
         (lambda x: jirt.simulate("lego-mm", residual_correlation=1), "residual_correlation=1"),
-        (lambda x: jirt.cross_validate(one(x), "lego-cm"), "right and wrong answers"),
     ],
 )
 def test_what_cannot_be_fitted_is_named(both, call, message):

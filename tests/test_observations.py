@@ -385,6 +385,8 @@ def test_a_new_likelihood_ranks_predicts_compares_and_cross_validates(monkeypatc
     filled = np.where(counts == counts, counts, rate).mean(1)
     np.testing.assert_allclose(table["expected_score"], filled, rtol=2e-3)
     np.testing.assert_allclose(table["score"], np.nanmean(counts, 1))
+    best = np.nan_to_num(counts, nan=np.nanmax(counts)).mean(1)
+    np.testing.assert_allclose(table["score_max"], best)
     assert table["score"].between(table["score_lower"], table["score_upper"]).all()
 
     exact = np.nansum(stats.poisson.logpmf(counts, rate))

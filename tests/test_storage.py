@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
+from scipy import special, stats
 
 import jirt
 from jirt.data.choices import Choices
@@ -71,6 +72,18 @@ def test_every_format_version_still_opens(version):
     assert post.to_arviz().sample_stats["diverging"].shape == (2, 20)
     assert post.model == jirt.models.TwoPL()
     assert post.diagnostics["warnings"]
+
+
+def test_format_4_keeps_an_offset():
+    post = jirt.load(SAVED / "format-4.nc")
+    draws = post.draws.isel(chain=0, draw=0)
+    logit = (draws["ability"] * draws["discrimination"] + draws["intercept"]).values
+    logit = logit + 0.5 * (np.arange(logit.size).reshape(logit.shape) % 3 == 0)
+    size, chance = 1 / draws["repeat_correlation"].item() - 1, special.expit(logit)
+    right = (3 * post.data.to_wide()).round()
+    expected = np.nansum(stats.betabinom.logpmf(right, 3, size * chance, size * (1 - chance)), 0)
+    found = post.to_arviz(log_likelihood="item").log_likelihood["score"][0, 0]
+    np.testing.assert_allclose(found, expected, atol=1e-4)
 
 
 def test_format_3_keeps_direction_usage_errors_and_questions():

@@ -92,6 +92,7 @@ class _Rows(NamedTuple):
     answered: np.ndarray  # items
     blank: np.ndarray  # the share of the cells
     least: np.ndarray  # the mean, were every blank the worst
+    most: np.ndarray  # or the best
 
 
 def expected_scores(post: Posterior, trait: str | None = None) -> ExpectedScores | None:
@@ -206,7 +207,7 @@ class _Table:
             merits = self._merits(block)
             seen = ~np.isnan(merits)
             least = np.nansum(merits, (0, 1), float) / len(self.rows)
-            known = seen.any(0).sum(0), 1 - seen.mean((0, 1)), least
+            known = seen.any(0).sum(0), 1 - seen.mean((0, 1)), least, least
             filling, noise = np.zeros((len(block), 0)), np.zeros(len(block))
             if has_holes:
                 filling, noise = self._fill(merits, block)
@@ -233,7 +234,12 @@ class _Table:
         if part < 1:
             rows = rows._replace(**self._sparse_counts())
         unseen, df = self._small_sample(np.hstack(peers), rows.mean)
-        rows = rows._replace(unseen=unseen * part**2)
+        ends = np.array([0.0, 1.0])
+        if not self.encoding.bounded and not any(self.encoding.latent):  # A score is its own merit.
+            _, _, totals, trials = self.parts.cells.entries()
+            ends = np.quantile(totals / trials, ends)
+        least, most = rows.least + ends[:, None] * rows.blank
+        rows = rows._replace(unseen=unseen * part**2, least=least, most=most)
         return ExpectedScores(rows, self.whole, df / part, self.scale, self.encoding.bounded)
 
     def _sparse_counts(self) -> dict[str, np.ndarray]:

@@ -139,7 +139,7 @@ def rank(
 def _score_columns(expected: ExpectedScores, prob: float) -> dict[str, np.ndarray]:
     rows, restore = expected.rows, expected.scale.restore
     lower, upper = np.sort(restore(np.array(expected.interval(prob))), 0)
-    least, most = np.sort(restore(np.array([rows.least, rows.least + rows.blank])), 0)
+    least, most = np.sort(restore(np.array([rows.least, rows.most])), 0)
     usual = np.quantile(rows.blank, 0.5, method="lower")
     chance = _BLANK_SDS * np.sqrt(usual * (1 - usual) / len(expected.sampling.cluster))
     return {

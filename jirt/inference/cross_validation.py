@@ -86,12 +86,14 @@ def cross_validate(
         bins = common_bins(encodings, [cells["item"]] * len(encodings), scores, trials)
         is_counted = all(x.counted for x in encodings)
 
+    def without(fold: int) -> Data:
+        kept = [_only(sources[k], units[k], x != fold) for k, x in fold_of.items()]
+        return kept if kept[1:] else kept[0]
+
     densities, extras, raised = {}, {}, list[tuple[str, str]]()
     for name, model in entries.items():
         places = [f"{quoted(name)}, fold {fold + 1} of {folds}" for fold in range(folds)]
-        training = (
-            [_only(sources[k], units[k], x != n) for k, x in fold_of.items()] for n in range(folds)
-        )
+        training = map(without, range(folds))
         model = _with_scales(model, settled[name])
         fits = posteriors(zip(places, training, strict=True), model, method, settings, seed)
         density, mean = {k: np.empty(len(x)) for k, x in fold_of.items()}, np.empty(scores.shape)

@@ -62,7 +62,7 @@ class CensoredNormal(Likelihood):
     layers: int = 1
 
     def decode(self, arrays: tuple[Array, ...], parameter: Array | None = None) -> Readings:
-        return Readings(arrays[0], arrays[1], jnp.atleast_2d(*arrays[2:] or [parameter]))
+        return Readings(*arrays[:2], jnp.atleast_2d(*arrays[2:] or [parameter]))  # type: ignore[call-arg]
 
     def hyperpriors(self) -> dict[str, "Distribution"]:
         from numpyro import distributions as dist
@@ -211,7 +211,7 @@ class CensoredNormal(Likelihood):
     @classmethod
     def mean_share(cls, logit: Array, sd: Array, margin: Array, phase: Array) -> Array:
         """The expected `share`, once averaged over phases that are spread evenly from 0 to 1."""
-        return sum(cls.shares(logit, sd, margin, phase, 8)) / 8
+        return sum(cls.shares(logit, sd, margin, phase, 8), jnp.zeros(())) / 8
 
 
 @dataclass(frozen=True)

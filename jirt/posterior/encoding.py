@@ -229,7 +229,8 @@ def common_bins(
 
 def make_encoding(model: Model, data: Responses | Sources, draws: Draws) -> ScoreEncoding:
     # Repeats whose correlation the fit could not learn count as one trial.
-    is_correlated = model.repeats == "correlated" and isinstance(model.likelihood, Binomial)
+    has_repeats = isinstance(model, Grouped) or isinstance(model.likelihood, Binomial)
+    is_correlated = has_repeats and model.repeats == "correlated"
     correlation, ids = float(np.mean(draws.get(REPEAT_SITE, is_correlated))), data.items
     static = data._members.get("static") if isinstance(data, Sources) else data
     flipped = np.zeros(len(ids), bool)
@@ -253,5 +254,4 @@ def make_encoding(model: Model, data: Responses | Sources, draws: Draws) -> Scor
             _, _, totals, trials = own.cells.entries()
             scale = scale._replace(bounds=((totals / trials).min(), (totals / trials).max()))
         ranges.append(scale)
-    correlation = float(np.mean(draws.get(REPEAT_SITE, model.repeats == "correlated")))
     return ScoreEncoding(ids, trait, ranges, latent, likelihood, correlation, flipped)

@@ -358,14 +358,14 @@ def predicted_table(
         predictor = replace(predictor, curves=curves).with_draws(at)
     height = min(len(rows), max(tile_cells() // len(columns), 1))
     is_plain = not metrics and record.offset is None
-    curves = jax.device_put(predictor.curves.take(columns)) if is_plain else None
+    placed = jax.device_put(predictor.curves.take(columns)) if is_plain else None
     scores, starts = np.empty((len(rows), len(columns))), range(0, len(rows), height)
     for start in tracked("Predicting", starts, len(starts)):
         # The last block overlaps the one before, so that one shape is compiled.
         block = slice(min(start, len(rows) - height), start + height)
         item, subject = np.tile(columns, height), np.repeat(rows[block], len(columns))
         if is_plain:
-            merit = np.asarray(_table_mean(curves, predictor.traits[rows[block]])).reshape(1, -1)
+            merit = np.asarray(_table_mean(placed, predictor.traits[rows[block]])).reshape(1, -1)
         elif metrics:
             cells = parts_of(data).cells.take(np.arange(len(metrics) * data.shape[1]), rows[block])
             others = parts_of(data).unstacked(cells.scores())[:, columns].swapaxes(1, 2)

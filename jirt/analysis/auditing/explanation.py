@@ -178,7 +178,7 @@ def _greatest_move(moved: pd.DataFrame) -> str:
 class Explanation(Result):
     """The result of `jirt.explain`."""
 
-    __slots__ = ("_movers", "_points", "_expectations")
+    __slots__ = ("_expectations", "_movers", "_points")
 
     _expectations: CellExpectations | None
 

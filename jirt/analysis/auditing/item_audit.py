@@ -9,7 +9,7 @@ from scipy.special import ndtr
 from jirt.analysis.auditing.cell_expectations import CellExpectations, expectations_of
 from jirt.analysis.auditing.chosen import line_up
 from jirt.analysis.auditing.false_discovery import surest
-from jirt.analysis.auditing.keys import Doubts, key_warnings
+from jirt.analysis.auditing.keys import Suspicion, key_suspicion
 from jirt.analysis.auditing.slopes import Slopes, signed_slopes
 from jirt.analysis.auditing.twins import twins
 from jirt.analysis.auditing.verification import Judge, consult
@@ -86,7 +86,7 @@ def audit(
         choices = scorable(post).data.choices
     with stage("Auditing the items"):
         chosen = None if choices is None else line_up(choices, expectations)
-        warnings = key_warnings(expectations, chosen and chosen.codes)
+        suspicion = key_suspicion(expectations, chosen and chosen.codes)
         signed = expectations.source == "static" and expectations.slopes.min() < 0
         draws = view_of(post).pooled("discrimination") if signed else None
         slopes = signed_slopes(
@@ -99,20 +99,20 @@ def audit(
             else np.zeros(len(twin), bool)
         )
     columns = {
-        "suspicion": warnings.chance,
+        "suspicion": suspicion.chance,
         "p_negative": slopes.negative,
-        "verdict": _verdicts(expectations, warnings, slopes, twin >= 0, full, fdr),
+        "verdict": _verdicts(expectations, suspicion, slopes, twin >= 0, full, fdr),
         "score": _mean(expectations),
         "slope": slopes.mean,
         "twin": np.append(expectations.items.index.to_numpy(object), [None])[twin],
     }
     if chosen is not None:
-        worth_naming = warnings.chance > min(warnings.chance.mean(), 0.05)
+        worth_naming = suspicion.chance > min(suspicion.chance.mean(), 0.05)
         columns["key"] = chosen.keys
         if "key" in expectations.items:
             columns["key"] = np.where(pd.isna(chosen.keys), expectations.items["key"], chosen.keys)
-        columns["suggested_key"] = np.where(worth_naming, chosen.labels[warnings.rival], None)
-        columns["suggested_share"] = np.where(worth_naming, warnings.rival_share, np.nan)
+        columns["suggested_key"] = np.where(worth_naming, chosen.labels[suspicion.rival], None)
+        columns["suggested_share"] = np.where(worth_naming, suspicion.rival_share, np.nan)
     table = pd.DataFrame(columns, expectations.items.index)
     table = table.sort_values(["suspicion", "p_negative"], ascending=False)
     raised = list(chosen.warnings) if chosen else []
@@ -132,7 +132,7 @@ def _mean(expectations: CellExpectations) -> np.ndarray:
 
 def _verdicts(
     expectations: CellExpectations,
-    warnings: Doubts,
+    suspicion: Suspicion,
     slopes: Slopes,
     twin: np.ndarray,
     full: np.ndarray,
@@ -149,12 +149,12 @@ def _verdicts(
     nobody = ~(expectations.observed > 0).any(0) & (expectations.seen.sum(0) >= _FEWEST_SUBJECTS)
     hopeless = np.maximum(strong.expected.mean(0), expectations.expected.mean(0)) < _UNSOLVED
     conditions = [
-        surest(warnings.sceptical, fdr) & (stark | (not expectations.counted)),
+        surest(suspicion.sceptical, fdr) & (stark | (not expectations.counted)),
         (nobody | hopeless) & expectations.bounded,
         full,
         surest(flat, fdr),
         twin,
-        (flat < 0.2) & (warnings.chance < 0.2) & (expectations.seen.sum(0) >= _FEWEST_SUBJECTS),
+        (flat < 0.2) & (suspicion.chance < 0.2) & (expectations.seen.sum(0) >= _FEWEST_SUBJECTS),
     ]
     *names, otherwise = VERDICTS
     return np.select([x & expectations.seen.any(0) for x in conditions], names, otherwise).astype(

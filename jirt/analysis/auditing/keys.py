@@ -22,7 +22,7 @@ _RIVALS = 3
 _CONCENTRATIONS = np.geomspace(0.02, 20, 25)
 
 
-class Doubts(NamedTuple):
+class Suspicion(NamedTuple):
     chance: np.ndarray
     sceptical: np.ndarray  # the same, where a topic's bad record counts for little
     rival: np.ndarray  # the code of the likeliest other option, or NO_CHOICE
@@ -52,7 +52,7 @@ class _Grid:
         return hits @ self.right + (total - hits) @ self.wrong
 
 
-def key_warnings(expectations: CellExpectations, chosen: np.ndarray | None) -> Doubts:
+def key_suspicion(expectations: CellExpectations, chosen: np.ndarray | None) -> Suspicion:
     """`chosen` is subjects by items: codes of options, or NO_CHOICE."""
     count = len(expectations.items)
     rivals, shares = np.full((1, count), NO_CHOICE), np.full((1, count), np.nan)
@@ -71,7 +71,7 @@ def key_warnings(expectations: CellExpectations, chosen: np.ndarray | None) -> D
             others = [np.where(known[:, None], *x) for x in zip(rest, others, strict=True)]
     chance, sceptical, likeliest = mixture(sound, others, ease, topics(expectations.items))
     at = np.minimum(likeliest, len(rivals) - 1), np.arange(count)
-    return Doubts(chance, sceptical, rivals[at], shares[at])
+    return Suspicion(chance, sceptical, rivals[at], shares[at])
 
 
 def _discount(total: np.ndarray) -> np.ndarray:

@@ -42,12 +42,12 @@ def solve(
             block = slice(first, first + height)
             observed, prior_weight, offset = (x[rows[block]] for x in problems[:3])
             link = offset + at[block].astype(np.float32) @ design.T
-            density, first, weight = (
+            density, residual, weight = (
                 _logistic(observed, link, floor) if problems.bounded else _linear(observed, link)
             )
             value[block, 0] = np.einsum("rc,rc->r", prior_weight, density)
             gradient[block], curvature[block] = (
-                (prior_weight * first) @ design,
+                (prior_weight * residual) @ design,
                 (prior_weight * weight) @ products,
             )
         return (
