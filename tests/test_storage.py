@@ -79,9 +79,8 @@ def test_format_4_keeps_an_offset():
     draws = post.draws.isel(chain=0, draw=0)
     logit = (draws["ability"] * draws["discrimination"] + draws["intercept"]).values
     logit = logit + 0.5 * (np.arange(logit.size).reshape(logit.shape) % 3 == 0)
-    size, chance = 1 / draws["repeat_correlation"].item() - 1, special.expit(logit)
     right = (3 * post.data.to_wide()).round()
-    expected = np.nansum(stats.betabinom.logpmf(right, 3, size * chance, size * (1 - chance)), 0)
+    expected = np.nansum(stats.binom.logpmf(right, 3, special.expit(logit)), 0)
     found = post.to_arviz(log_likelihood="item").log_likelihood["score"][0, 0]
     np.testing.assert_allclose(found, expected, atol=1e-4)
 
