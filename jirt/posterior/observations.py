@@ -179,7 +179,9 @@ class Observations(ABC):
         return self.totals[0, at, None]
 
     def _map(self, kernel: Callable, label: str) -> Iterator[tuple[slice, Any]]:
-        return in_chunks(kernel, self.size, self.predictor.depth, label)
+        # A small table takes short runs, since sampling their padding would be most of the work.
+        depth = max(self.predictor.depth, 512 if self.size < 2**14 else 1)
+        return in_chunks(kernel, self.size, depth, label)
 
     def log_likelihood(self, label: str = "") -> Iterator[tuple[slice, np.ndarray]]:
         """A few units at a time, as units by draws."""
