@@ -308,9 +308,11 @@ def _mean_given_others(curves: ItemCurves, others: Encoded) -> Array:
 
 @jax.jit
 def _table_mean(curves: ItemCurves, traits: Array) -> Float[Array, "subject item"]:
-    """`_mean` for a whole block, a draw at a time, which spares gathering each cell's draws."""
-    # Moments are elementwise, so here the arrays are by layer, subject and item.
-    drawn = {k: jnp.moveaxis(x, 2, 0)[:, :, None] for k, x in curves.values.items()}
+    """`_mean` for a whole block, a draw at a time, which spares gathering each cell's draws.
+
+    Moments are elementwise, so here the values are by draw, layer, subject and item.
+    """
+    drawn = dict(curves.values)
     fixed = {k: drawn.pop(k)[0] for k in list(drawn) if len(drawn[k]) == 1}
 
     def add(total: Array, draw: tuple[dict, Array]) -> tuple[Array, None]:
@@ -320,7 +322,7 @@ def _table_mean(curves: ItemCurves, traits: Array) -> Float[Array, "subject item
             values["factor"] = own[:, :, None, 1:]
         return total + replace(curves, values=values).moments(jnp.ones((1, 1, 1)))[0][0], None
 
-    (subjects, _, count), items = traits.shape, curves.values["intercept"].shape[1]
+    (subjects, _, count), items = traits.shape, curves.values["intercept"].shape[3]
     steps = drawn, jnp.moveaxis(traits, 2, 0)
     return lax.scan(add, jnp.zeros((subjects, items)), steps, unroll=min(4, count))[0] / count
 
@@ -358,7 +360,9 @@ def predicted_table(
         predictor = replace(predictor, curves=curves).with_draws(at)
     height = min(len(rows), max(tile_cells() // len(columns), 1))
     is_plain = not metrics and record.offset is None
-    placed = jax.device_put(predictor.curves.take(columns)) if is_plain else None
+    if is_plain:
+        asked = predictor.curves if items is None else predictor.curves.take(columns)
+        placed = jax.device_put(jax.tree.map(lambda x: np.moveaxis(x, 2, 0)[:, :, None], asked))
     scores, starts = np.empty((len(rows), len(columns))), range(0, len(rows), height)
     for start in tracked("Predicting", starts, len(starts)):
         # The last block overlaps the one before, so that one shape is compiled.
