@@ -173,8 +173,6 @@ def test_data_that_a_model_cannot_take_are_refused(arena, data, post):
             jirt.fit(given, model)
     with pytest.raises(DataError, match="does not predict comparisons"):
         post.predict(arena[0])
-    with pytest.raises(DataError, match="needs right and wrong answers"):
-        jirt.calibration(arena[2])
 
 
 def test_the_command_line_fits_saves_and_ranks_votes(arena, tmp_path, capsys):

@@ -152,7 +152,6 @@ def test_each_metric_has_its_ranking_and_its_correlations(fitted, post):
         (lambda: jirt.rank(several, benchmark="gsm"), "no ability for each benchmark"),
         (lambda: jirt.correlation(post), "nothing to correlate"),
         (lambda: jirt.correlation(fitted("mb"), kind="residual"), "use one of 'total', 'offset'"),
-        (lambda: jirt.item_fit(several), "right and wrong answers"),
     ]:
         with pytest.raises(jirt.DataError, match=message):
             call()

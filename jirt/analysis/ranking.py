@@ -12,7 +12,7 @@ from jirt.analysis.pairs import ADJUSTMENTS, CRITERIA, Pairs
 from jirt.data.ids import locate
 from jirt.data.sources import inside
 from jirt.posterior.intervals import check_resolution, interval, summarise
-from jirt.posterior.result import Posterior, check_posterior
+from jirt.posterior.result import Posterior, view_of
 from jirt.support.errors import DataError, check_choice, check_count
 from jirt.support.plots import (
     BLUE,
@@ -90,11 +90,11 @@ def rank(
     >>> jirt.rank(jirt.fit(data)).table["rank"].tolist()[:3]
     [1, 2, 3]
     """
-    check_posterior(post)
+    view = view_of(post)
     check_choice("by", by, CRITERIA)
     if adjust is not None:
         check_choice("adjust", adjust, ADJUSTMENTS)
-    if elo and post.model._free_slopes:
+    if elo and not view.in_logits:
         raise DataError(
             f"elo=True needs abilities in logits, which model {post.model.name!r} does not have; "
             "fit 'bradley-terry'."
@@ -111,7 +111,7 @@ def rank(
     pairs = Pairs(ability.T[order], expected, by, float(prob), adjust)
     draws = expected.draws(len(ability)) if expected and by == "score" else pairs.ability
     rank_lower, rank_upper = _rank_interval(draws, prob)
-    scores, lower_is_better = post.model._mean_scores(inside(post._record.data), trait)
+    scores, lower_is_better = view.mean_scores(trait)
     score = pd.Series(scores[order])
     columns = {
         "ability": summary["mean"][order],
@@ -132,14 +132,14 @@ def rank(
     if expected is not None:
         columns |= _score_columns(expected, prob)
     table = pd.DataFrame(columns, post.data.subjects[order])
-    unit = "SDs of these subjects" if post.model._rescales(len(order)) else "logits"
+    unit = "SDs of these subjects" if view.in_sds else "logits"
     return Ranking(table, pairs, unit, post.diagnostics["warnings"])
 
 
 def _score_columns(expected: ExpectedScores, prob: float) -> dict[str, np.ndarray]:
     rows, restore = expected.rows, expected.scale.restore
     lower, upper = np.sort(restore(np.array(expected.interval(prob))), 0)
-    least, most = np.sort(restore(np.array([rows.least, rows.least + rows.blank])), 0)
+    least, most = np.sort(restore(np.array([rows.least, rows.most])), 0)
     usual = np.quantile(rows.blank, 0.5, method="lower")
     chance = _BLANK_SDS * np.sqrt(usual * (1 - usual) / len(expected.sampling.cluster))
     return {
@@ -155,18 +155,19 @@ def _score_columns(expected: ExpectedScores, prob: float) -> dict[str, np.ndarra
 
 def _ability(post: Posterior, asked: dict[str, str | None]) -> tuple[np.ndarray, str | None]:
     """Draws by subjects, and the name of the benchmark or metric that they are for."""
-    ability, trait, parts = post._pooled("ability"), None, inside(post._record.data)
+    view = view_of(post)
+    ability, trait, parts = view.pooled("ability"), None, inside(view.record.data)
     for role, name in asked.items():
         if name is None or (role == "metric" and name == getattr(parts, "metric", None)):
             continue
-        if f"{role}_ability" not in post._names:
+        if f"{role}_ability" not in view.names:
             raise DataError(
                 f"{role}={name!r}, but this fit has no ability for each {role}; "
                 f"fit model {'lego-mm' if role == 'metric' else 'lego-mb'!r}."
             )
-        names, trait = post.model._coords(parts)[role], str(name)
+        names, trait = view.ids_of(role), str(name)
         check_choice(role, trait, names)
-        ability = post._pooled(f"{role}_ability")[..., names.get_loc(trait)]
+        ability = view.pooled(f"{role}_ability")[..., names.get_loc(trait)]
     return ability, trait
 
 
@@ -278,7 +279,7 @@ class Ranking(FormattedResult):
         names = enumerate(self._table.index[:top], 1)
         label_rows(ax, (f"{short(name, 38)} ({place})" for place, name in names))
         ax.locator_params("x", integer=True)
-        part = f", of the top {len(apart)}" * (len(apart) < len(self._table))
+        part = f", of the top {len(apart)}" if len(apart) < len(self._table) else ""
         ax.set(xlim=(0.4, len(apart) + 0.6), xlabel=f"rank of the other subject{part}")
         legend_above(ax, 3)
 
@@ -291,7 +292,7 @@ class Ranking(FormattedResult):
         named = table.loc[moves[moves > 1].nlargest(3).index]
         ax.scatter(named["score"], named[middle], 24, ORANGE, marker="s", lw=0)
         name_points(ax, named.index, named["score"], named[middle])
-        ax.set(xlabel="score" + "; squares move most in rank" * bool(len(named)), ylabel=middle)
+        ax.set(xlabel="score; squares move most in rank" if len(named) else "score", ylabel=middle)
 
     @property
     def _scale(self) -> tuple[str, str, str]:
@@ -305,8 +306,8 @@ class Ranking(FormattedResult):
 
     def _conclusions(self) -> list[str]:
         about = self._table, self._pairs
-        doubts = [*ranking_text.disagreements(*about), *ranking_text.blanks(*about)]
-        return [ranking_text.lead(*about), ranking_text.spread(*about), *doubts]
+        warnings = [*ranking_text.disagreements(*about), *ranking_text.blanks(*about)]
+        return [ranking_text.lead(*about), ranking_text.spread(*about), *warnings]
 
     def _text(self, top: int) -> str:
         lines = ranking_text.lines(self._table, self._pairs, self._unit, top)

@@ -62,13 +62,13 @@ class Folder:
         self._receipts[path] = claim
         self._write(name, claim)
         post.save(file := self._fit(name))
-        table, doubts = jirt.rank(post).table, post.diagnostics["warnings"]
-        values = ["doubtful" if doubts else "ok", file.name, post.model.name, *post.data.shape]
-        values += [table.index[0], int(table["tier"].max()), " ".join(doubts)]
+        table, warnings = jirt.rank(post).table, post.diagnostics["warnings"]
+        values = ["doubtful" if warnings else "ok", file.name, post.model.name, *post.data.shape]
+        values += [table.index[0], int(table["tier"].max()), " ".join(warnings)]
         self._rows[path] = row = dict(zip(_COLUMNS[1:], values, strict=True))
         made = {"digest": self._digests[path], "checksum": _checksum(file), "row": row}
         self._write(name, claim | made)
-        for doubt in doubts:
+        for doubt in warnings:
             tell(f"warning: {path}: {doubt}")
 
     def fail(self, path: Path, error: Exception) -> None:

@@ -43,7 +43,8 @@ def with_options(given_data: Data, name: str | None, **options: Any) -> Model | 
         and isinstance(model, Graded | LegoCM)
         and given.keys().isdisjoint({"scale", "categories"})
     ):
-        for trait in undeclared(parts_of(data), None):  # `fit` will not know that it was a guess.
+        # `fit` will not know that it was a guess.
+        for trait in undeclared(parts_of(data), model, None):
             refuse_slips(trait)
             for doubt in oddities(trait):
                 warn(doubt)

@@ -14,7 +14,7 @@ def _spearman(first: np.ndarray, second: np.ndarray) -> float:
     return float(np.corrcoef(ranks)[0, 1]) if np.ptp(ranks, 1).all() else 1.0
 
 
-def contrast_doubts(table: Table, ability: np.ndarray, slopes: np.ndarray) -> list[str]:
+def contrast_warnings(table: Table, ability: np.ndarray, slopes: np.ndarray) -> list[str]:
     """Say so where ability agrees too little with the scores, and varied slopes are the cause."""
     slopes = table.of_all_items(slopes)
     level, spread = slopes.mean(), slopes.std()

@@ -78,7 +78,7 @@ def find_mode(
     check_count("max_sweeps", max_sweeps)
     with stage("Estimating"):
         mode = engine_for(job.model).point(job, float(tol), int(max_sweeps), head)
-    return package(job.data, mode, asked=job.asked)
+    return package(job.data, mode, asked=job.asked, reason=job.reason)
 
 
 def _columns(
@@ -103,10 +103,11 @@ def package(
     predictor: dict[str, np.ndarray] | None = None,
     more_columns: tuple[dict[str, np.ndarray], dict[str, np.ndarray]] = ({}, {}),
     asked: Model | str | None = None,
+    reason: str | None = None,
 ) -> Estimate:
     """Label a solver's standardised result."""
-    model, method, values, loss, status, sites, doubts = mode
-    diagnostics = review(data, model, asked)
+    model, method, values, loss, status, sites, warnings = mode
+    diagnostics = review(data, model, asked, reason)
     subjects = _columns(model, data, values, "subject") | more_columns[0]
     ids, items = data.items[:0], dict.fromkeys(("discrimination", "intercept"), np.zeros(0))
     if "intercept" in values:
@@ -116,7 +117,7 @@ def package(
         raise DataError("the loss overflowed; enable float64 with JAX_ENABLE_X64=1 and try again.")
     scalars = SITES if isinstance(data, Sources) else [REPEAT_SITE]
     diagnostics |= {site: float(values[site]) for site in scalars if site in values}
-    diagnostics["warnings"] += doubts
+    diagnostics["warnings"] += warnings
     if method != "adam":  # which words its own warning
         diagnostics["warnings"] += status.warnings("the estimate")
     diagnostics = {

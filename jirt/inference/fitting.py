@@ -18,11 +18,11 @@ from jirt.models.standardise import slopes
 from jirt.models.variables import DIMS, of_units
 from jirt.posterior.chains import diagnose
 from jirt.posterior.corrections import recentred
-from jirt.posterior.dependence import dependence_doubts
+from jirt.posterior.dependence import dependence_warnings
 from jirt.posterior.point import Estimate
 from jirt.posterior.record import Record, provenance
 from jirt.posterior.result import Posterior, of_answers
-from jirt.posterior.review import announced, repetition_doubts, review
+from jirt.posterior.review import announced, repetition_warnings, review
 from jirt.support.errors import (
     DataError,
     check_choice,
@@ -125,17 +125,19 @@ def find_posterior(
         outcome.warnings.extend(warnings)
 
     diagnostics: dict[str, Any] = (
-        {"method": method} | outcome.checks | review(data, outcome.model, model)
+        {"method": method} | outcome.checks | review(data, outcome.model, model, job.reason)
     )
     origin = provenance(outcome.model, model is None, method, {"seed": int(seed)} | outcome.options)
     record = Record(data, outcome.model, outcome.values, outcome.stats, diagnostics, origin)
     record = record._replace(values=recentred(record))
-    diagnostics["dependence"] = dependence_doubts(record)
+    diagnostics["dependence"] = dependence_warnings(record)
     diagnostics["warnings"] += outcome.warnings + diagnostics["dependence"]
     answered = "static" in data._members if isinstance(data, Sources) else chosen._counts_only
     if chosen.repeats == "independent" and answered:
         answers = of_answers(Posterior(record))
-        diagnostics["warnings"] += repetition_doubts(answers.data, lambda: answers.predict().values)
+        diagnostics["warnings"] += repetition_warnings(
+            answers.data, lambda: answers.predict().values
+        )
     return Posterior(record)
 
 

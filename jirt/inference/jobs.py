@@ -22,7 +22,7 @@ from jirt.models.design import Design, make_design
 from jirt.models.grouped.base import Grouped
 from jirt.models.grouped.options import pick
 from jirt.models.hierarchical import Hierarchical
-from jirt.models.registry import data_for, model_for
+from jirt.models.registry import settle
 from jirt.support.errors import DataError
 from jirt.support.memory import check_memory, gigabytes
 
@@ -36,6 +36,7 @@ class Job:
     asked: Model | str | None
     model: Model
     placement: Placement
+    reason: str | None  # why the model was chosen
 
     @property
     def parts(self) -> Parts:
@@ -100,9 +101,8 @@ def check_agreement(placement: Placement, data: Any, options: Any) -> None:
 
 
 def make_job(data: Data, model: Model | str | None, placement: Placement) -> Job:
-    data = data_for(data, model)
-    chosen = model_for(data, model)
-    return Job(data, model, chosen, placement).agreed(chosen)
+    data, chosen, reason = settle(data, model)
+    return Job(data, model, chosen, placement, reason).agreed(chosen)
 
 
 def check_spread(job: Job, method: str) -> None:

@@ -74,13 +74,13 @@ def bootstrap(
             names, np.moveaxis(interval(values, prob), -1, 0), strict=True
         ):
             table[f"{name}_lower"], table[f"{name}_upper"] = lower, upper
-    doubts = summed_up(raised, replicates)
+    warnings = summed_up(raised, replicates)
     if len(clusters) < _FEW_CLUSTERS:
-        doubts.append(
+        warnings.append(
             f"There are only {len(clusters)} to draw from, so the intervals are too narrow; draw "
             "smaller units, or use jirt.fit."
         )
-    for doubt in doubts:
+    for doubt in warnings:
         warn(doubt)
     column = CLUSTER if over == "items" and CLUSTER in data.item_metadata else over
     unit = over if column in ("items", "subjects") else f"clusters by {quoted(column)}"
@@ -90,7 +90,7 @@ def bootstrap(
         table.sort_values("rank") if of_items else table,
         [finding],
         replicates=frame,
-        warnings=whole.diagnostics["warnings"] + doubts,
+        warnings=whole.diagnostics["warnings"] + warnings,
     )
 
 

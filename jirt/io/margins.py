@@ -34,7 +34,7 @@ class Margins(NamedTuple):
     rows: np.ndarray
     columns: np.ndarray
     far: np.ndarray  # the columns of scores that lie outside the range of the rest
-    doubts: list[str]
+    warnings: list[str]
 
 
 def find_margins(
@@ -83,7 +83,7 @@ def find_margins(
         columns[suspect] = _adds_up(numbers[:, suspect], numbers[:, rest], named[suspect])
     numbers[np.isin(numbers, USUAL_CODES) & (numbers != -1)] = np.nan  # Those are judged later.
     scored = ~columns & np.isfinite(numbers).any(0)
-    return Margins(rows, columns, *_doubts(numbers, names, scored, *roles))
+    return Margins(rows, columns, *_warnings(numbers, names, scored, *roles))
 
 
 def total_rows(subjects: pd.Series, items: pd.Series, scores: pd.Series) -> np.ndarray | None:
@@ -139,7 +139,7 @@ def _adds_up(column: np.ndarray, others: np.ndarray, named: bool) -> bool:
     )
 
 
-def _doubts(
+def _warnings(
     numbers: np.ndarray, names: list[str], scored: np.ndarray, down: str, across: str
 ) -> tuple[np.ndarray, list[str]]:
     """Warn of columns whose values lie far outside those of the rest."""

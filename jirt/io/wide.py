@@ -120,7 +120,7 @@ def _describe(
         notes.append(f"columns kept as {down} metadata, not as {across}s: {moved}")
     if margins.rows.any():
         notes.append(f"rows of totals left out: {listed(labels[margins.rows], 12)}")
-    return notes + margins.doubts
+    return notes + margins.warnings
 
 
 def _is_row_numbers(column: np.ndarray) -> bool:

@@ -1,4 +1,4 @@
-"""The likelihoods of votes and of rewards, given what each answer is worth."""
+"""The likelihoods of votes and of rewards, given each answer's utility."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -28,7 +28,7 @@ def held(hyper: Hyper, site: str) -> Any:
     return hyper.get(site, HELD[site])
 
 
-def worth(hyper: Hyper, ability: Array, logit: Array | None) -> Array:
+def utility(hyper: Hyper, ability: Array, logit: Array | None) -> Array:
     """An answer's utility, ``gamma * sigmoid(logit)``; without a prompt, its typical tangent."""
     gamma = held(hyper, "gamma")
     if logit is None:
@@ -37,7 +37,7 @@ def worth(hyper: Hyper, ability: Array, logit: Array | None) -> Array:
 
 
 def vote_gap(hyper: Hyper, lead: Array) -> Array:
-    """The log-odds that `a` wins a decisive vote, if its answer is worth `lead` more."""
+    """The log-odds that `a` wins a decisive vote, if its answer's utility is `lead` greater."""
     return held(hyper, "vote_weight") * lead + held(hyper, "position")
 
 
@@ -79,16 +79,16 @@ def reward_pooling(hyper: Hyper, answers: Array) -> Array:
     return level / (hyper["reward_noise"] ** 2 + answers * level)
 
 
-def reward_residuals(hyper: Hyper, rewards: Array, worths: Array) -> Array:
+def reward_residuals(hyper: Hyper, rewards: Array, utilities: Array) -> Array:
     """0 where the reward is NaN."""
-    return jnp.isfinite(rewards) * (jnp.nan_to_num(rewards) - hyper["reward_mean"] - worths)
+    return jnp.isfinite(rewards) * (jnp.nan_to_num(rewards) - hyper["reward_mean"] - utilities)
 
 
 def reward_log_density(
-    hyper: Hyper, rewards: Float[Array, "*prompt subject"], worths: Array
+    hyper: Hyper, rewards: Float[Array, "*prompt subject"], utilities: Array
 ) -> Float[Array, "*prompt"]:
-    """Each reward is its worth, plus noise, plus its prompt's level, which is integrated out."""
-    residuals, answers = reward_residuals(hyper, rewards, worths), jnp.isfinite(rewards).sum(-1)
+    """Each reward is its utility, plus noise, plus its prompt's level, which is integrated out."""
+    residuals, answers = reward_residuals(hyper, rewards, utilities), jnp.isfinite(rewards).sum(-1)
     variance = hyper["reward_noise"] ** 2
     squares = (residuals**2).sum(-1) - reward_pooling(hyper, answers) * residuals.sum(-1) ** 2
     widening = jnp.log1p(answers * hyper["reward_level_scale"] ** 2 / variance)

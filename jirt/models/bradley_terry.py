@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from typing import Any, Self
 
-from jirt.models.pairwise.base import REWARD_SITES, Arena
+from jirt.models.pairwise.base import REWARD_SITES, PairwiseModel
 from jirt.support.errors import DataError
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class BradleyTerry(Arena):
+class BradleyTerry(PairwiseModel):
     """Bradley-Terry, ``"bradley-terry"``, with Davidson's ties. Abilities are in logits.
 
     Prompts play no part, and a both-bad vote is a tie. Sites::

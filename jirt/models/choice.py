@@ -1,4 +1,4 @@
-"""What is guessed about the scores: the model that they call for, and doubts about their scales."""
+"""What is guessed about the scores: the model that they call for, and warnings about their scales."""
 
 from typing import NamedTuple
 
@@ -54,14 +54,13 @@ def _of_comparisons(sources: Sources) -> Choice:
     return Choice(DualEval(), "the prompts repeat")
 
 
-def undeclared(parts: Parts, given: Model | None) -> list[Parts]:
+def undeclared(parts: Parts, model: Model, given: Model | None) -> list[Parts]:
     """The metrics or benchmarks of whose kind of scores the analyst has said nothing."""
-    model = choose(parts).model if given is None else given
     if parts.meaning.vouched or not (
         isinstance(model, Grouped) and (given is None or model._across)
     ):
         return []
-    scale = getattr(model, "scale", None)
+    scale = getattr(given, "scale", None)
     traits = (x for x in model._traits(parts) if not pick(scale, x.name))
     return [
         Parts(

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Self
 
-from jirt.models.pairwise.base import Arena
+from jirt.models.pairwise.base import PairwiseModel
 from jirt.models.pairwise.hyperpriors import SITES
 from jirt.support.errors import DataError, check_choice, check_positive
 
@@ -12,7 +12,7 @@ _WEIGHTS = ("static_weight", "pair_weight", "both_bad_weight")
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class DualEval(Arena):
+class DualEval(PairwiseModel):
     """DualEval, ``"dualeval"``: ``p = sigmoid(discrimination * ability + intercept)`` for all data.
 
     It takes `Responses` of right and wrong answers, `Comparisons`, or a list of them. An id that is

@@ -18,7 +18,7 @@ from jirt.models.offset import sample_offset
 from jirt.models.pairwise.program import arena_program
 from jirt.models.populations import GeneralPlusOffsets, Hyper, Prior, Units
 from jirt.models.predictors import ITEMS, SUBJECTS, Predictor
-from jirt.models.registry import data_for, model_for
+from jirt.models.registry import settle
 from jirt.models.skew import SKEW_SITE
 from jirt.support.errors import DataError
 
@@ -62,8 +62,7 @@ def numpyro_model(
 
     from jirt.models.distributions import ScoreDistribution, Skewed
 
-    data = data_for(data, model)
-    settled = model_for(data, model)
+    data, settled, _ = settle(data, model)
     if isinstance(data, Sources):
         return arena_program(settled, data, offset)  # type: ignore[arg-type]
     design = make_design(with_program(settled), parts_of(data))

@@ -1,9 +1,11 @@
 """Models by name, and the check that one suits given data."""
 
+from typing import NamedTuple
+
 from jirt.data.direction import as_recorded, as_successes, directed
 from jirt.data.entry_errors import refuse_slips
 from jirt.data.responses import Responses, parts_of
-from jirt.data.sources import Data, Sources, sources_of
+from jirt.data.sources import Data, Sources, inside, sources_of
 from jirt.models.base import Model
 from jirt.models.bradley_terry import BradleyTerry
 from jirt.models.choice import choose, undeclared
@@ -12,7 +14,7 @@ from jirt.models.graded import Graded
 from jirt.models.grouped.base import Grouped
 from jirt.models.irt import FourPL, Rasch, ThreePL, TwoPL
 from jirt.models.lego import LegoCM, LegoMB, LegoMM
-from jirt.models.pairwise.base import Arena
+from jirt.models.pairwise.base import PairwiseModel
 from jirt.models.psn import PSN
 from jirt.support.errors import DataError, check_choice
 from jirt.support.text import listed
@@ -54,26 +56,37 @@ def data_for(data: Data, model: Model | str | None) -> Responses | Sources:
         raise DataError(
             "comparisons have no direction; drop `lower_is_better`, or read the rewards with it."
         )
-    if isinstance(static, Responses) and len(sources) == 1 and not isinstance(given, Arena):
+    if isinstance(static, Responses) and len(sources) == 1 and not isinstance(given, PairwiseModel):
         return static
-    if given is not None and not isinstance(given, Arena):
+    if given is not None and not isinstance(given, PairwiseModel):
         raise DataError(
             f"model {given.name!r} takes no Comparisons; use 'dualeval' or 'bradley-terry'."
         )
     return sources
 
 
+class Settled(NamedTuple):
+    data: Responses | Sources  # as the model takes them
+    model: Model
+    reason: str | None  # for a default choice, unless of the 2PL
+
+
 def model_for(data: Data, model: Model | str | None) -> Model:
-    """Resolve `model`, check that it can be fitted to `data`, and settle its options."""
+    return settle(data, model).model
+
+
+def settle(data: Data, model: Model | str | None) -> Settled:
+    """Choose or resolve `model`, check that it can be fitted to `data`, and fill in its options."""
     data, given = data_for(data, model), None if model is None else resolve(model)
+    chosen, reason = choose(inside(data)) if given is None else (given, None)
     if isinstance(data, Sources):
-        chosen = (given or choose(data).model)._settled(data)  # type: ignore[arg-type]
+        chosen = chosen._settled(data)  # type: ignore[arg-type]
         chosen._check_shape(*data.shape)
-        return chosen
+        return Settled(data, chosen, reason)
     parts = parts_of(data)
-    for trait in undeclared(parts, given):
+    for trait in undeclared(parts, chosen, given):
         refuse_slips(trait)
-    chosen = (given or choose(parts).model)._settled(parts)
+    chosen = chosen._settled(parts)
     answered = parts.answered[1]
     if answered.sum() < 2:
         raise DataError(
@@ -81,4 +94,4 @@ def model_for(data: Data, model: Model | str | None) -> Model:
             "relative; give at least two subjects, one a row."
         )
     chosen._check_shape(*data.shape)
-    return chosen
+    return Settled(data, chosen, reason)

@@ -20,7 +20,7 @@ from jirt.models.graded import Graded
 from jirt.models.grouped.base import Grouped
 from jirt.models.grouped.simulation import Recipe, simulate_groups
 from jirt.models.irt import FourPL, Logistic
-from jirt.models.pairwise.base import Arena
+from jirt.models.pairwise.base import PairwiseModel
 from jirt.models.pairwise.simulation import simulate_arena
 from jirt.models.registry import resolve
 from jirt.models.standardise import difficulty, standardise
@@ -106,9 +106,11 @@ def simulate(
     ids = {"subject": _numbered("subject", subjects), "item": _numbered("item", items)}
     coords = {dim: index.to_numpy(object) for dim, index in ids.items()}
     frames = [pd.DataFrame(index=index) for index in ids.values()]
-    if isinstance(chosen, Grouped | Arena) and (guessing is not None or ceiling is not None):
+    if isinstance(chosen, Grouped | PairwiseModel) and (
+        guessing is not None or ceiling is not None
+    ):
         raise DataError(f"model {chosen.name!r} has no guessing or ceiling; use '4pl'.")
-    if isinstance(chosen, Arena):
+    if isinstance(chosen, PairwiseModel):
         check_count("prompts", prompts := items if prompts is None else prompts)
         options: dict[str, Any] = {
             "missing": missing,

@@ -9,27 +9,31 @@ from jirt.data.entry_errors import oddities
 from jirt.data.responses import Responses, parts_of
 from jirt.data.sources import Sources, inside
 from jirt.models.base import Model
-from jirt.models.choice import choose, undeclared
+from jirt.models.choice import undeclared
 from jirt.models.registry import resolve
 from jirt.posterior.pairwise_review import review_sources
-from jirt.support.errors import DataError, warn
+from jirt.support.errors import warn
 from jirt.support.text import counted, listed, printable
 
 T = TypeVar("T")
 
 
-def review(data: Responses | Sources, model: Model, asked: Model | str | None) -> dict[str, Any]:
+def review(
+    data: Responses | Sources, model: Model, asked: Model | str | None, reason: str | None = None
+) -> dict[str, Any]:
     """Start the diagnostics of a fit with what the data alone show.
 
-    `asked` is the model as the analyst gave it, and `model` as it was fitted.
+    `asked` is the model as the analyst gave it, and `model` as it was fitted, for that `reason`.
     """
     if isinstance(data, Sources):
         found = review_sources(model, data)  # type: ignore[arg-type]
     else:
-        found = _review_responses(data, asked)
+        found = _review_responses(data, model, asked)
     reading = model._reading(inside(data))
-    if asked is None and (choice := choose(inside(data))).reason:
-        reading.insert(0, f"{model.name} was chosen because {choice.reason}")
+    if reason:
+        reading.insert(0, f"{model.name} was chosen because {reason}")
+    if getattr(model, "abilities", None) == "skewed":
+        reading.append("the population of abilities is skewed")
     bound = getattr(model, "slope_spread", None)
     if bound is not None and bound != getattr(resolve(asked), "slope_spread", None):
         found["slopes_held"] = True
@@ -46,13 +50,13 @@ def review(data: Responses | Sources, model: Model, asked: Model | str | None) -
     return {"reading": data._notes + reading} | found | {"warnings": unscored + found["warnings"]}
 
 
-def _review_responses(data: Responses, asked: Model | str | None) -> dict[str, Any]:
+def _review_responses(data: Responses, model: Model, asked: Model | str | None) -> dict[str, Any]:
     parts = parts_of(data)
     answered, varied, groups = parts.answered, parts.varied_items, parts.linked_groups()
     empty_items, empty_subjects = data.items[~answered[0]], data.subjects[~answered[1]]
-    doubts = []
+    warnings = []
     if len(groups) > 1:
-        doubts.append(
+        warnings.append(
             f"The subjects fall into {len(groups):,} groups that share no item (those of "
             f"{listed(data.subjects[groups])}), so ranks across groups rest on the prior. "
             "Run some items in every group to link them."
@@ -63,21 +67,21 @@ def _review_responses(data: Responses, asked: Model | str | None) -> dict[str, A
             if parts.cells.kind == "continuous"
             else "both a right and a wrong answer"
         )
-        doubts.append(f"No item has {kinds}, so nothing tells the subjects apart.")
-    for trait in undeclared(parts, None if asked is None else resolve(asked)):
-        doubts += oddities(trait)
+        warnings.append(f"No item has {kinds}, so nothing tells the subjects apart.")
+    for trait in undeclared(parts, model, None if asked is None else resolve(asked)):
+        warnings += oddities(trait)
     return {
         "empty_subjects": empty_subjects.tolist(),
         "empty_items": empty_items.tolist(),
         "uninformative_items": data.items[~varied].tolist(),
         "groups": len(groups),
-        "warnings": doubts,
+        "warnings": warnings,
     }
 
 
 def announce(diagnostics: dict[str, Any]) -> None:
-    for doubt in diagnostics["warnings"]:
-        warn(doubt)
+    for text in diagnostics["warnings"]:
+        warn(text)
 
 
 def announced(result: T) -> T:
@@ -87,29 +91,22 @@ def announced(result: T) -> T:
 
 
 def extent(subjects: int, items: int) -> str:
-    return counted(subjects, "subject") + f" x {counted(items, 'item')}" * (items > 0)
+    return counted(subjects, "subject") + (f" x {counted(items, 'item')}" if items else "")
 
 
 def summary_lines(head: str, diagnostics: dict[str, Any]) -> str:
     """A fit's repr: how the scores were read, and every warning."""
     warnings = [f"warning: {text}" for text in diagnostics["warnings"]]
-    narrow = ["intervals of item parameters are too narrow; NUTS has the right ones"]
-    notes = diagnostics.get("reading", []) + narrow * bool(diagnostics.get("narrow"))
+    notes = diagnostics.get("reading", [])
+    if diagnostics.get("narrow"):
+        notes = [*notes, "intervals of item parameters are too narrow; NUTS has the right ones"]
     return "\n  ".join([head, *map(printable, notes + warnings)])
 
 
-def check_counts(model: Model) -> None:
-    if not model._counts_only:
-        raise DataError(
-            f"this check is for right and wrong answers, and model {model.name!r} has other "
-            "scores here; hide some cells, fit the rest, and compare them with `predict`."
-        )
-
-
-def repetition_doubts(data: Responses, predict: Callable[[], np.ndarray]) -> list[str]:
+def repetition_warnings(data: Responses, predict: Callable[[], np.ndarray]) -> list[str]:
     """Warn where repeated trials vary more between cells than independent ones would."""
     cells = parts_of(data).cells
-    if cells.kind == "binary":
+    if cells.kind != "counts":
         return []
     repeated = cells.trials > 1
     successes, trials = (x[repeated].astype(float) for x in (cells.totals, cells.trials))

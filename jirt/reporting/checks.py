@@ -11,8 +11,8 @@ from jirt.analysis.features import MEANINGS
 from jirt.analysis.precision import reliability
 from jirt.analysis.predictive import PredictiveCheck
 from jirt.posterior.chains import describe_chains
-from jirt.posterior.residuals import Outcomes
-from jirt.posterior.result import Posterior
+from jirt.posterior.observations import Outcomes
+from jirt.posterior.result import Posterior, view_of
 from jirt.reporting.blocks import Section, drawn, plot_of, tabulated
 from jirt.support.plots import BLUE, GREY, legend_above, short
 from jirt.support.text import printable
@@ -29,11 +29,11 @@ _CAVEAT = (
 
 def trust(post: Posterior, check: PredictiveCheck | None) -> str:
     """One sentence for the top of the page."""
-    doubts, sure = post.diagnostics["warnings"], reliability(post).marginal
+    warnings, sure = post.diagnostics["warnings"], reliability(post).marginal
     verdict = "The fit converged and raised no warning"
-    if doubts:
+    if warnings:
         verdict = (
-            f"Read with care: the fit raised {'warnings' if doubts[1:] else 'a warning'}, below"
+            f"Read with care: the fit raised {'warnings' if warnings[1:] else 'a warning'}, below"
         )
     verdict += f". Its reliability is {sure:.3f}, where 1 means no error in any ability."
     if check is None:
@@ -61,7 +61,7 @@ def diagnostics(post: Posterior, check: PredictiveCheck | None, cells: Outcomes 
         caption = "Calibration, in sample: each score helped to make its own prediction."
         section.figures.append(drawn(caption, partial(_draw_calibration, cells)))
     if check is not None:
-        section.sentences += [*check._findings, _CAVEAT * bool(check._table["flagged"].any())]
+        section.sentences += [*check._findings, _CAVEAT if check._table["flagged"].any() else ""]
         section.figures.append(plot_of(check, "The data, against tables drawn from the fit."))
         table = check._table.assign(meaning=MEANINGS)
         names = {x: x for x in ("meaning", "observed", "lower", "upper", "flagged")}
@@ -71,7 +71,7 @@ def diagnostics(post: Posterior, check: PredictiveCheck | None, cells: Outcomes 
 
 def _draw_ranks(post: Posterior, ax: "Axes") -> None:
     """For the ability whose chains differ most."""
-    ability = post._variable("ability")
+    ability = view_of(post).variable("ability")
     chains, draws, _ = ability.shape
     worst = np.argmax(ability.mean(1).var(0) / (ability.var((0, 1)) + 1e-30))
     ranks, edges = (

@@ -12,17 +12,17 @@ import numpy as np
 import pandas as pd
 
 from jirt.analysis import ranking_text
+from jirt.analysis.auditing.cell_expectations import expectations_of
 from jirt.analysis.auditing.columns import column_of
 from jirt.analysis.auditing.explanation import explain
 from jirt.analysis.auditing.item_audit import MISKEYED, Audit, audit
-from jirt.analysis.auditing.sheet import sheet_of
 from jirt.analysis.auditing.subject_audit import Anomalies, anomalies
 from jirt.analysis.predictive import posterior_predictive_check
 from jirt.analysis.ranking import Ranking, rank
 from jirt.analysis.residual_table import outcomes
 from jirt.data.responses import Responses
-from jirt.posterior.residuals import Outcomes
-from jirt.posterior.result import Posterior, check_posterior
+from jirt.posterior.observations import Outcomes
+from jirt.posterior.result import Posterior, check_posterior, view_of
 from jirt.posterior.review import extent
 from jirt.reporting import bank, checks, standings, suspects
 from jirt.reporting.blocks import Section
@@ -64,7 +64,7 @@ def report(
     with stage("Writing the report", _STEPS) as advance, warnings.catch_warnings():
         warnings.simplefilter("ignore", FitWarning)  # The page has them.
         content = _gather(post, ranking, group, choices, _Asker(advance))
-    size = extent(post.data.shape[0], post.data.shape[1] * ("intercept" in post._names))
+    size = extent(post.data.shape[0], post.data.shape[1] if view_of(post).has_items else 0)
     subtitle = f"{size}, model {post.model.name}, by {post.diagnostics['method']}"
     write_atomically(
         target, encodable(_render(title=printable(title), subtitle=subtitle, **content)).encode()
@@ -126,7 +126,7 @@ def _gather(
         (ranking_text.spread(ranking._table, ranking._pairs), "who-really-differs"),
         (audited and _to_look_at(audited), "audit"),
         (odd and _odd_runs(odd), "anomalies"),
-        (ask("how few items would do", lambda: bank.how_few(sheet_of(post))), "the-items"),
+        (ask("how few items would do", lambda: bank.how_few(expectations_of(post))), "the-items"),
         (checks.trust(post, check), "can-the-fit-be-trusted-"),
     ]
     comparer = standings.comparer(ranking)
@@ -137,14 +137,14 @@ def _gather(
         for table in section.tables
         if table.omitted
     ]
-    if comparer["count"] < (draws := len(post._pooled("ability"))):
+    if comparer["count"] < (draws := view_of(post).count):
         omissions.append(
             f"Comparing two subjects uses {comparer['count']:,} of the {draws:,} draws."
         )
     anchors = {section.anchor for section in kept}
     return {
         "findings": [(text, x if x in anchors else None) for text, x in findings if text],
-        "doubts": list(map(printable, post.diagnostics["warnings"])),
+        "warnings": list(map(printable, post.diagnostics["warnings"])),
         "sections": kept,
         "omissions": omissions,
         "comparer": comparer,
@@ -171,7 +171,7 @@ def _to_look_at(found: Audit) -> str:
 
 
 def _odd_runs(found: Anomalies) -> str:
-    caveat = ["A flag is a reason to look, and no proof."] * bool(found._table["leaked"].any())
+    caveat = ["A flag is a reason to look, and no proof."] if found._table["leaked"].any() else []
     return " ".join(found._findings[:2] + caveat)
 
 
@@ -179,9 +179,9 @@ def _cells(post: Posterior) -> Outcomes:
     """Scores beside their expectations; of a huge table, an even sample."""
     if not post.data.shape[1]:
         return next(iter(outcomes(post).values()))
-    sheet = sheet_of(post)
-    return sheet.outcomes(
-        post.data.subjects, post.data.items, 1 + sheet.seen.sum() // _MOST_CHECKED
+    expectations = expectations_of(post)
+    return expectations.outcomes(
+        post.data.subjects, post.data.items, 1 + expectations.seen.sum() // _MOST_CHECKED
     )
 
 

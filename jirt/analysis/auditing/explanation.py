@@ -8,16 +8,16 @@ import pandas as pd
 from scipy import stats
 
 from jirt.analysis.auditing import movers
+from jirt.analysis.auditing.cell_expectations import CellExpectations, expectations_of
 from jirt.analysis.auditing.covariates import FEWEST_ROWS, blocks_of, usable_blocks
 from jirt.analysis.auditing.false_discovery import q_values
-from jirt.analysis.auditing.sheet import Sheet, sheet_of
 from jirt.analysis.ranking import rank
 from jirt.analysis.scoring.bank import with_items
 from jirt.data.ids import locate
 from jirt.models.standardise import difficulty
 from jirt.posterior.intervals import interval
-from jirt.posterior.replicates import thinned
-from jirt.posterior.result import Posterior, check_posterior
+from jirt.posterior.observations import thinned
+from jirt.posterior.result import Posterior, check_posterior, view_of
 from jirt.support.errors import DataError, check_prob
 from jirt.support.plots import BLUE, GREY, ORANGE, dot_size, name_points, short
 from jirt.support.results import Result
@@ -64,8 +64,8 @@ def explain(
     check_posterior(post)
     check_prob(fdr, "fdr")
     check_prob(prob)
-    data, tables, points, findings = post._record.data, [], dict[tuple, tuple](), []
-    has_items = "intercept" in post._names
+    data, tables, points, findings = post.data, [], dict[tuple, tuple](), []
+    has_items = view_of(post).has_items
     for name, metadata, asked in (
         ("ability", data.subject_metadata, subjects),
         ("difficulty", data.item_metadata, items),
@@ -91,21 +91,21 @@ def explain(
     table = pd.concat(tables) if tables else pd.DataFrame(columns=[*_COLUMNS, "explains"])
     table["flagged"] = q_values(table.pop("p").to_numpy(float)) <= fdr
     table = table[["explains", *_COLUMNS[:-1], "flagged"]].rename_axis("term")
-    sheet = sheet_of(post) if has_items else None
-    moved = movers.movers(rank(post, prob=prob).table, sheet)
+    expectations = expectations_of(post) if has_items else None
+    moved = movers.movers(rank(post, prob=prob).table, expectations)
     findings = [*_findings(table), *findings, _greatest_move(moved)]
-    parts = moved, sheet, points
+    parts = moved, expectations, points
     return Explanation(table, findings, parts, warnings=post.diagnostics["warnings"])
 
 
 def _draws(post: Posterior, name: str, ids: pd.Index) -> np.ndarray:
     """Draws by subjects or items, with NaN for those that have no scores."""
-    available = len(post._pooled("ability"))
-    at = thinned(available, min(available, _MOST_DRAWS))
+    view = view_of(post)
+    at = thinned(view.count, min(view.count, _MOST_DRAWS))
     if name == "ability":
-        draws, empty = post._pooled(name)[at].astype(float), post.diagnostics["empty_subjects"]
+        draws, empty = view.pooled(name)[at].astype(float), post.diagnostics["empty_subjects"]
     else:
-        draws = difficulty({k: x[at] for k, x in with_items(post)._all_pooled().items()})
+        draws = difficulty({k: x[at] for k, x in view_of(with_items(post)).record.pooled().items()})
         draws, empty = draws.reshape(len(at), len(ids), -1).mean(2), post.diagnostics["empty_items"]
         # A flat item's difficulty is anywhere at all, and must not decide the slope.
         draws = draws.clip(*np.quantile(np.median(draws, 0), [0.02, 0.98]))
@@ -178,13 +178,13 @@ def _greatest_move(moved: pd.DataFrame) -> str:
 class Explanation(Result):
     """The result of `jirt.explain`."""
 
-    __slots__ = ("_movers", "_points", "_sheet")
+    __slots__ = ("_expectations", "_movers", "_points")
 
-    _sheet: Sheet | None
+    _expectations: CellExpectations | None
 
     def __init__(self, table: pd.DataFrame, findings: list[str], parts: tuple, **more: Any) -> None:
         super().__init__(table, findings, **more)
-        self._movers, self._sheet, self._points = parts
+        self._movers, self._expectations, self._points = parts
 
     @property
     def movers(self) -> pd.DataFrame:
@@ -202,16 +202,16 @@ class Explanation(Result):
         ``contribution`` is what the ``observed`` score, against the ``expected`` one, adds to
         ability beyond what it would if all items counted alike, in SDs of ability.
         """
-        if (sheet := self._sheet) is None:
+        if (expectations := self._expectations) is None:
             raise DataError("this fit has no items; fit a model that has, such as 'dualeval'.")
-        at = locate([subject], sheet.subjects.index)
+        at = locate([subject], expectations.subjects.index)
         columns = {
-            "contribution": movers.contributions(sheet, at)[0],
-            "observed": sheet.observed[at[0]],
-            "expected": sheet.expected[at[0]],
-            "slope": sheet.trend,
+            "contribution": movers.contributions(expectations, at)[0],
+            "observed": expectations.observed[at[0]],
+            "expected": expectations.expected[at[0]],
+            "slope": expectations.trend,
         }
-        table = pd.DataFrame(columns, sheet.items.index, dtype=float).dropna()
+        table = pd.DataFrame(columns, expectations.items.index, dtype=float).dropna()
         return table.sort_values("contribution", ascending=bool(self._movers["move"][subject] < 0))
 
     def _shown(self) -> pd.DataFrame:

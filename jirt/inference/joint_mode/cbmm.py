@@ -10,7 +10,7 @@ from jaxtyping import Float
 
 from jirt.data.direction import as_successes
 from jirt.data.responses import Responses, parts_of
-from jirt.inference.contrast import contrast_doubts
+from jirt.inference.contrast import contrast_warnings
 from jirt.inference.estimation import package
 from jirt.inference.jobs import check_agreement
 from jirt.inference.joint_mode import binary_mm
@@ -128,7 +128,7 @@ def finish(
         "discrimination": items[:, 0],
         "intercept": items[:, -1],
     }
-    warnings = contrast_doubts(table, ability, slope)
+    warnings = contrast_warnings(table, ability, slope)
     return package(
         data,
         Mode(_MODEL, "cbmm", general, solution.losses(), solution.status(), None, warnings),

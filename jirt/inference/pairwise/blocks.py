@@ -14,7 +14,7 @@ import numpy as np
 from jirt.data.sources import Sources
 from jirt.likelihoods.binomial import REPEAT_SITE
 from jirt.models.blocking import tile_cells
-from jirt.models.pairwise.base import POPULATION, REWARD_SITES, Arena
+from jirt.models.pairwise.base import POPULATION, REWARD_SITES, PairwiseModel
 from jirt.models.pairwise.design import Design, SourceTable, VoteCounts, make_design
 
 _SHARPEST_FROM = 256  # subjects; an item's posterior is then nearly Gaussian, and takes fewer nodes
@@ -51,7 +51,7 @@ def rounded_up(count: Any) -> Any:
     return np.where(count <= 3 * power // 4, 3 * power // 4, power)
 
 
-def make_blocks(model: Arena, sources: Sources) -> list[Block]:
+def make_blocks(model: PairwiseModel, sources: Sources) -> list[Block]:
     design, learnt, blocks = make_design(model, sources), model._learnt(sources), []
     voted = np.zeros(sources.shape[1], bool)
     if (votes := design.votes) is not None and votes.item is None:

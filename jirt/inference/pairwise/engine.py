@@ -17,10 +17,10 @@ from jirt.inference.pairwise.marginal import SCALARS, Marginal
 from jirt.inference.status import Status
 from jirt.models.bradley_terry import BradleyTerry
 from jirt.models.dualeval import DualEval
-from jirt.models.pairwise.base import Arena
+from jirt.models.pairwise.base import PairwiseModel
 from jirt.models.pairwise.hyperpriors import SITES, constrain
 from jirt.models.pairwise.program import report
-from jirt.posterior.pairwise_review import disagreement_doubts
+from jirt.posterior.pairwise_review import disagreement_warnings
 from jirt.support.errors import DataError
 from jirt.support.progress import stage
 
@@ -29,7 +29,7 @@ _MOST_DRAWN = 2e9  # numbers
 
 
 def posterior(job: Job, request: Request, head: None) -> Outcome:
-    model, sources = cast(Arena, job.model), cast(Sources, job.data)
+    model, sources = cast(PairwiseModel, job.model), cast(Sources, job.data)
     method, settings, seed, max_sweeps, start = request
     keys, count = jax.random.split(jax.random.key(seed)), request.chains * settings.draws
     numbers = count * (2 * sources.shape[1] + model._interacts * len(sources._repeated))
@@ -53,12 +53,12 @@ def posterior(job: Job, request: Request, head: None) -> Outcome:
     if len(sources) > 1:
         alone, notes = each_alone(model, sources, values["ability"], keys[1], max_sweeps)
         values["source_ability"] = alone
-        warnings += notes + disagreement_doubts(sources, alone)
+        warnings += notes + disagreement_warnings(sources, alone)
     options["init"] = "paper" if model._has_items else "scores"
     return Outcome(model, request.by_chain(values), stats, checks, warnings, options)
 
 
-def _plain_ability(model: Arena, sources: Sources) -> np.ndarray:
+def _plain_ability(model: PairwiseModel, sources: Sources) -> np.ndarray:
     """The log-odds of each subject's scores, centred in each source."""
     scores = np.array([model._mean_scores(sources, name)[0] for name in sources._members])
     odds = np.ma.masked_invalid(logit(np.clip(scores, 0.05, 0.95)))
@@ -69,7 +69,9 @@ def _standard(ability: np.ndarray) -> np.ndarray:
     return np.clip((ability - ability.mean()) / max(ability.std(), 1e-3), -3, 3)
 
 
-def find_mode(model: Arena, sources: Sources, seed: np.ndarray | None, max_sweeps: int) -> FitState:
+def find_mode(
+    model: PairwiseModel, sources: Sources, seed: np.ndarray | None, max_sweeps: int
+) -> FitState:
     """Search from the `seed` abilities, by default a rough minimum of the paper's loss."""
     if seed is None:
         seed = _plain_ability(model, sources)
@@ -96,7 +98,7 @@ def _draw(fit: FitState, key: Array, count: int, items: bool) -> tuple[Values, s
 
 
 def each_alone(
-    model: Arena, sources: Sources, joint: np.ndarray, key: Array, max_sweeps: int
+    model: PairwiseModel, sources: Sources, joint: np.ndarray, key: Array, max_sweeps: int
 ) -> tuple[np.ndarray, list[str]]:
     """Draws of ability from each source alone, NaN where it lacks a subject; and warnings.
 
@@ -127,7 +129,7 @@ def each_alone(
 
 
 def point(job: Job, tol: float, max_sweeps: int, head: None) -> Mode:
-    model, sources = cast(Arena, job.model), cast(Sources, job.data)
+    model, sources = cast(PairwiseModel, job.model), cast(Sources, job.data)
     learnt = model._learnt(sources)
     if isinstance(model, DualEval):
         problem, seed = paper.make_problem(model, sources), _plain_ability(model, sources)
@@ -152,7 +154,7 @@ def point(job: Job, tol: float, max_sweeps: int, head: None) -> Mode:
 
 
 def _rating_mode(
-    model: Arena, sources: Sources, tol: float, max_sweeps: int
+    model: PairwiseModel, sources: Sources, tol: float, max_sweeps: int
 ) -> tuple[Values, np.ndarray, Status]:
     """Learn the scale of the ratings as `fit` does, and descend on the objective that gave it."""
     _, marginal, laplace = find_mode(model, sources, None, 500)

@@ -86,7 +86,7 @@ def evaluate(block: Block, message: Message, local: Array, noise: Array) -> Item
         density = (jnp.log(jnp.diag(root) / sd) + (noise**2 - standardised**2) / 2).sum()
         curve = {"discrimination": jnp.exp(parameters[0]), "intercept": parameters[1]}
         logit = linear_predictor(curve | {"ability": ability})
-    utility = comparisons.worth(hyper, ability, logit)
+    utility = comparisons.utility(hyper, ability, logit)
     if block.static is not None:
         cells = Binomial().decode(block.static)._replace(correlation=hyper.get(REPEAT_SITE))
         density += Binomial().log_density(cells, logit).sum()  # type: ignore[arg-type]
@@ -138,7 +138,7 @@ def information(block: Block, state: ItemState) -> Float[Array, "subject"]:
     slope, logit, ones = jnp.exp(state.parameters[0]), state.logit, jnp.ones_like(state.utility)
     hyper, total = state.hyper, 0 * ones
     moves = (ones, logit), (ones, None if logit is None else slope * ones)
-    derivative = jax.jvp(partial(comparisons.worth, hyper), *moves)[1]
+    derivative = jax.jvp(partial(comparisons.utility, hyper), *moves)[1]
     if block.static is not None:
         cells = Binomial().decode(block.static)
         inflation = 1 + jnp.maximum(cells.trials - 1, 0) * hyper.get(REPEAT_SITE, 0.0)

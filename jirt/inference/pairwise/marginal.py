@@ -18,7 +18,7 @@ from jirt.inference.pairwise import quadrature
 from jirt.inference.pairwise.blocks import make_blocks, rounded_up
 from jirt.inference.pairwise.item import Message
 from jirt.likelihoods.comparisons import HELD
-from jirt.models.pairwise.base import Arena
+from jirt.models.pairwise.base import PairwiseModel
 from jirt.models.pairwise.hyperpriors import SITES, unconstrain
 
 SCALARS = len(SITES)
@@ -30,7 +30,7 @@ _LEAST_PADDED = 64
 class Spec(NamedTuple):
     """What is static about the coordinates."""
 
-    model: Arena
+    model: PairwiseModel
     learnt: tuple[str, ...]
 
 
@@ -66,7 +66,7 @@ def _with_jacobian(spec: Spec, position: Array) -> tuple[Array, Array]:
 class Marginal:
     """Sums the tiles' passes, in float64, and adds the priors."""
 
-    def __init__(self, model: Arena, sources: Sources) -> None:
+    def __init__(self, model: PairwiseModel, sources: Sources) -> None:
         self.spec, self.blocks = Spec(model, model._learnt(sources)), make_blocks(model, sources)
         self.size = SCALARS + sources.shape[0]
         self.length = SCALARS + int(rounded_up(max(sources.shape[0], _LEAST_PADDED)))

@@ -76,12 +76,12 @@ def _terms(problem: Problem, point: Point) -> Float[Array, "2 3 item"]:
     if rewards is not None:
         columns, rows = rewards.places
         table = logit(rows[None], columns[:, None])
-        own = rewards.arrays[0].T, comparisons.worth(hyper, ability, table), -log_sigmoid(-table)
+        own = rewards.arrays[0].T, comparisons.utility(hyper, ability, table), -log_sigmoid(-table)
         terms = terms.at[:, 1:, rows].add(_of_rewards(problem, *own))
     if votes is not None:
         first, second, _, bad = votes.outcomes
         logits = [None if votes.item is None else logit(votes.item, x) for x in votes[:2]]
-        a, b = (comparisons.worth(hyper, ability[votes[k]], logits[k]) for k in (0, 1))
+        a, b = (comparisons.utility(hyper, ability[votes[k]], logits[k]) for k in (0, 1))
         bad *= votes.item is not None
         failing = sum(-log_sigmoid(-x) for x in logits if x is not None)
         decisive = first + second

@@ -25,8 +25,8 @@ def _split(block: Block, point: Array) -> tuple[Array, Array, Array, Array]:
 def _terms(block: Block, scalars: Array, lead: Array) -> tuple[Array, Array]:
     """Each row's log density, and its information about either ability."""
     hyper, outcomes = item.unpack(block, scalars)[0], block.outcomes[..., 0].T
-    gap = comparisons.vote_gap(hyper, comparisons.worth(hyper, lead, None))
-    derivative = hyper["vote_weight"] * comparisons.worth(hyper, jnp.ones(()), None)
+    gap = comparisons.vote_gap(hyper, comparisons.utility(hyper, lead, None))
+    derivative = hyper["vote_weight"] * comparisons.utility(hyper, jnp.ones(()), None)
     fisher = outcomes.sum(0) * comparisons.vote_information(hyper, gap) * derivative**2
     return comparisons.vote_log_density(hyper, outcomes, gap, None), fisher
 

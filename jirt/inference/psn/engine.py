@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import xlogy
 
 from jirt.data.responses import Responses, parts_of
-from jirt.inference.contrast import contrast_doubts
+from jirt.inference.contrast import contrast_warnings
 from jirt.inference.jobs import Job
 from jirt.inference.outcomes import Mode, Outcome, Request, Values
 from jirt.inference.psn import langevin, last_layer
@@ -57,7 +57,9 @@ def posterior(job: Job, request: Request, head: None) -> Outcome:
 
 
 def _contrast(data: Responses, values: Values) -> list[str]:
-    return contrast_doubts(Table(parts_of(data).cells), values["ability"], values["discrimination"])
+    return contrast_warnings(
+        Table(parts_of(data).cells), values["ability"], values["discrimination"]
+    )
 
 
 def _draw(

@@ -28,7 +28,7 @@ _MOST_SUBJECTS = 10_000  # The posterior holds a matrix of subjects by subjects.
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Arena(Model):
+class PairwiseModel(Model):
     position: bool | None = None
 
     _has_items: ClassVar[bool]

@@ -7,7 +7,7 @@ import pandas as pd
 
 from jirt.data.sources import Places, Sources
 from jirt.data.votes import Votes
-from jirt.models.pairwise.base import Arena
+from jirt.models.pairwise.base import PairwiseModel
 
 
 class SourceTable(NamedTuple):
@@ -52,7 +52,7 @@ def distinct(votes: Votes, subjects: int, prompted: bool) -> tuple[np.ndarray, t
     return rows, (*np.divmod(pair, subjects), item if prompted else None)
 
 
-def make_design(model: Arena, sources: Sources) -> Design:
+def make_design(model: PairwiseModel, sources: Sources) -> Design:
     static = rewards = tally = None
     if sources._static is not None:
         static = SourceTable(sources._places["static"], sources._static.arrays)

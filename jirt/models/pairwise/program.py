@@ -11,14 +11,14 @@ from jirt.likelihoods import comparisons
 from jirt.likelihoods.binomial import REPEAT_SITE
 from jirt.models.curves import linear_predictor
 from jirt.models.offset import sample_offset
-from jirt.models.pairwise.base import Arena
+from jirt.models.pairwise.base import PairwiseModel
 from jirt.models.pairwise.design import make_design
 from jirt.models.standardise import standard
 from jirt.support.errors import DataError
 
 
 def arena_program(
-    model: Arena, sources: Sources, offset: Callable[[], Array] | None
+    model: PairwiseModel, sources: Sources, offset: Callable[[], Array] | None
 ) -> Callable[[], None]:
     import numpyro
     from numpyro import distributions as dist
@@ -51,7 +51,7 @@ def arena_program(
             return plain if shift is None else plain + shift[subject, item]
 
         def utility(item: np.ndarray | None, subject: np.ndarray) -> Array:
-            return comparisons.worth(hyper, ability[subject], logit(item, subject))
+            return comparisons.utility(hyper, ability[subject], logit(item, subject))
 
         total = jnp.zeros(())
         if design.static is not None:
@@ -83,7 +83,7 @@ def arena_program(
     return program
 
 
-def report(model: Arena, sites: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+def report(model: PairwiseModel, sites: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Standardise draws, which come first. No chance changes."""
     ability, _, unit = standard(model, sites["ability"])
     values = dict(sites) | {"ability": ability}

@@ -10,7 +10,7 @@ from jirt.data.responses import Responses
 from jirt.data.votes import BOTH_BAD, DECISIVE, TIE, Votes
 from jirt.likelihoods import comparisons
 from jirt.models.curves import linear_predictor
-from jirt.models.pairwise.base import Arena
+from jirt.models.pairwise.base import PairwiseModel
 from jirt.models.standardise import difficulty
 from jirt.support.errors import check_count
 
@@ -23,7 +23,7 @@ _VOTES_A_SUBJECT = 100
 
 
 def simulate_arena(
-    model: Arena,
+    model: PairwiseModel,
     static: Responses,
     true: "xr.Dataset",
     prompts: pd.Index,
@@ -47,7 +47,7 @@ def simulate_arena(
 
 
 def _compare(
-    model: Arena,
+    model: PairwiseModel,
     ability: pd.Series,
     prompts: pd.Index,
     votes: int | None,
@@ -61,7 +61,7 @@ def _compare(
         truth["intercept"] = rng.normal(0, 1.5, len(prompts))
         truth["gamma"] = _TRUTH["gamma"]
         logit = linear_predictor(truth | {"ability": ability.to_numpy()[:, None]})
-    utility = np.asarray(comparisons.worth(truth, ability.to_numpy()[:, None], logit), float)
+    utility = np.asarray(comparisons.utility(truth, ability.to_numpy()[:, None], logit), float)
     if votes is None and model._has_items:
         level = rng.normal(0, _LEVEL_SCALE, len(prompts))
         rewards = utility + level + rng.normal(0, _NOISE, utility.shape)
