@@ -14,9 +14,9 @@ from jirt.inference.joint_mode import binary_mm
 from jirt.inference.tiling.table import Table
 from jirt.inference.tiling.tiles import Tiles, column_sums, cross, row_sums, scan_tiles
 from jirt.likelihoods.binomial import Binomial
+from jirt.models.base import Model
 from jirt.models.design import Design
 from jirt.models.grouped.base import Grouped
-from jirt.models.hierarchical import Hierarchical
 from jirt.models.irt import Logistic, Rasch, Sloped, TwoPL
 from jirt.models.predictors import ITEMS, SUBJECTS
 from jirt.models.spec import hyper_start, priors_at
@@ -26,7 +26,7 @@ Values = Mapping[str, np.ndarray]
 _HELD_SWEEPS = 3  # in which the items find their places, where only the subjects are seeded
 
 
-def plain(model: Hierarchical) -> Logistic | None:
+def plain(model: Model) -> Logistic | None:
     """The nearest model that the tuned MM solver takes, if there is one."""
     if not (isinstance(model, Logistic) and isinstance(model.likelihood, Binomial)):
         return None

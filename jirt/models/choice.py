@@ -1,4 +1,4 @@
-"""What is guessed about the scores: the model that they call for, and warnings about their scales."""
+"""What is guessed about the scores: the model that they call for, and their scales."""
 
 from typing import NamedTuple
 

@@ -57,8 +57,8 @@ class UnitPrior(NamedTuple):
 
 
 class Prior(NamedTuple):
-    coefficients: Float[Array, "group covariate coordinate"]
-    cov: Float[Array, "group coordinate coordinate"]
+    coefficients: Float[Any, "group covariate coordinate"]
+    cov: Float[Any, "group coordinate coordinate"]
 
     @classmethod
     def independent(cls, mean: Any, scale: Any) -> "Prior":

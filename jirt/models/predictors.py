@@ -221,7 +221,7 @@ class Predictor:
             gauge[:traits].reshape(groups, -1, dims),
             gauge[traits:].reshape(-1, dims, dims),
         )
-        stretch = jnp.exp(log) if dims == 1 else np.eye(dims)[None] + log + product(log, log) / 2
+        stretch = jnp.exp(log) if dims == 1 else jnp.eye(dims)[None] + log + product(log, log) / 2
         back = jnp.repeat(inverse(stretch), self.intercepts, 0)
         blocks = back[:, :, None] * np.eye(len(back))[:, None, :, None]
         subjects = Affine(blocks.reshape(1, traits, traits), -gauge[None, :traits])
@@ -311,7 +311,7 @@ class Thresholds(Predictor):
         pattern = np.eye(1 + self.layers)
         pattern[1:, 1:] = np.c_[np.ones(self.layers), gap_signs(self.layers, self.middle)]
         rates = jnp.column_stack([jnp.ones((len(items.mean), 2)), self._mean_gaps(items)])
-        return pattern[None] * rates[:, None]
+        return rates[:, None] * pattern[None]
 
     def item_derivatives(
         self, linear: GradientAndCurvature, items: Gaussian, counts: Any

@@ -81,14 +81,14 @@ class Spec:
     def hyperpriors(self) -> Hyperpriors:
         return {site: x for part in self.hyperpriors_by_part() for site, x in part.items()}
 
-    def part(self, number: int, hyper: Mapping[str, Array], gauge: Array | None = None) -> Any:
+    def part(self, number: int, hyper: Mapping[str, Any], gauge: Array | None = None) -> Any:
         """One entry of `priors`, which reads only that part's sites."""
         if number == 2:
             return self.likelihood.parameter(hyper)
         prior = (self.subjects, self.items)[number].prior(_STANDARD | dict(hyper))
         return prior if gauge is None else prior.mapped(self.predictor.gauge_maps(gauge)[number])
 
-    def priors(self, hyper: Mapping[str, Array], gauge: Array | None = None) -> Priors:
+    def priors(self, hyper: Mapping[str, Any], gauge: Array | None = None) -> Priors:
         """With a `gauge`: the priors of that new gauge, as they look from the present one."""
         return Priors(*(self.part(number, hyper, gauge) for number in range(3)))
 
@@ -99,7 +99,7 @@ def free_size(prior: "Distribution") -> int:
     return side * (side - 1) // 2 or int(np.prod(prior.batch_shape))
 
 
-def constrain(priors: Hyperpriors, free: Array) -> tuple[dict[str, Array], Array]:
+def constrain(priors: Hyperpriors, free: Array) -> tuple[dict[str, Any], Array]:
     """The sites at a point on the real line, and their log prior density there."""
     from numpyro.distributions import LKJCholesky, biject_to
 

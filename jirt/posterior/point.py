@@ -124,7 +124,7 @@ class Estimate:
         They are on the model's own scale. Pass them to ``numpyro.infer.init_to_value(values=...)``.
         """
         return jax.device_put(
-            dict(self._sites or start_values(with_program(self._model), self._values))
+            dict(self._sites or start_values(with_program(self._model), self._values))  # type: ignore[arg-type]
         )
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":

@@ -63,7 +63,7 @@ def fixed_penalty(model: Logistic, table: Table, pools: np.ndarray | None) -> Pe
     # Asymptotes go with widely spread abilities, so a penalty on the spread would remove them.
     is_loose = predictor.learns_asymptotes and "ability" not in predictor.given
     on_subjects = np.clip(20 * table.shape[0] / answers, 1 / 9, 1) if is_loose else 1.0
-    subjects = Prior(np.zeros((1, 1, predictor.dims)), np.eye(predictor.dims)[None] / on_subjects)  # type: ignore[arg-type]
+    subjects = Prior(np.zeros((1, 1, predictor.dims)), np.eye(predictor.dims)[None] / on_subjects)
     items = Prior(centre[None, None], np.diag(1 / precision)[None])
     return Penalty(Priors(subjects, items, None), pooled)
 
@@ -91,7 +91,7 @@ def value_and_grad(
     """The loss, as a term for each unit; its gradient; and each unit's inverse curvature."""
     (spec, tiles, units), parameter = problem, penalty.priors.parameter
 
-    def shared(free: Array) -> tuple[Array, Array]:
+    def shared(free: Array) -> Any:
         values, log_prior = constrain(spec.hyperpriors_by_part()[2], free)
         return spec.likelihood.parameter(values), log_prior
 
@@ -128,7 +128,11 @@ def value_and_grad(
         curvature = jnp.maximum(jnp.abs(curvature)[None], jnp.abs(slope) + 0.25)
         terms = jnp.append(terms, -shared(point.shared[0])[1])
     loss = jnp.concatenate([-density, terms])
-    return loss, Point(*gradients, slope), Point(*inverses, 1 / curvature[..., None])
+    return (
+        loss,
+        Point._make([*gradients, slope]),
+        Point._make([*inverses, 1 / curvature[..., None]]),
+    )
 
 
 def solve(
@@ -146,7 +150,7 @@ def solve(
     problem = Problem(spec, table.tiles, placed_units(design, table))
     own = np.asarray(hyper_start(spec)[2])[:, None]
     sides = placement.whole([table.put(side, x) for side, x in enumerate(seed)])
-    first = Point(*sides, own if penalty.priors.parameter is None else own[:0])
+    first = Point(sides[0], sides[1], own if penalty.priors.parameter is None else own[:0])
 
     def evaluate(point: Point) -> Any:
         return placement.whole(value_and_grad(plan, problem, penalty, placement.copied(point)))

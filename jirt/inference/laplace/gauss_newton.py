@@ -65,7 +65,7 @@ def _linearise(
     if not plan.predictor.is_bilinear:
         return _linearise_curve(plan, tile, rows, columns, parameter)
     sides = list(map(partial(vectors, plan), plan.sides, (rows, columns)))
-    cells = expect(plan._replace(nodes=7 if plan.thin else 2), tile, *sides, parameter)
+    cells = expect(plan._replace(nodes=7 if plan.thin else 2), tile, sides[0], sides[1], parameter)
     jacobians = [
         spread(tile, other, einsum("laf,lua->lfu", selection(plan, side), sides[other].mean))
         for side, other in zip(plan.sides, (COLUMNS, ROWS), strict=True)

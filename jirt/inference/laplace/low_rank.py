@@ -188,7 +188,7 @@ def sample(centre: Centre, key: Array, draws: int) -> Sample:
         design.spec,
         jax.device_get((state.step.hyper, state.step.information)),
     )
-    rng, warnings = host_generator(key), []
+    rng, warnings = host_generator(key), list[str]()
     rates, prior_curvature = jax.device_get(_coefficient_rates(spec, hyper))
     moves_means = np.logical_or(*(x.any((0, 1, 2)) for x in rates))
     rows, columns = _sides(centre, [x[..., moves_means].astype(float) for x in rates])

@@ -5,7 +5,7 @@ along a curved ridge, which no Gaussian follows. But with the subjects' factors 
 data this is a small problem, so it is sampled.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -30,7 +30,7 @@ class Subjects(NamedTuple):
     """The subjects' factors, written about their means so that float32 will do."""
 
     mean: Float[Array, "subject trait"]  # less the prior's
-    gradient: Float[Array, "subject trait"]
+    gradient: Float[Any, "subject trait"]
     precision: Float[Array, "subject trait trait"]
 
 

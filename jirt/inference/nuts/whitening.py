@@ -119,7 +119,9 @@ def _at_centre(
     size, hyper = len(step.hyper) + len(variance), constrain(spec.hyperpriors(), step.hyper)[0]
     subjects = Factors(*(x[: 0 if grid else None].T for x in factors[SUBJECTS]))
     return Whitening(
-        *data,
+        spec,
+        arrays,
+        units,
         (subjects, Factors(*(x.T for x in factors[ITEMS]))),
         step.hyper,
         jnp.linalg.cholesky(jnp.linalg.inv(step.information[:size, :size])),

@@ -95,7 +95,7 @@ class Table:
     def _places(self, height: int) -> np.ndarray:
         """Where each row stands, in tiles of that height."""
         sizes = self._group_sizes
-        if len(sizes) == 1:
+        if self.group is None or len(sizes) == 1:
             return np.arange(sizes[0])
         filling = np.r_[0, (-sizes % height).cumsum()[:-1]]
         return np.argsort(np.argsort(self.group, kind="stable")) + filling[self.group]

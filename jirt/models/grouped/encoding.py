@@ -43,7 +43,7 @@ def _by_metric(cells: Cells, arrays: list[np.ndarray], items: int) -> tuple[Cell
     """Make each metric a layer, over the cells that any of them has."""
     if not isinstance(cells, SparseCells):
         arrays = [x.reshape(-1, items, x.shape[1]) for x in arrays]
-        return Cells(arrays[1].any(0).view(np.int8)), arrays
+        return Cells(np.asarray(arrays[1].any(0), np.int8)), arrays
     (layer, item), subjects = np.divmod(cells.item, items), cells.shape[1]
     places, at = np.unique(item * np.int64(subjects) + cells.subject, return_inverse=True)
     layered = [np.zeros((cells.shape[0] // items, 1, len(places)), x.dtype) for x in arrays]
