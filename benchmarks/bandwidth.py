@@ -17,12 +17,12 @@ from common import machine, row, table, timed
 
 import jirt
 from jirt.data.responses import parts_of
-from jirt.inference import seeding, variational
+from jirt.inference import hierarchical, seeding
+from jirt.inference.jobs import make_job
 from jirt.inference.joint_mode import binary_mm, cbmm
-from jirt.inference.plan import make_plan
+from jirt.inference.tiling.placement import Placement
 from jirt.inference.tiling.table import Table
 from jirt.inference.tiling.tiles import cross, row_sums, scan_tiles
-from jirt.models import TwoPL
 
 
 def warm(call, runs=15):
@@ -39,11 +39,12 @@ def bare(tiles, point):
     return scan_tiles(visit, tiles, point.items, None)[1]
 
 
-def centre_sweep(model, cells):
-    plan = make_plan(model, cells)
-    start = seeding.coordinates(model, cells, seeding.plain_values(model, cells))
-    cells = plan.arrange(cells)
-    short, long = (warm(lambda n=n: variational.solve(plan, cells, start, n), 1) for n in (1, 3))
+def centre_sweep(data):
+    job = make_job(data, "2pl", Placement())
+    seed = seeding.named(binary_mm.joint_mode(job.model, job.table).point)
+    short, long = (
+        warm(lambda n=n: hierarchical.find_centre(job, seed, n).state, 1) for n in (1, 3)
+    )
     return (long - short) / 2
 
 
@@ -66,17 +67,17 @@ def main(subjects=2000, items=10_000):
     bandwidth = block.nbytes / warm(lambda: jax.jit(jnp.dot)(block, block[0]), 5)
     del block
     data, _ = jirt.simulate("2pl", subjects=subjects, items=items, missing=0.1)
-    cells, model = Table(parts_of(data).cells, padded=True), TwoPL()
-    point = binary_mm.solve(model, cells.tiles, cells.real, 4.0, 1e-3, 20).point
+    cells = Table(parts_of(data).cells)
+    point = binary_mm.solve(True, cells.tiles, cells.real, 4.0, 1e-3, 20).point
     tuned, plain = jax.jit(binary_mm.sweep, static_argnums=0), jax.jit(cbmm.sweep)
     precision = jnp.array([[4, binary_mm.INTERCEPT_PRECISION]])
     seconds = {
         "bare pass": warm(lambda: bare(cells.tiles, point)),
         "estimate": warm(
-            lambda: tuned(model, cells.tiles, cells.real, precision, point, False, 1.0)
+            lambda: tuned(True, cells.tiles, cells.real, precision, point, False, 1.0)
         ),
         "cbmm": warm(lambda: plain(cells.tiles, point)),
-        "fit, 2PL": centre_sweep(model, cells),
+        "fit, 2PL": centre_sweep(data),
     }
     print(f"{subjects:,} x {items:,}; {bandwidth / 1e9:.0f} GB/s")
     table("Sweep | ns a cell | Million cells a second | Bare passes | Share of bandwidth")

@@ -163,7 +163,7 @@ def _lone_ends(values: np.ndarray, open_ended: bool) -> list[float]:
     is_low = least == round(least) and least < -1 <= second and steps[0] > steps[1:].max()
     has_scale = not (open_ended or isinstance(recognise(values[:-1]), str))
     is_high = has_scale and values[-1] > max(100, 2 * values[-2])
-    return [least] * bool(is_low and least != -values[-1]) + [values[-1]] * bool(is_high)
+    return ([least] if is_low and least != -values[-1] else []) + ([values[-1]] if is_high else [])
 
 
 def _outliers(values: np.ndarray, counts: np.ndarray) -> np.ndarray:

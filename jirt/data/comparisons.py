@@ -220,7 +220,7 @@ class Comparisons:
     def __repr__(self) -> str:
         evidence, (subjects, items) = self._contents.evidence, self.shape
         among = f" among {counted(subjects, 'subject')}"
-        among += f" on {counted(items, 'prompt')}" * (items > 0)
+        among += f" on {counted(items, 'prompt')}" if items > 0 else ""
         if isinstance(evidence, Rewards):
             facts = [f"{counted(len(self), 'pair')} from rewards{among}"]
         else:

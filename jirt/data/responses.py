@@ -241,7 +241,9 @@ class Responses:
     def metrics(self) -> pd.Index:
         """The names of the metrics that the items share; empty where the scores have no name."""
         parts = self._parts
-        return pd.Index(parts.metrics or [parts.metric] * (parts.metric is not None), name="metric")
+        return pd.Index(
+            parts.metrics or ([parts.metric] if parts.metric is not None else []), name="metric"
+        )
 
     @property
     def subject_metadata(self) -> pd.DataFrame:

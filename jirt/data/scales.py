@@ -67,7 +67,7 @@ def find_resolution(scores: np.ndarray, low: float, high: float) -> float:
 
 def describe(bounds: Range, lower_is_better: bool) -> str:
     text = bounds if isinstance(bounds, str) else "{:g} to {:g}".format(*bounds)
-    return text + ", lower is better" * lower_is_better
+    return text + (", lower is better" if lower_is_better else "")
 
 
 class Scale(NamedTuple):

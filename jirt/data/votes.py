@@ -191,7 +191,7 @@ def _outcomes(
         shares = _shares(winner, row)
         hard = np.isin(shares, (0, 0.5, 1)).all()
         kind = np.where(hard & (shares == 0.5), TIE, DECISIVE).astype(np.int8)
-        return shares, kind, ["a winner of 1 is the first seat, and 0 the second"] * bool(hard)
+        return shares, kind, (["a winner of 1 is the first seat, and 0 the second"] if hard else [])
     by_name = seated.sum() > (np.isfinite(target) & (kind == DECISIVE)).sum()
     unknown = ~seated & (kind == DECISIVE) if by_name else np.isnan(target)
     if unknown.any():

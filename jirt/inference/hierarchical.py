@@ -33,7 +33,7 @@ _MOST_DIMS, _DIMS_SWEEPS, _LEAST_RELIABILITY = 16, 60, 0.1
 _FEWEST_TO_POOL, _POOL_SWEEPS = 100, 40
 _ROUGH = 0.05  # the tolerance on the priors of a point estimate
 _LONGEST_LAST_STEP = 0.5  # SDs
-_BRIEF_WARMUP, _BRIEF_DEPTH = 75, 4
+_BRIEF_WARMUP, _STEPS, _STEPS_ON_GRID = 100, 6, 3  # draws; and Langevin steps a draw
 
 
 def find_centre(
@@ -134,11 +134,11 @@ def _by_laplace(centre: Centre, key: Array, draws: int) -> Sample:
     is_skewed = centre.design.model.abilities == "skewed"
     if is_skewed or (adequacy.needs_sampling(centre) and adequacy.can_sample(centre)):
         target, arrays = _target(centre)
-        target = target._replace(adapts=False, depth=_BRIEF_DEPTH)
+        target = target._replace(langevin_steps=_STEPS_ON_GRID if len(arrays.grid) else _STEPS)
         point, warnings = nuts.sample_briefly(
             target, arrays, draws, key, _BRIEF_WARMUP, lambda x: x.shared
         )
-        return Sample(Draws(*(x.T for x in point)), "nuts", None, tuple(warnings))
+        return Sample(Draws(*(x.T for x in point)), "sampled", None, tuple(warnings))
     with stage("Drawing from the Laplace posterior"):
         sample = few_subjects.sample(centre, key, draws)
         if sample is None and forms_schur(centre.plan, centre.table):
@@ -171,7 +171,7 @@ def posterior(job: Job, request: Request, head: Centre | None) -> Outcome:
         checks["curvature"], warnings = sample.curvature, list(sample.warnings)
         if sample.step is not None:  # That step finishes the search, if it is short.
             status = Status.of(sample.step < _LONGEST_LAST_STEP, status.iterations)
-        if sample.curvature != "nuts":  # which needs the centre only as a start
+        if sample.curvature != "sampled":  # which needs the centre only as a start
             warnings += status.warnings()
             if adequacy.needs_sampling(centre):
                 checks["narrow"] = [*design.spec.predictor.layouts[ITEMS], "difficulty"]

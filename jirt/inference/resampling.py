@@ -150,6 +150,9 @@ class Bootstrap(Result):
 
     def _draw(self, ax: "Axes") -> None:
         name = self._table.columns[0]
-        shown, prefix = self._table.nlargest(_ROWS_IN_PLOT, name), f"{name}_" * (name != "ability")
+        shown, prefix = (
+            self._table.nlargest(_ROWS_IN_PLOT, name),
+            (f"{name}_" if name != "ability" else ""),
+        )
         draw_intervals(ax, shown[name], shown[f"{prefix}lower"], shown[f"{prefix}upper"])
         ax.set_xlabel(f"{name}: the top {len(shown):,} of {len(self._table):,}")

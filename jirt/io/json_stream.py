@@ -168,7 +168,7 @@ class JsonStream:
 
     def _fault(self, problem: str, position: int) -> DataError:
         start, line = self._line_at(self._at), self._line_at(position)
-        within = f", in the value that starts on line {start}" * (line > start)
+        within = f", in the value that starts on line {start}" if line > start else ""
         mark, before = self._text[position : position + 1], self._text[:position].rstrip()[-1:]
         if mark in ("/", "#"):
             remedy = "JSON has no comments; remove it"

@@ -140,7 +140,7 @@ def interpret_long(
         parts = parts._replace(items=parts.items.assign(**values))
         notes.append(f"columns kept as item metadata: {listed(kept)}")
 
-    notes += [GUESSED] * (bool(scores) and metrics is None)
+    notes += [GUESSED] if bool(scores) and metrics is None else []
     if guessed := [
         f"{role} from {quoted(x)}"
         for role, x in chosen.items()

@@ -34,7 +34,7 @@ def find_header(rows: Iterator[Row], word: str = "line") -> Head:
         # R names no column for its row names; other tools end each row with a delimiter.
         named_rows = any(fields[-1] for _, fields in body) or len(header) < 2
         header = ["", *header] if named_rows else [*header, ""]
-    notes = [f"{counted(titles, word)} above the header skipped"] * (titles > 0)
+    notes = [f"{counted(titles, word)} above the header skipped"] if titles > 0 else []
     return Head(header, line, chain(body, rows), notes)
 
 

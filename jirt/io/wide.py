@@ -59,7 +59,7 @@ def interpret_wide(grid: Grid, options: Options) -> Parts:
         for k in np.flatnonzero(margins.columns)
     }
     frames = pd.DataFrame(described, index=row_ids), pd.DataFrame(index=column_ids)
-    notes = [f"no column of ids, so {down}s are numbered from 0"] * (at is None)
+    notes = [f"no column of ids, so {down}s are numbered from 0"] if at is None else []
     notes += _describe(margins, labels, names, down, across)
     # A column that is far from the rest has had its warning, and a benchmark has its own scale.
     scales = np.where(margins.far[columns], 1 + np.arange(len(columns)), 0)[None]

@@ -172,7 +172,7 @@ class LegoMB(_WithOffsets):
     _across = "benchmark"
 
     def _sites(self) -> list[str]:
-        repeats = [REPEAT_SITE] * (self.repeats == "correlated")
+        repeats = [REPEAT_SITE] if self.repeats == "correlated" else []
         return [*super()._sites(), "item_correlation", *repeats]
 
     def _names(self, parts: Parts) -> list[str]:

@@ -34,7 +34,7 @@ class Draws(NamedTuple):
 
 class Sample(NamedTuple):
     draws: Draws
-    curvature: Literal["variational", "quadrature", "blockwise", "linked", "nuts"]
+    curvature: Literal["variational", "quadrature", "blockwise", "linked", "sampled"]
     step: float | None = None  # how far a last Newton step moved the centre, in SDs
     warnings: tuple[str, ...] = ()
 

@@ -1,4 +1,4 @@
-"""NumPyro's NUTS on the exact density."""
+"""Run chains on a density: NumPyro's NUTS, or Langevin dynamics."""
 
 import os
 from collections.abc import Callable
@@ -13,6 +13,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jirt.inference.nuts import langevin
 from jirt.inference.tiling.placement import host_generator
 from jirt.posterior.chains import STATS
 from jirt.posterior.mixing import mixing
@@ -51,6 +52,7 @@ class Target(NamedTuple):
     static: tuple[Any, ...] = ()
     adapts: bool = True  # the mass matrix
     depth: int = 10
+    langevin_steps: int = 0  # for each draw; by default NUTS runs instead
 
 
 @partial(jax.jit, static_argnames=("target", "warmup"))
@@ -66,26 +68,33 @@ def _advance(
 
     The data are an argument, so the code compiles once for all chains and all data of one shape.
     """
-    from numpyro.infer.hmc import hmc
-
     potential, decode = (partial(x, *target.static, arrays) for x in target[:2])
-    initialise, transition = hmc(potential_fn=potential, algo="NUTS")
-    # This also tells `transition` the schedule of the warm-up.
-    first = initialise(
-        start[0],
-        warmup,
-        step_size=0.2,
-        target_accept_prob=target_accept,
-        adapt_mass_matrix=target.adapts,
-        max_tree_depth=target.depth,
-        rng_key=start[1],
-    )
+    if target.langevin_steps:
+        first = langevin.start(potential, *start, ((1 - target_accept) / 0.2) ** 0.25)
+        transition, fields = (
+            partial(langevin.transition, potential, target.langevin_steps),
+            {"diverging": "diverging"},
+        )
+    else:
+        from numpyro.infer.hmc import hmc
+
+        (initialise, transition), fields = hmc(potential_fn=potential, algo="NUTS"), STATS
+        # This also tells `transition` the schedule of the warm-up.
+        first = initialise(
+            start[0],
+            warmup,
+            step_size=0.2,
+            target_accept_prob=target_accept,
+            adapt_mass_matrix=target.adapts,
+            max_tree_depth=target.depth,
+            rng_key=start[1],
+        )
     if state is None:
         return first, None
 
     def step(state: Any, _: None) -> tuple[Any, Any]:
         state = transition(state)
-        stats = {name: attrgetter(field)(state) for field, name in STATS.items()}
+        stats = {name: attrgetter(field)(state) for field, name in fields.items()}
         return state, (decode(state.z, jax.random.fold_in(state.rng_key, 7)), stats)
 
     return lax.scan(step, state, length=_BATCH)

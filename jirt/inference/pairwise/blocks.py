@@ -159,12 +159,16 @@ def _block_spec(
 ) -> BlockSpec:
     """A site that the fit holds is read all the same, so that more fits share a program."""
     sites = ["ability_scale"] + ([] if prefix is None else [prefix + x for x in POPULATION])
-    sites += ["prompt_discrimination_median"] * (prefix != "")
-    sites += ["gamma"] * bool(own.rewards or own.votes) + [*REWARD_SITES] * bool(own.rewards)
-    sites += [REPEAT_SITE] * (bool(own.static) and REPEAT_SITE in learnt)
+    sites += ["prompt_discrimination_median"] if prefix != "" else []
+    sites += (["gamma"] if own.rewards or own.votes else []) + (
+        [*REWARD_SITES] if own.rewards else []
+    )
+    sites += [REPEAT_SITE] if bool(own.static) and REPEAT_SITE in learnt else []
     if own.votes:
-        sites += ["vote_weight", "position", "tie_weight"] + ["interaction_scale"] * bool(repeated)
-        sites += ["both_bad_weight"] * ("both_bad_weight" in learnt)
+        sites += ["vote_weight", "position", "tie_weight"] + (
+            ["interaction_scale"] if repeated else []
+        )
+        sites += ["both_bad_weight"] if "both_bad_weight" in learnt else []
     nodes = (1, 1) if prefix is None else (5, 7) if width < _SHARPEST_FROM else (3, 5)
     return BlockSpec(tuple(sites), prefix, nodes, repeated)
 

@@ -63,7 +63,9 @@ def whiten(fit: FitState) -> Whitening:
     sources, marginal, laplace = fit
     learnt, last = marginal.spec.learnt, SITES.index("position")
     scalars = [SITES.index(x) for x in learnt if x != "position"]
-    order = [*scalars, *SCALARS + np.argsort(sources.subjects)] + [last] * ("position" in learnt)
+    order = [*scalars, *SCALARS + np.argsort(sources.subjects)] + (
+        [last] if "position" in learnt else []
+    )
     root = np.zeros((marginal.size, len(order)))
     root[order] = np.linalg.cholesky(laplace.cov[np.ix_(order, order)])
     stretch, ability = np.zeros(SCALARS), laplace.position[SCALARS:]

@@ -15,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jirt.inference.nuts.langevin import refreshed
 from jirt.inference.psn.gauss_newton import sum_derivatives
 from jirt.inference.psn.last_layer import Layer, make_layers
 from jirt.inference.psn.network import PRIOR_DF, Outputs
@@ -117,7 +118,7 @@ def _window(
         after = list(map(jax.grad(_log_density), position, layers, gradient))
         kick = each(lambda w, a, b: h * apply(w, (a + b) / 2), roots, before, after)
         kicked = each(lambda v, k: (v + k).clip(-_TOP_SPEED, _TOP_SPEED), velocity, kick)
-        velocity = each(lambda v, z: kept * v + (1 - kept**2) ** 0.5 * z, kicked, fresh)
+        velocity = each(partial(refreshed, kept=kept), kicked, fresh)
         drift = each(lambda w, a, b: h * apply(w.mT, (a + b) / 2), roots, kicked, velocity)
         return (each(jnp.add, position, drift), velocity), None
 

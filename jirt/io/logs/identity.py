@@ -38,7 +38,7 @@ def separate_folders(runs: list[Run]) -> list[str]:
             if own := run.folders[shared:]:
                 run.subject = encodable("/".join([*own, run.subject]))
                 renamed[run.subject] = None
-    return [f"one name in different folders is kept apart: {listed(renamed)}"] * bool(renamed)
+    return [f"one name in different folders is kept apart: {listed(renamed)}"] if renamed else []
 
 
 def separate_checkpoints(runs: list[Run]) -> list[str]:
@@ -59,7 +59,7 @@ def separate_checkpoints(runs: list[Run]) -> list[str]:
                 if mark or sha:
                     run.subject = f"{name} ({', '.join([*mark, *sha])})"
                     renamed[run.subject] = None
-    return [f"checkpoints that share a name are kept apart: {listed(renamed)}"] * bool(renamed)
+    return [f"checkpoints that share a name are kept apart: {listed(renamed)}"] if renamed else []
 
 
 def _mark(run: Run, names: list[str]) -> tuple[str, ...]:

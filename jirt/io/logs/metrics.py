@@ -39,7 +39,7 @@ def choose_metrics(
             _check(run, chosen[bank])
     notes = [
         f"metric {quoted(name)} for {_tasks(tasks)}"
-        + f"; `metric=` picks among {listed(usable, 12)}" * (len(usable) > 1)
+        + (f"; `metric=` picks among {listed(usable, 12)}" if len(usable) > 1 else "")
         for (name, usable), tasks in guesses.items()
     ]
     return chosen, notes

@@ -145,7 +145,7 @@ class RunTable:
             yield f"{counted(counts['shared'], 'rerun cell')} {fate}"
         for rule, other in (("missing", "wrong"), ("wrong", "missing")):
             if counts[rule]:
-                hint = f"; errors='{other}' changes that" * (self.options.errors is None)
+                hint = f"; errors='{other}' changes that" if self.options.errors is None else ""
                 yield f"{counted(counts[rule], 'errored sample')} counted as {rule}{hint}"
         if counts["unscored"]:
             yield f"{counted(counts['unscored'], 'unscored sample')} counted as missing"
@@ -166,7 +166,7 @@ class RunTable:
     def _ids(self, bank: Bank) -> list[str]:
         # Harnesses number the items of one benchmark differently.
         is_shared = sum(other.task == bank.task for other in self.banks) > 1
-        prefix = f"{bank.harness}/" * is_shared + (f"{bank.task}/" if bank.task else "")
+        prefix = (f"{bank.harness}/" if is_shared else "") + (f"{bank.task}/" if bank.task else "")
         return [prefix + name for name in bank.positions]
 
     def parts(self) -> Parts:

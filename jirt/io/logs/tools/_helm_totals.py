@@ -38,6 +38,6 @@ def totals_of(path: Path, sizes: dict[str, Counter[Group]], pooled: set[str]) ->
         if all(len(means[metric, x]) == 1 for x in groups):
             value = sum(max(means[metric, x]) * size for x, size in groups.items()) / groups.total()
             count = sum(max(means["num_instances", x], default=0) for x in groups)
-            why = "it weights each instance by its number of values" * (metric in pooled)
+            why = "it weights each instance by its number of values" if metric in pooled else ""
             totals[metric] = Total(value, int(count) or None, why)
     return totals

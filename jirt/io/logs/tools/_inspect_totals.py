@@ -56,7 +56,7 @@ def headline(header: dict[str, Any], run: Run) -> tuple[str, ...]:
     scorer, key = part(declared, "scorer", kind=str), part(declared, "score", kind=str)
     ending = f".{key or 'prompt_level_strict'}"
     own = (x for x in run.scores if x.startswith(scorer) and x.endswith(ending))
-    return (*own, *[scorer] * bool(scorer))
+    return (*own, *([scorer] if scorer else []))
 
 
 def add_totals(run: Run, header: dict[str, Any], reduced: dict[str, str], invalid: int) -> None:
@@ -67,9 +67,12 @@ def add_totals(run: Run, header: dict[str, Any], reduced: dict[str, str], invali
         scorer, reducer = part(entry, "scorer", kind=str) or name, _reducer(entry, header)
         count = entry.get("scored_samples", results.get("completed_samples"))
         reasons = (
-            f"it reduces the epochs by {quoted(reducer)}"
-            * (reducer != reduced.get(scorer, "mean")),
-            "it may include invalidated samples" * bool(invalid),
+            (
+                f"it reduces the epochs by {quoted(reducer)}"
+                if reducer != reduced.get(scorer, "mean")
+                else ""
+            ),
+            ("it may include invalidated samples" if invalid else ""),
             "the run did not finish" * run.partial,
         )
         for metric, value, why in _figures(entry, scorer, name, header, run):
@@ -92,7 +95,7 @@ def _figures(
         metric, why = own, f"it is the task's own metric {quoted(key)}"
         if key in _IFEVAL:
             metric = f"{scorer}.{_IFEVAL[key]}"
-            why = "it rounds each mean over epochs down" * (_epochs(header) > 1)
+            why = "it rounds each mean over epochs down" if _epochs(header) > 1 else ""
         elif _is_plain_mean(key, logged, header):
             why = ""
         if metric in run.scores and key.rpartition("_")[2] not in _SPREADS:

@@ -27,7 +27,7 @@ def add_totals(run: Run, results: dict[str, Any], full_task: str) -> None:
         if (metric := without_addresses(name)) in run.scores:
             usual = "mean" if metric in run.headline else None
             is_mean = (aggregations.get(metric) or usual) == "mean"
-            why = "the log does not say that the task aggregates by the mean" * (not is_mean)
+            why = "the log does not say that the task aggregates by the mean" if not is_mean else ""
             run.totals[metric] = Total(value, count, why)
 
 

@@ -144,7 +144,7 @@ def _choose_filter(
     for name in logs.options.filter or []:
         if name in by_name:
             return by_name[name]
-    numbered = ", which this version leaves unnamed" * ("1" in by_name)
+    numbered = ", which this version leaves unnamed" if "1" in by_name else ""
     raise DataError(
         f"the answers are scored under {len(runs)} filters{numbered} (the last from line "
         f"{last_start}); pick one of {listed(by_name, 12)} with `filter=` (--filter)."

@@ -121,7 +121,11 @@ def _add_totals(run: Run, folder: Path, seeds: int, is_sampled: bool, logs: Logs
     covered = max(averages, default=1)
     mode = averages.get(covered, "pass@1") if is_sampled or "greedy" not in modes else "greedy"
     figures = part(modes, mode, kind=dict)
-    why = f"the total is of {covered} seeds, not {seeds}" * (mode != "greedy" and covered != seeds)
+    why = (
+        f"the total is of {covered} seeds, not {seeds}"
+        if mode != "greedy" and covered != seeds
+        else ""
+    )
     run.totals = {
         name: Total(value / 100, figures.get("num_entries"), why)
         for name, value in figures.items()

@@ -52,7 +52,7 @@ def read_opencompass(path: Path, logs: Logs) -> None:
     if ungraded:
         _add_matches(run, ungraded, stated.get("accuracy"))
     elif (name := next((x for x in _TOTALS if x in stated), None)) and _METRIC in run.scores:
-        why = "each evaluator defines its own `score`" * (name == "score")
+        why = "each evaluator defines its own `score`" if name == "score" else ""
         read = run.scores[_METRIC]
         # A few evaluators give a share, not a percentage.
         is_share = math.isclose(stated[name] * sum(read.trials), sum(read.totals), rel_tol=1e-3)
@@ -118,7 +118,7 @@ def _add_matches(run: Run, answers: list[tuple[Answer, int]], accuracy: float | 
     numbered = _numbered([x for x, _ in answers])
     for number, answer in enumerate(numbered):
         run.add(answer._replace(item=numbered[number % size].item))
-    why = "the tool reports only the last of its runs" * (size < len(answers))
+    why = "the tool reports only the last of its runs" if size < len(answers) else ""
     run.totals[_METRIC] = Total(accuracy / 100, None, why, 5e-5)
 
 

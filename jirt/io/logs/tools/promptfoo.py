@@ -47,7 +47,7 @@ def read_promptfoo(path: Path, logs: Logs) -> None:
     for run, answer in bare:  # Without variables, the prompts are the question.
         item = short_id(answer.item, prompts)
         run.add(answer._replace(item=item, digest=digest_of(item)))
-    why = "the tool may count before it compares the outputs" * compared
+    why = "the tool may count before it compares the outputs" if compared else ""
     seen: Counter[object] = Counter()
     for (provider, prompt, column), run in sorted(runs.items(), key=lambda x: x[0][2]):
         # Providers that differ only in their config have one name.

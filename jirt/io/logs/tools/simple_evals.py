@@ -31,7 +31,7 @@ def read_simple_evals(path: Path, logs: Logs) -> None:
         for key in stream.members():
             if key == "score":
                 total = stream.value()
-                why = "the tool clips the mean to between 0 and 1" * (total in (0, 1))
+                why = "the tool clips the mean to between 0 and 1" if total in (0, 1) else ""
                 run.totals["score"] = Total(total, why=why)
             elif key == "metadata" and stream.peek() == "{":
                 for place, row in _examples(stream):

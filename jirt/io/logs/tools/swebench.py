@@ -125,7 +125,7 @@ def _from_report(members: Members, run: Run, logs: Logs) -> Iterator[Answer]:
         # Under --instance_ids, the predictions that were left out are still listed as submitted.
         ran = submitted if len(submitted) + unsent <= size and not pending else ran
         if type(passed) is int and 0 <= passed <= size > 0:
-            why = "it counts the instances that were not run as failures" * (len(ran) < size)
+            why = "it counts the instances that were not run as failures" if len(ran) < size else ""
             run.totals["resolved"] = Total(passed / size, size, why)
     return _from_lists(members, "resolved_ids", sorted(ran))
 
