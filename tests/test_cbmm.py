@@ -8,6 +8,8 @@ import jirt
 from jirt.data.responses import parts_of
 from jirt.inference.joint_mode import cbmm
 from jirt.inference.tiling import tiles
+from jirt.inference.tiling.placement import Placement
+from jirt.inference.tiling.table import Table
 
 SUBJECTS, ITEMS = 300, 400
 
@@ -35,9 +37,9 @@ def paper_matrix(point):
 @pytest.mark.parametrize(("dims", "temperature"), [(1, 1.0), (1, 0.4), (3, 2.5)])
 def test_it_follows_a_naive_twin(data, dims, temperature, monkeypatch):
     monkeypatch.setattr(tiles, "tile_cells", lambda: 1)  # several tiles, the last one padded
-    subjects, items = (
-        np.array(x, float) for x in cbmm.start(tiles.make_tiles(parts_of(data).cells), 100, dims)
-    )
+    table = Table(parts_of(data).cells, Placement())
+    start = cbmm.start(table.tiles, len(table.real[1]), dims)
+    subjects, items = (table.get(side, x).astype(float) for side, x in enumerate(start))
     signs, items = np.nan_to_num(2 * data.to_wide().to_numpy() - 1), temperature * items
     path = naive_cbmm(signs, subjects[:, :-1], items[:, :-1], items[:, -1], temperature, 8)
     with pytest.warns(jirt.FitWarning, match="After 8 sweeps the estimate was still moving"):

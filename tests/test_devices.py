@@ -107,10 +107,10 @@ def test_two_processes_each_hold_their_own_items_and_a_loss_is_an_error(data, po
 def test_two_processes_fit_benchmarks_on_their_own_scales(tmp_path):
     kinds = ["binary", "continuous", "binary"]
     data, _ = jirt.simulate("lego-mb", subjects=30, items=180, benchmarks=kinds, missing=0.1)
-    long = data.to_long()
+    long = data.to_long().sort_values(["subject", "item"])
     is_first = data.items.get_indexer(long["item"]) % 3 > 0
     for number, rows in enumerate((is_first, ~is_first)):
-        long[rows].sort_values(["item", "subject"]).to_csv(tmp_path / f"{number}.csv", index=False)
+        long[rows].to_csv(tmp_path / f"{number}.csv", index=False)
     for message, status in launch(tmp_path, "-m", "jirt"):
         assert status == 0, message[-2000:]
     parts = [jirt.load(tmp_path / f"{k}.nc") for k in range(2)]

@@ -190,9 +190,11 @@ def test_the_low_rank_draws_have_the_dense_gauss_newton_covariance():
 
     jacobian = np.asarray(jax.jit(jax.jacfwd(residuals))(start), float)
     expected = np.linalg.inv(jacobian.T @ jacobian)[:-3, :-3]
-    drawn = low_rank.sample(centre, jax.random.key(0), 20_000).draws
+    # That is given the scales, so they are held.
+    held = state._replace(step=state.step._replace(information=1e6 * state.step.information))
+    drawn = low_rank.sample(centre._replace(state=held), jax.random.key(0), 20_000).draws
     found, sd = np.cov(np.vstack([*drawn.subjects, *drawn.items])), np.sqrt(np.diag(expected))
-    assert np.abs((found - expected) / np.outer(sd, sd)).max() < 0.1
+    assert np.abs((found - expected) / np.outer(sd, sd)).max() < 0.06
 
 
 def test_where_the_hessian_is_indefinite_gauss_newton_stands_in(data, post, monkeypatch):

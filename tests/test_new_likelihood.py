@@ -38,16 +38,15 @@ class Counts(TwoPL):
 
 
 def test_counts_are_fitted_ranked_predicted_and_cross_validated():
-    rng = np.random.default_rng(0)
-    ability, slope = stats.zscore(rng.normal(size=30)), rng.normal(0.5, 0.15, 100)
-    rate = np.exp(np.outer(ability, slope) + rng.normal(0.7, 0.6, (1, 100)))
-    counts = rng.poisson(rate)
-    data = jirt.Responses.from_array(counts)
-
-    post = jirt.fit(data, Counts())
-    for name, true in {"ability": ability, "discrimination": slope}.items():
-        summary = post.summary(name)
-        assert np.mean((summary["lower"] < true) & (true < summary["upper"])) >= 0.9
+    rng, covered = np.random.default_rng(0), []
+    for _ in range(5):
+        ability, slope = stats.zscore(rng.normal(size=30)), rng.normal(0.5, 0.15, 100)
+        rate = np.exp(np.outer(ability, slope) + rng.normal(0.7, 0.6, (1, 100)))
+        data = jirt.Responses.from_array(counts := rng.poisson(rate))
+        post = jirt.fit(data, Counts())
+        pairs = (post.summary("ability"), ability), (post.summary("discrimination"), slope)
+        covered.append([np.mean((x["lower"] < true) & (true < x["upper"])) for x, true in pairs])
+    assert np.mean(covered, axis=0).min() >= 0.9
     ranks = jirt.rank(post).table["rank"][data.subjects]
     assert stats.spearmanr(ranks, ability)[0] < -0.95
     assert np.abs(np.log(post.predict() / rate)).mean(axis=None) < 0.15

@@ -19,10 +19,13 @@ class Aitken(NamedTuple):
     sweeps: Array
     first: list[Array]
     second: list[Array]
+    jump: list[Array]  # the direction of that extrapolation
+    share: Array  # of the next one that is taken
 
     @classmethod
     def start(cls, position: list[Array]) -> "Aitken":
-        return cls(jnp.zeros((), int), position, position)
+        no_jump = list(map(jnp.zeros_like, position))
+        return cls(jnp.zeros((), int), position, position, no_jump, jnp.ones(()))
 
     def extrapolate(
         self, position: list[Array], sd: list[Array], allowed: Array
@@ -43,7 +46,11 @@ class Aitken(NamedTuple):
         ratio = overlap / square
         ahead = jnp.where(ratio < 1.2, ratio / jnp.maximum(1 - ratio, 1 / _MOST_WINDOWS), 2.0)
         longest = jnp.stack([jnp.abs(x).max(initial=0) for x in later]).max()
-        ahead = jnp.where(moves, jnp.minimum(ahead, _LONGEST_STEP / longest), 0)
-        marks = choose(left == 0, (self.second, position), self[1:])
-        state = Aitken(jnp.where(moves, 0, self.sweeps + 1), *marks)
+        # Where the series is not yet geometric, full jumps can overshoot to and fro for ever.
+        is_back = inner(later, self.jump) < 0
+        share = jnp.where(is_back, self.share / 2, jnp.minimum(1.2 * self.share, 1))
+        ahead = jnp.where(moves, share * jnp.minimum(ahead, _LONGEST_STEP / longest), 0)
+        marks = choose(left == 0, (self.second, position), self[1:3])
+        last = choose(moves, (later, share), self[3:])
+        state = Aitken(jnp.where(moves, 0, self.sweeps + 1), *marks, *last)  # type: ignore[call-arg]
         return state, [x + ahead * move for x, move in zip(position, later, strict=True)]
