@@ -42,7 +42,10 @@ class Units(NamedTuple):
 
     def own(self, by_group: Any) -> Any:
         """Each unit's row; or the only row, which broadcasts."""
-        return by_group if len(by_group) == 1 else by_group[self.group]
+        if len(by_group) == 1:
+            return by_group
+        # Within `shard_map`, JAX cannot index an array that came from outside it.
+        return by_group.take(self.group, axis=0, mode="clip")
 
     def gram(self, left: Array, right: Array, groups: int) -> Array:
         """Each group's sum of the outer products of its units' vectors."""
