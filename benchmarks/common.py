@@ -11,6 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import jax
+import numpy as np
 
 import jirt
 
@@ -55,7 +56,14 @@ def held_out_loss(result, frame, hidden):
 
 def covered(post, truth, name):
     """The share of a variable's 95% intervals that hold the truth."""
-    summary, true = post.summary(name), truth[name].values.ravel()
+    true = truth[name].values
+    if name in ("factor", "loading"):  # A factor's sign is a convention.
+        true = true * np.sign(
+            (post.draws["factor"].mean(["chain", "draw"]) * truth["factor"].values)
+            .sum("subject")
+            .values
+        )
+    summary, true = post.summary(name), true.ravel()
     inside = (summary["lower"] <= true) & (true <= summary["upper"])
     return inside[summary["sd"] > 1e-5].mean()  # A correlation matrix has a fixed diagonal.
 

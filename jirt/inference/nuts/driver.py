@@ -24,7 +24,7 @@ _BATCH = 25  # transitions between two looks at the progress bar, and for Ctrl-C
 # Among more parameters, the worst R-hat of unthinned chains passes 1.01 by chance.
 _THIN_ABOVE = 1000
 _BRIEF_CHAINS, _FEWEST_TO_JUDGE = 2, 100
-_ATTEMPTS = ((0.8, 1), (0.95, 3))  # the acceptance rate to aim at, and the thinning
+_THINNINGS = 1, 4  # in each attempt
 _MOST_RHAT, _MOST_DIVERGENT = 1.2, 0.02
 
 
@@ -157,10 +157,12 @@ def sample_briefly(
 ) -> tuple[Any, list[str]]:
     """For a default fit: short chains, end to end, and a warning if they cannot be trusted.
 
-    Chains that diverge, or do not mix in the `watched` part of their draws, run again with shorter
-    steps and for longer.
+    Chains that diverge, or do not mix in the `watched` part of their draws, run again for longer;
+    those that diverge, with shorter steps too.
     """
-    for accept, thin in _ATTEMPTS:
+    divergent = 0.0
+    for thin in _THINNINGS:
+        accept = 0.95 if divergent > _MOST_DIVERGENT else 0.8
         settings = Settings(_BRIEF_CHAINS, warmup, -(-draws // _BRIEF_CHAINS), accept, thin)
         found, stats = sample(target, arrays, settings, key)
         rhat = mixing({"watched": watched(found)})["watched"]["rhat"]
