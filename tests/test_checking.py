@@ -283,19 +283,17 @@ def test_a_large_table_is_checked_on_a_seeded_selection(post):
     assert first.table["p_value"].between(0.02, 0.98).all()
 
 
-def test_the_prior_check_ignores_the_scores_but_judges_them(data, rich, monkeypatch):
+def test_the_prior_check_ignores_the_scores_but_judges_them(data, rich):
     from numpyro import distributions as dist
 
     # Narrow priors, whose tables are known: every chance is about one half.
-    hyper = {"ability_scale": 1e-3, "intercept_mean": 0.0, "intercept_scale": 1e-3}
-    priors = {site: dist.Delta(value) for site, value in hyper.items()}
-    monkeypatch.setattr(jirt.models.Rasch, "_hyperpriors", lambda self: priors)
-    table = jirt.prior_predictive_check(data, "1pl").table
+    narrow = jirt.models.Rasch(priors=dict.fromkeys(["ability", "intercept"], dist.Normal(0, 1e-3)))
+    table = jirt.prior_predictive_check(data, narrow).table
     ends = stats.binom.ppf([0.025, 0.975], 2708, 0.5) / 2708
     np.testing.assert_allclose(table.loc["mean_score", ["lower", "upper"]].tolist(), ends, 0.012)
     assert table.loc["item_spread", "observed"] == pytest.approx(data.to_wide().mean().std(ddof=0))
     assert table.loc["item_spread", ["p_value", "flagged"]].tolist() == [0, True]
-    repeats = jirt.prior_predictive_check(rich.data, "1pl", replicates=40).table
+    repeats = jirt.prior_predictive_check(rich.data, narrow, replicates=40).table
     assert repeats.loc["mean_score", "replicated"] == pytest.approx(0.5, abs=0.01)
     assert "repeat_agreement" in repeats.index
 

@@ -95,10 +95,8 @@ def test_a_single_reading_is_a_censored_normal(gap, sd, side):
 def test_the_expected_share_matches_quadrature(mean, sd, margin):
     latent, edge = stats.norm(mean, sd), logit(1 - margin)
     exact = latent.sf(edge) + integrate.quad(lambda z: expit(z) * latent.pdf(z), -edge, edge)[0]
-    shares = jax.vmap(lambda x: CensoredNormal.mean_share(mean, sd, margin, x))(
-        jnp.arange(0.5, 200) / 200
-    )
-    assert shares.mean() == pytest.approx(exact, abs=1e-3)
+    shares = CensoredNormal.shares(mean, sd, margin, jnp.arange(0.5, 200) / 200, 8)
+    assert np.mean(shares) == pytest.approx(exact, abs=1e-3)
 
 
 @given(st.floats(-8, 8), st.lists(st.floats(0.01, 4), min_size=3, max_size=3))
@@ -109,7 +107,8 @@ def test_a_category_is_a_difference_of_cumulative_logits(first, gaps):
     found = family.log_density(cells, jnp.tile(logits[:, None], 6)).sum(0)
     np.testing.assert_allclose(found, [0, *np.log(exact)], atol=2e-3)
     values = np.array([0, 1, 2, 5, 9.0])
-    assert family.mean(jnp.asarray(logits), values) == pytest.approx(exact @ values, abs=1e-4)
+    mean = ordinal.Ordinal(tuple(values)).mean(jnp.asarray(logits))
+    assert mean.item() == pytest.approx(exact @ values, abs=1e-4)
 
 
 def test_the_program_of_mixed_benchmarks_has_the_density_that_its_docstring_gives():

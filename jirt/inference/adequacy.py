@@ -11,6 +11,9 @@ from jirt.models.predictors import SUBJECTS
 _MOST_SAMPLED = 10**6  # cells, observed or not: a few minutes on two cores
 _LEAST_Z, _LEAST_BIAS = 2.5, 1.0
 _FEWEST_ITEMS, _MANY_SUBJECTS = 10, 50
+# An item's answers times a subject's: for one dimension, and for more.
+_FEWEST_ANSWERS, _FEWEST_FOR_DIMS = 1500, 10_000
+_SPARSE_BELOW = 0.6  # of the cells
 
 
 def can_sample(centre: Centre) -> bool:
@@ -41,8 +44,16 @@ def needs_sampling(centre: Centre) -> bool:
     """Whether the items' posterior is too far from Gaussian.
 
     A higher floor goes with a steeper slope, along a curve. A handful of items with many subjects
-    leaves each slope's posterior a long tail, and their population barely known.
+    leaves each slope's posterior a long tail, and their population barely known. Where both sides
+    are uncertain, the variational bound understates the spread of slopes and loadings; in a full
+    table of one dimension that bias is within the spread's own uncertainty.
     """
     predictor, (subjects, items) = centre.plan.predictor, centre.table.shape
+    if predictor.learns_asymptotes or predictor.slopes is None:
+        return predictor.learns_asymptotes
+    share = centre.table.count / (subjects * items)
+    answers = share * centre.table.count
+    if predictor.dims > 1:
+        return answers < _FEWEST_FOR_DIMS
     is_short = items < _FEWEST_ITEMS and subjects >= _MANY_SUBJECTS and predictor.traits == 1
-    return predictor.learns_asymptotes or (is_short and predictor.slopes is not None)
+    return is_short or (share < _SPARSE_BELOW and answers < _FEWEST_ANSWERS)

@@ -34,6 +34,7 @@ _FEWEST_TO_POOL, _POOL_SWEEPS = 100, 40
 _ROUGH = 0.05  # the tolerance on the priors of a point estimate
 _LONGEST_LAST_STEP = 0.5  # SDs
 _BRIEF_WARMUP, _STEPS, _STEPS_ON_GRID = 100, 6, 3  # draws; and Langevin steps a draw
+_DRAWING = "Drawing from the Laplace posterior"
 
 
 def find_centre(
@@ -129,18 +130,24 @@ def _target(centre: Centre) -> tuple[nuts.Target, whitening.Whitening]:
         return target, whitening.whiten(centre)
 
 
+def _by_langevin(centre: Centre, key: Array, draws: int) -> Sample:
+    target, arrays = _target(centre)
+    target = target._replace(langevin_steps=_STEPS_ON_GRID if len(arrays.grid) else _STEPS)
+    point, warnings = nuts.sample_briefly(
+        target, arrays, draws, key, _BRIEF_WARMUP, lambda x: x.shared
+    )
+    return Sample(Draws(*(x.T for x in point)), "sampled", None, tuple(warnings))
+
+
 def _by_laplace(centre: Centre, key: Array, draws: int) -> Sample:
     """By the first regime that serves."""
-    is_skewed = centre.design.model.abilities == "skewed"
-    if is_skewed or (adequacy.needs_sampling(centre) and adequacy.can_sample(centre)):
-        target, arrays = _target(centre)
-        target = target._replace(langevin_steps=_STEPS_ON_GRID if len(arrays.grid) else _STEPS)
-        point, warnings = nuts.sample_briefly(
-            target, arrays, draws, key, _BRIEF_WARMUP, lambda x: x.shared
-        )
-        return Sample(Draws(*(x.T for x in point)), "sampled", None, tuple(warnings))
-    with stage("Drawing from the Laplace posterior"):
+    if centre.design.model.abilities == "skewed":
+        return _by_langevin(centre, key, draws)
+    with stage(_DRAWING):
         sample = few_subjects.sample(centre, key, draws)
+    if sample is None and adequacy.needs_sampling(centre) and adequacy.can_sample(centre):
+        return _by_langevin(centre, key, draws)
+    with stage(_DRAWING):
         if sample is None and forms_schur(centre.plan, centre.table):
             sample = schur.sample(centre, key, draws)
         return sample or low_rank.sample(centre, key, draws)
@@ -173,7 +180,7 @@ def posterior(job: Job, request: Request, head: Centre | None) -> Outcome:
             status = Status.of(sample.step < _LONGEST_LAST_STEP, status.iterations)
         if sample.curvature != "sampled":  # which needs the centre only as a start
             warnings += status.warnings()
-            if adequacy.needs_sampling(centre):
+            if sample.curvature != "quadrature" and adequacy.needs_sampling(centre):
                 checks["narrow"] = [*design.spec.predictor.layouts[ITEMS], "difficulty"]
     sites = request.by_chain(named_sites(design, draws, keys[1], are_mirrored=method != "nuts"))
     options["init"] = "mm" if seeding.plain(job.model) else "scores"

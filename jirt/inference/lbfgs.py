@@ -89,6 +89,9 @@ def minimise(
         stalled = len(accepted) > 3 and accepted[-4] - here.loss <= 3 * tol * abs(here.loss)
         if stalled and telling and not halvings:
             reason = "converged"
+        elif halvings > _MOST_HALVINGS and history and not at_floor:
+            history.clear()  # Rounding may have spoilt it, so start afresh, as L-BFGS-B does.
+            halvings = 0
         elif halvings > _MOST_HALVINGS:
             reason = "converged" if at_floor else "line search"
         elif np.abs(position - start).max() > radius:

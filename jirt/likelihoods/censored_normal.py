@@ -208,11 +208,6 @@ class CensoredNormal(Likelihood):
         """`share` at evenly spaced quantiles of the noise, which a `phase` from 0 to 1 shifts."""
         return [cls.share(logit + sd * ndtri((k + phase) / strata), margin) for k in range(strata)]
 
-    @classmethod
-    def mean_share(cls, logit: Array, sd: Array, margin: Array, phase: Array) -> Array:
-        """The expected `share`, once averaged over phases that are spread evenly from 0 to 1."""
-        return sum(cls.shares(logit, sd, margin, phase, 8), jnp.zeros(())) / 8
-
 
 @dataclass(frozen=True)
 class ContinuousScore(Likelihood):
