@@ -51,8 +51,9 @@ def dense_objective(scores, centre):
             for x, y in zip(sides, [(0, 1), (2 - spec.predictor.sizes[1], 0)], strict=True)
         )
         mean = subjects.mean @ items.mean.T
-        square = jnp.einsum("iab,jab->ij", subjects.second_moment(), items.second_moment())
-        logit = mean[None] + jnp.sqrt(square - mean**2)[None] * nodes[:, None, None]
+        variance = jnp.einsum("iab,ja,jb->ij", subjects.cov, items.mean, items.mean)
+        variance += jnp.einsum("jab,ia,ib->ij", items.cov, subjects.mean, subjects.mean)
+        logit = mean[None] + jnp.sqrt(variance)[None] * nodes[:, None, None]
         sign = np.nan_to_num(2 * scores - 1)[None]
         total = (np.abs(sign) * jax.nn.softplus(-sign * logit)).sum((1, 2)) @ masses / masses.sum()
         values, log_prior = constrain(spec.hyperpriors(), hypers)

@@ -15,20 +15,20 @@ _MOST_CODES = 21
 
 def _likely_slip(cells: Cells) -> str | None:
     """The remedy, where scores that are no counts of successes look like a slip in such counts."""
-    totals, trials = cells.totals.T, cells.trials.T
-    unfit, scores = not_counts(totals, trials), cells.scores().T
-    subject, item = np.unravel_index(np.argmax(unfit), unfit.shape)
-    whole = scores[unfit] == scores[unfit].round()
-    if (whole & (scores[unfit] > 1) & (scores[unfit] <= trials[unfit])).all():
+    entries, (items, subjects) = cells.entries(), cells.shape
+    unfit = not_counts(entries.totals, entries.trials)
+    item, subject, totals, trials = (x[unfit] for x in entries)
+    scores = totals / trials
+    if ((scores == scores.round()) & (scores > 1) & (scores <= trials)).all():
         return "a score is the mean over its trials, so divide a count of successes by them"
-    if (scores[unfit] == -1).all():
+    if (scores == -1).all():
         return (
             "write every wrong answer as 0 or every one as -1, and leave missing cells empty; "
             "or for a win, a tie and a loss, use model 'graded'"
         )
-    if unfit[:, item].mean() > 0.5 and unfit.any(axis=0).sum() == 1 < unfit.shape[1]:
+    if len(item) > subjects / 2 and (item == item[0]).all() and items > 1:
         return "if that column holds totals or metadata, remove it"
-    if unfit[subject].sum() > 1 and unfit.any(axis=1).sum() == 1:
+    if len(subject) > 1 and (subject == subject[0]).all():
         return "if that row holds totals, remove it"
     return None
 
@@ -70,9 +70,9 @@ def oddities(parts: Parts) -> list[str]:
     cells = parts.cells
     if cells.kind != "continuous" or has_log_scale(parts):
         return []
-    table, scores = cells.scores(), cells.observed_scores()
-    odd, kind = not_counts(cells.totals, cells.trials), "among right and wrong answers"
-    outside = ((table < 0) | (table > 1)).any()
+    item, subject, totals, trials = cells.entries()
+    scores, odd, kind = totals / trials, not_counts(totals, trials), "among right and wrong answers"
+    outside = ((scores < 0) | (scores > 1)).any()
     if odd.sum() >= (_FEW if outside else _RARE) * len(scores):
         values = np.unique(scores)
         steps = np.diff(values)
@@ -80,13 +80,13 @@ def oddities(parts: Parts) -> list[str]:
             return []
         if steps.max() < 3 * np.median(np.sort(steps)[:-1]):
             return []
-        above = table > values[steps.argmax()]
-        odd = above if 2 * steps.argmax() + 2 >= len(values) else cells.observed & ~above
+        above = scores > values[steps.argmax()]
+        odd = above if 2 * steps.argmax() + 2 >= len(values) else ~above
         kind = "far from the others"
-    subject, item = np.unravel_index(odd.T.argmax(), odd.T.shape)
+    at = np.flatnonzero(odd)[subject[odd].argmin()]
     return [
         f"Taken at face value: {counted(odd.sum(), 'odd score')} {kind}, first "
-        f"{table[item, subject]:g} at {parts.cell_name(subject, item)}. Remove any totals, and "
+        f"{scores[at]:g} at {parts.cell_name(subject[at], item[at])}. Remove any totals, and "
         "leave missing cells empty; or if the scores are right, declare their `scale` or "
         "`categories`."
     ]

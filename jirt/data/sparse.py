@@ -104,6 +104,9 @@ class SparseCells(Cells):
         items, subjects = self.shape
         return np.bincount(self.item, None, items), np.bincount(self.subject, None, subjects)
 
+    def observed_scores(self) -> np.ndarray:
+        return self.listed.observed_scores()
+
     def subject_totals(self) -> np.ndarray:
         return np.bincount(self.subject, self.listed.scores()[0], self.shape[1])
 

@@ -6,14 +6,14 @@ benchmarks/coverage_study.py measures what lies behind each rule.
 import numpy as np
 
 from jirt.inference.laplace.draws import Centre
-from jirt.models.predictors import SUBJECTS
+from jirt.models.predictors import ITEMS, SUBJECTS
 
 _MOST_SAMPLED = 10**6  # cells, observed or not: a few minutes on two cores
 _LEAST_Z, _LEAST_BIAS = 2.5, 1.0
 _FEWEST_ITEMS, _MANY_SUBJECTS = 10, 50
-# An item's answers times a subject's: for one dimension, and for more.
+# An item's answers times a subject's: in a sparse table, and in cohorts with several dimensions.
 _FEWEST_ANSWERS, _FEWEST_FOR_DIMS = 1500, 10_000
-_SPARSE_BELOW = 0.6  # of the cells
+_SPARSE_BELOW = 0.4  # of the cells
 
 
 def can_sample(centre: Centre) -> bool:
@@ -40,20 +40,20 @@ def shows_skew(centre: Centre) -> bool:
     return bool(z > _LEAST_Z and z * np.sqrt(variance.mean()) > _LEAST_BIAS)
 
 
-def needs_sampling(centre: Centre) -> bool:
-    """Whether the items' posterior is too far from Gaussian.
+def too_narrow(centre: Centre) -> list[str]:
+    """The variables whose posterior is too far from Gaussian.
 
-    A higher floor goes with a steeper slope, along a curve. A handful of items with many subjects
-    leaves each slope's posterior a long tail, and their population barely known. Where both sides
-    are uncertain, the variational bound understates the spread of slopes and loadings; in a full
-    table of one dimension that bias is within the spread's own uncertainty.
+    A higher floor goes with a steeper slope, along a curve. One cohort's dimensions can turn
+    against another's. With a handful of items, or few answers on both sides of a sparse table, each
+    slope's posterior has a long tail, and their population is barely known.
     """
     predictor, (subjects, items) = centre.plan.predictor, centre.table.shape
-    if predictor.learns_asymptotes or predictor.slopes is None:
-        return predictor.learns_asymptotes
+    if predictor.learns_asymptotes:
+        return [*predictor.layouts[ITEMS], "difficulty"]
     share = centre.table.count / (subjects * items)
     answers = share * centre.table.count
-    if predictor.dims > 1:
-        return answers < _FEWEST_FOR_DIMS
+    if predictor.dims > 1 and centre.design.has_cohorts and answers < _FEWEST_FOR_DIMS:
+        return ["discrimination", "loading", "factor"]
     is_short = items < _FEWEST_ITEMS and subjects >= _MANY_SUBJECTS and predictor.traits == 1
-    return is_short or (share < _SPARSE_BELOW and answers < _FEWEST_ANSWERS)
+    is_thin = share < _SPARSE_BELOW and answers < _FEWEST_ANSWERS
+    return ["discrimination"] if predictor.slopes and (is_short or is_thin) else []

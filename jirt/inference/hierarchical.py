@@ -38,9 +38,13 @@ _DRAWING = "Drawing from the Laplace posterior"
 
 
 def find_centre(
-    job: Job, seed: seeding.Values | None, max_sweeps: int, tolerance: float = loop.TOLERANCE
+    job: Job,
+    seed: seeding.Values | None,
+    max_sweeps: int,
+    tolerance: float = loop.TOLERANCE,
+    mean_field: bool = False,
 ) -> Centre:
-    design, plan = job.design, make_plan(job.design, job.table)
+    design, plan = job.design, make_plan(job.design, job.table)._replace(mean_field=mean_field)
     if plan.predictor.intercepts > MANY_TRAITS:
         warn(
             f"{plan.predictor.intercepts} metrics take many minutes, since the time grows as their "
@@ -72,7 +76,8 @@ def with_dims(job: Job, seed: seeding.Values | None) -> tuple[Job, seeding.Value
         return job, seed
     subjects, items = job.table.shape
     if (dims := max(min(_MOST_DIMS, subjects - 2, items // 3), 1)) > 1:
-        centre = find_centre(replace(job, model=replace(model, dims=dims)), seed, _DIMS_SWEEPS)
+        wide = replace(job, model=replace(model, dims=dims))
+        centre = find_centre(wide, seed, _DIMS_SWEEPS, mean_field=True)
         sides = [centre.table.get(side, x) for side, x in enumerate(centre.state.units)]
         # On each side, the share of a dimension's variance that the data resolve.
         shares = []
@@ -145,7 +150,7 @@ def _by_laplace(centre: Centre, key: Array, draws: int) -> Sample:
         return _by_langevin(centre, key, draws)
     with stage(_DRAWING):
         sample = few_subjects.sample(centre, key, draws)
-    if sample is None and adequacy.needs_sampling(centre) and adequacy.can_sample(centre):
+    if sample is None and adequacy.too_narrow(centre) and adequacy.can_sample(centre):
         return _by_langevin(centre, key, draws)
     with stage(_DRAWING):
         if sample is None and forms_schur(centre.plan, centre.table):
@@ -180,8 +185,8 @@ def posterior(job: Job, request: Request, head: Centre | None) -> Outcome:
             status = Status.of(sample.step < _LONGEST_LAST_STEP, status.iterations)
         if sample.curvature != "sampled":  # which needs the centre only as a start
             warnings += status.warnings()
-            if sample.curvature != "quadrature" and adequacy.needs_sampling(centre):
-                checks["narrow"] = [*design.spec.predictor.layouts[ITEMS], "difficulty"]
+            if sample.curvature != "quadrature" and (narrow := adequacy.too_narrow(centre)):
+                checks["narrow"] = narrow
     sites = request.by_chain(named_sites(design, draws, keys[1], are_mirrored=method != "nuts"))
     options["init"] = "mm" if seeding.plain(job.model) else "scores"
     checks = {"converged": not warnings} | checks

@@ -26,6 +26,7 @@ class Plan(NamedTuple):
     by_subject: bool  # rows are subjects
     thin: bool  # rows have so few scores that their variances shape the posterior
     nodes: int  # at which each cell's likelihood is averaged
+    mean_field: bool = False  # the plain bound, under which a needless dimension dies away
 
     def orient(self, pair: tuple[T, ...] | list[T]) -> tuple[T, T]:
         """Turn (subjects, items) into (rows, columns), or back."""

@@ -19,9 +19,6 @@ class Gaussian(NamedTuple):
     mean: Float[Array, "*unit axis"]
     cov: Float[Array, "*unit axis axis"]
 
-    def second_moment(self) -> Float[Array, "*unit axis axis"]:
-        return outer(self.mean) + self.cov
-
 
 class GradientAndCurvature(NamedTuple):
     """A log-likelihood's gradient and minus its Hessian, in each unit's coordinates."""

@@ -162,7 +162,7 @@ def _likelihood_blocks(
     row_m = dot(mean_rates, columns.mean.T)[None]
     row_v = dot(
         jnp.concatenate([flat(all_cov_rates), flat(outer_rates)], axis=-1),
-        jnp.concatenate([flat(columns.second_moment()), flat(columns.cov)], axis=-1).T,
+        jnp.concatenate([flat(column.outer()[0]), flat(columns.cov)], axis=-1).T,
     )
     column_m = rows.mean[:, column_free, None]
     column_v = 2 * dot(rows.cov[:, column_free], columns.mean.T)

@@ -5,7 +5,12 @@ are matrix products. With the cell's expected gradient r and curvature w, Bonnet
 theorems (Opper and Archambeau, 2009) give::
 
     gradient in E x  = sum of r E[y] - w Cov[y] E[x]
-    curvature        = sum of w E[y y']
+    curvature        = sum of w E[y] E[y]'
+
+The mean-field bound also has ``tr(Cov[x] Cov[y])`` in the logit's variance, and so ``Cov[y]`` in
+the curvature. That is left out: to second order, the dependence of x and y that the bound ignores
+gives it back (the Onsager term of Thouless, Anderson and Palmer, 1977). With it, slopes would seem
+too alike wherever both sides have few answers.
 
 With several layers, w and the covariances are by pair of layers. `cubature` serves other logits.
 """
@@ -43,6 +48,10 @@ class Vectors(NamedTuple):
     def outer(self) -> Array:
         return self.left[..., None] * self.right[..., None, :]
 
+    def square(self, plan: Plan) -> Array:
+        """What the other side's covariance is weighed by."""
+        return self.outer() + self.cov if plan.mean_field else self.outer()
+
 
 def _pairs(plan: Plan) -> tuple[np.ndarray, np.ndarray]:
     return plan.likelihood.pairs(plan.predictor.layers)
@@ -79,7 +88,7 @@ def expect(
     variance = _each(
         partial(cross, tile),
         jnp.concatenate([flat(rows.cov), flat(rows.outer())], axis=-1),
-        jnp.concatenate([flat(columns.outer() + columns.cov), flat(columns.cov)], axis=-1),
+        jnp.concatenate([flat(columns.square(plan)), flat(columns.cov)], axis=-1),
     )
     mean = _each(partial(cross, tile), rows.mean, columns.mean)
     return plan.likelihood.expect(layered(plan, tile), parameter, mean, variance, plan.nodes)
@@ -115,7 +124,7 @@ def tile_derivatives(
     def of_columns(moved: Gaussian) -> GradientAndCurvature:
         new = vectors(plan, plan.sides[0], moved)
         cross_term = new.cov + new.left[..., None] * (new.right - row.right)[..., None, :]
-        moments = jnp.concatenate([flat(new.outer() + new.cov), flat(cross_term)], axis=-1)
+        moments = jnp.concatenate([flat(new.square(plan)), flat(cross_term)], axis=-1)
         gradient = _each(partial(column_sums, tile), cells.gradient, new.mean).mT
         sums = _each(partial(column_sums, tile), cells.curvature, moments).mT
         return _in_coordinates(plan, plan.sides[1], column, gradient, sums)
@@ -125,7 +134,7 @@ def tile_derivatives(
         decoded = plan.likelihood.decode(layered(plan, tile), parameter)
         return row_sums(tile, plan.likelihood.log_density(decoded, logit).sum(0))
 
-    moments = jnp.concatenate([flat(column.outer() + column.cov), flat(column.cov)], axis=-1)
+    moments = jnp.concatenate([flat(column.square(plan)), flat(column.cov)], axis=-1)
     gradient = _each(partial(row_sums, tile), cells.gradient, column.mean)
     sums = _each(partial(row_sums, tile), cells.curvature, moments)
     of_rows = _in_coordinates(plan, plan.sides[0], row, gradient, sums)
