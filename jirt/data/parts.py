@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from jirt.data.cells import Cells
+from jirt.data.sparse import from_entries
 from jirt.data.choices import Choices
 from jirt.data.meaning import UNNAMED, Meaning
 from jirt.data.sparse import SparseCells
@@ -65,7 +66,11 @@ class Parts(NamedTuple):
         return np.asarray(self.unstacked(by_item).any(0)), by_subject > 0
 
     def linked_groups(self) -> list[int]:
-        return (Cells(self.observed.view(np.int8)) if self.metrics else self.cells).linked_groups()
+        if not self.metrics:
+            return self.cells.linked_groups()
+        (item, subject, *_), shape = self.cells.entries(), (len(self.items), len(self.subjects))
+        flat = np.unique(item % shape[0] * np.int64(shape[1]) + subject)
+        return from_entries(flat, np.ones(len(flat)), np.ones(len(flat)), shape).linked_groups()
 
     @property
     def varied_items(self) -> np.ndarray:

@@ -98,8 +98,8 @@ def summary_lines(head: str, diagnostics: dict[str, Any]) -> str:
     """A fit's repr: how the scores were read, and every warning."""
     warnings = [f"warning: {text}" for text in diagnostics["warnings"]]
     notes = diagnostics.get("reading", [])
-    if diagnostics.get("narrow"):
-        notes = [*notes, "intervals of item parameters are too narrow; NUTS has the right ones"]
+    if narrow := diagnostics.get("narrow"):
+        notes = [*notes, f"too large to sample, so intervals of {', '.join(narrow)} are too narrow"]
     return "\n  ".join([head, *map(printable, notes + warnings)])
 
 

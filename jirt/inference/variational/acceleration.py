@@ -52,5 +52,5 @@ class Aitken(NamedTuple):
         ahead = jnp.where(moves, share * jnp.minimum(ahead, _LONGEST_STEP / longest), 0)
         marks = choose(left == 0, (self.second, position), self[1:3])
         last = choose(moves, (later, share), self[3:])
-        state = Aitken(jnp.where(moves, 0, self.sweeps + 1), *marks, *last)  # type: ignore[call-arg]
+        state = Aitken(jnp.where(moves, 0, self.sweeps + 1), *marks, *last)
         return state, [x + ahead * move for x, move in zip(position, later, strict=True)]
