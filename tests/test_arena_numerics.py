@@ -20,7 +20,7 @@ from jirt.inference.pairwise.marginal import SCALARS, Marginal
 from jirt.inference.pairwise.mode import Laplace
 from jirt.likelihoods import comparisons
 from jirt.models import DualEval
-from jirt.models.pairwise.hyperpriors import SITES, constrain
+from jirt.models.pairwise.hyperpriors import COHORT_SITES, SITES, constrain
 from jirt.models.registry import model_for
 
 
@@ -108,7 +108,7 @@ def test_the_samplers_density_is_the_programs(tangle):
     fit = draws.FitState(tangle, marginal, laplace)
     frame = draws.make_coordinates(fit)
     learnt, program = marginal.spec.learnt, jirt.numpyro_model(tangle, model)
-    assert set(learnt) == set(SITES) - {"repeat_correlation"}
+    assert set(learnt) == set(SITES) - {"repeat_correlation", *COHORT_SITES}
 
     def every_value(noise):
         raw, groups = draws.decode(marginal.spec, frame, noise, None)

@@ -98,6 +98,13 @@ def test_the_estimate_reaches_the_optimum_that_scipy_finds(data):
     np.testing.assert_allclose(point.items["guessing"], 0.2)
 
 
+def test_a_held_floor_has_no_interval(data):
+    summary = jirt.fit(data, ThreePL(guessing=0.2)).summary("guessing")
+    assert np.allclose(summary["mean"], 0.2) and summary[["sd", "lower", "upper"]].isna().all(
+        axis=None
+    )
+
+
 @pytest.mark.slow
 def test_the_4pl_recovers_both_asymptotes_and_predicts_better():
     data, _ = jirt.simulate("4pl", subjects=400, items=400, guessing=0.25, ceiling=0.9, seed=5)

@@ -1,17 +1,26 @@
 """Subjects that took different items, and abilities that are not normal."""
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpyro import distributions as dist
+from numpyro.infer.util import log_density
 from scipy import integrate, stats
 
 import jirt
 from jirt.data import sparse
 from jirt.data.cells import Cells
+from jirt.inference.jobs import make_job
+from jirt.inference.pairwise import draws
+from jirt.inference.pairwise.engine import find_mode
+from jirt.inference.tiling.placement import Placement
+from jirt.likelihoods.comparisons import item_prior
 from jirt.models import Graded, TwoPL, skew
 from jirt.models.cohorts import cohort_covariates
+from jirt.models.pairwise.hyperpriors import SITES, constrain
 
 
 def in_cohorts(scores, shared):
@@ -42,6 +51,57 @@ def test_strong_subjects_on_hard_items_still_lead(model, shared):
         leaders.append(summary["mean"].argmax())
     assert np.mean(covered) >= 0.9
     assert np.mean(np.array(leaders) < 15) >= 0.9
+
+
+@pytest.mark.parametrize("model", ["psn", "dualeval"])
+def test_the_other_engines_place_cohorts_too(model):
+    covered = []
+    for seed in range(6):
+        latent, ability = strong_on_hard(10, seed)
+        summary = jirt.fit(data := in_cohorts(1.0 * (latent > 0), 10), model).summary()
+        covered += list((summary["lower"] < ability) & (ability < summary["upper"]))
+        assert summary["mean"].argmax() < 15
+    assert np.mean(covered) >= 0.9
+    with pytest.warns(jirt.FitWarning, match="can misplace one against another"):
+        jirt.estimate(data, model)
+
+
+def test_dualeval_samples_its_program_in_cohorts():
+    data = in_cohorts(1.0 * (strong_on_hard(10, 0)[0] > 0), 10)
+    job = make_job(data, "dualeval", Placement())
+    fit = find_mode(job.model, job.data, None, 500)
+    coords, program = draws.make_coordinates(fit), jirt.numpyro_model(data, "dualeval")
+    padding = np.concatenate([block.items < 0 for block, *_ in coords.groups])
+    assert not padding.all() and "item_cohort_effect_1" in fit.marginal.spec.learnt
+
+    def every_value(noise):
+        raw, (items,) = draws.decode(fit.marginal.spec, coords, noise, None)
+        scalars = [constrain(x, raw[SITES.index(x)]) for x in fit.marginal.spec.learnt]
+        return jnp.concatenate([jnp.array(scalars), raw[len(SITES) :], items.ravel()]), (raw, items)
+
+    @jax.jit
+    def ours(noise):
+        jacobian, decoded = jax.jacfwd(every_value, has_aux=True)(noise)
+        volume = jnp.linalg.slogdet(jacobian)[1]
+        return -draws.potential(fit.marginal.spec, coords, noise) - volume, decoded
+
+    gaps = []
+    for noise in np.random.default_rng(0).normal(size=(4, coords.size())):
+        density, (raw, items) = jax.device_get(ours(noise))
+        named = draws.name_draws(fit, coords, (raw[None], [items[None]]))
+        sites = {name: x[0] for name, x in named.items()}
+        with jax.numpy_rank_promotion("allow"):
+            expected = log_density(program, (), {}, sites)[0] + items[~padding, 0].sum()
+            expected += dist.Normal(*item_prior(sites, "")).log_prob(items[padding]).sum()
+        gaps.append(density - expected)
+    assert np.ptp(gaps) < 0.05
+
+
+def test_a_skew_too_large_to_sample_is_not_passed_over(monkeypatch):
+    monkeypatch.setattr("jirt.inference.adequacy._MOST_SAMPLED", 1)
+    post = jirt.fit(jirt.simulate(TwoPL(abilities="skewed"), subjects=1000, items=30)[0])
+    with pytest.warns(jirt.FitWarning, match="intervals of intercept are too narrow"):
+        post.summary("intercept")
 
 
 def test_the_estimate_orders_the_cohorts_too():

@@ -7,10 +7,9 @@ import numpy as np
 import pandas as pd
 
 from jirt.data.cells import Cells
-from jirt.data.sparse import from_entries
 from jirt.data.choices import Choices
 from jirt.data.meaning import UNNAMED, Meaning
-from jirt.data.sparse import SparseCells
+from jirt.data.sparse import SparseCells, from_entries
 from jirt.support.errors import DataError
 from jirt.support.text import listed, quoted
 

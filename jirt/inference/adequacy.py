@@ -6,9 +6,12 @@ benchmarks/coverage_study.py measures what lies behind each rule.
 import numpy as np
 
 from jirt.inference.laplace.draws import Centre
+from jirt.inference.nuts import ability_grid
 from jirt.models.predictors import ITEMS, SUBJECTS
 
 _MOST_SAMPLED = 10**6  # cells, observed or not: a few minutes on two cores
+# On a grid of abilities the work is matrix products; a node's exponential costs so many items.
+_PRODUCTS_A_CELL, _ITEMS_A_NODE = 1000, 50
 _LEAST_Z, _LEAST_BIAS = 2.5, 1.0
 _FEWEST_ITEMS, _MANY_SUBJECTS = 10, 50
 # An item's answers times a subject's: in a sparse table, and in cohorts with several dimensions.
@@ -19,7 +22,10 @@ _SPARSE_BELOW = 0.4  # of the cells
 def can_sample(centre: Centre) -> bool:
     subjects, items = centre.table.shape
     cells = subjects * items * centre.plan.predictor.layers
-    return cells <= _MOST_SAMPLED and not centre.table.placement.shared
+    if centre.table.placement.shared:
+        return False
+    on_grid = ability_grid.size(centre) * subjects * (items + _ITEMS_A_NODE)
+    return cells <= _MOST_SAMPLED or 0 < on_grid <= _PRODUCTS_A_CELL * _MOST_SAMPLED
 
 
 def shows_skew(centre: Centre) -> bool:
@@ -31,8 +37,13 @@ def shows_skew(centre: Centre) -> bool:
     design, plan, table, _, state = centre
     if plan.predictor.traits > 1 or design.has_cohorts or "ability" in plan.predictor.given:
         return False
+    if design.model.abilities is not None:  # The user chose.
+        return False
     mean, cov = table.get(SUBJECTS, state.units[SUBJECTS])
-    scale, answered = float(state.priors.subjects.cov[0, 0, 0]), design.cells.answers[1] > 0
+    scale, answered = (
+        float(state.priors.subjects.cov[0, 0, 0]),
+        table.placement.total(design.cells.answers[1]) > 0,
+    )
     mean, variance = mean[answered, 0] / scale**0.5, cov[answered, 0, 0] / scale
     scores = mean**3 - 3 * mean * (1 - variance)
     # Under a normal population, each has variance 6 times the cube of its reliability.
@@ -43,12 +54,12 @@ def shows_skew(centre: Centre) -> bool:
 def too_narrow(centre: Centre) -> list[str]:
     """The variables whose posterior is too far from Gaussian.
 
-    A higher floor goes with a steeper slope, along a curve. One cohort's dimensions can turn
-    against another's. With a handful of items, or few answers on both sides of a sparse table, each
-    slope's posterior has a long tail, and their population is barely known.
+    A higher floor goes with a steeper slope, along a curve, and a skew biases all the items. One
+    cohort's dimensions can turn against another's. With a handful of items, or few answers on both
+    sides of a sparse table, each slope's posterior has a long tail, and their spread is ill known.
     """
     predictor, (subjects, items) = centre.plan.predictor, centre.table.shape
-    if predictor.learns_asymptotes:
+    if predictor.learns_asymptotes or shows_skew(centre):
         return [*predictor.layouts[ITEMS], "difficulty"]
     share = centre.table.count / (subjects * items)
     answers = share * centre.table.count

@@ -21,23 +21,23 @@ from jirt.models.blocking import tile_cells
 
 Tables = Mapping[int, tuple[Any, Table]]  # by position: what is static, and the table
 
-_MOST_WASTE, _TINY = 3.0, 2**14  # a table's room over its size; cells that cost nothing
-_MOST_LANES = 256
+_MOST_WASTE, _TINY = 3.0, 2**14  # a table's padded size over its size; cells that cost nothing
+_LARGEST_BATCH = 256
 
 
-def _rooms(tables: dict[int, Table]) -> list[tuple[tuple[int, int], list[int]]]:
-    """Greedily, from the largest: a table joins a room if no member is then mostly padding."""
-    rooms: list[tuple[Any, list[int]]] = []
+def _buckets(tables: dict[int, Table]) -> list[tuple[tuple[int, int], list[int]]]:
+    """Greedily, from the largest: a table joins a bucket if no member is then mostly padding."""
+    buckets: list[tuple[Any, list[int]]] = []
     for key in sorted(tables, key=lambda k: -np.prod(tables[k].shape)):
         own = tables[key].bucketed
-        for number, (room, members) in enumerate(rooms):
-            wider = np.maximum(room, own)
+        for number, (shape, members) in enumerate(buckets):
+            wider = np.maximum(shape, own)
             if wider.prod() <= max(_MOST_WASTE * np.prod(own), _TINY):
-                rooms[number] = tuple(wider.tolist()), [*members, key]
+                buckets[number] = tuple(wider.tolist()), [*members, key]
                 break
         else:
-            rooms.append((own, [key]))
-    return rooms
+            buckets.append((own, [key]))
+    return buckets
 
 
 def _stacked(
@@ -57,23 +57,23 @@ def _stacked(
     launched: list[tuple[dict[int, Table], Any]] = []
     devices = placement.local or [None]
     for (static, _), alike in kinds.items():  # type: ignore[misc]
-        for room, members in _rooms(alike):
-            most = min(max(2 * tile_cells() // (room[0] * room[1]), 2), _MOST_LANES)
+        for shape, members in _buckets(alike):
+            most = min(max(2 * tile_cells() // (shape[0] * shape[1]), 2), _LARGEST_BATCH)
             stacks = np.array_split(members, -(-len(members) // most)) if len(members) > 1 else []
             for keys in stacks:
                 padded = {
-                    int(k): replace(alike[k], placement=Placement(), least_room=room) for k in keys
+                    int(k): replace(alike[k], placement=Placement(), least_room=shape) for k in keys
                 }
-                lanes = [inputs(*x) for x in padded.items()]
-                lanes += lanes[:1] * (len(stacks[0]) - len(lanes))  # so that one shape compiles
-                stack = jax.tree.map(lambda *x: np.stack(x), *lanes)
+                batch = [inputs(*x) for x in padded.items()]
+                batch += batch[:1] * (len(stacks[0]) - len(batch))  # so that one shape compiles
+                stack = jax.tree.map(lambda *x: np.stack(x), *batch)
                 device = devices[len(launched) % len(devices)]
                 launched.append((padded, solve(static, *jax.device_put(stack, device))))
     found = {}
     for padded, results in launched:
         results = jax.device_get(results)
-        for lane, (key, table) in enumerate(padded.items()):
-            found[key] = table, jax.tree.map(lambda x, lane=lane: x[lane], results)
+        for index, (key, table) in enumerate(padded.items()):
+            found[key] = table, jax.tree.map(lambda x, index=index: x[index], results)
     return found
 
 

@@ -57,12 +57,16 @@ def find_centre(
         problem = loop.Problem(design.spec, table.tiles, placed_units(design, table))
         options = loop.Options(max_sweeps, tolerance, held_sweeps)
         state = loop.solve(plan, problem, tuple(map(table.put, (SUBJECTS, ITEMS), start)), options)
-    if state.status().reason == "not finite":
+    return _finite(Centre(design, plan, table, problem, state))
+
+
+def _finite(centre: Centre) -> Centre:
+    if centre.state.status().reason == "not finite":
         raise DataError(
             "the search for the posterior's centre overflowed; check the scores for wild values "
             "and for copies of one metric, or enable float64 with JAX_ENABLE_X64=1."
         )
-    return Centre(design, plan, table, problem, state)
+    return centre
 
 
 def with_dims(job: Job, seed: seeding.Values | None) -> tuple[Job, seeding.Values | None]:
@@ -139,7 +143,13 @@ def _by_langevin(centre: Centre, key: Array, draws: int) -> Sample:
     target, arrays = _target(centre)
     target = target._replace(langevin_steps=_STEPS_ON_GRID if len(arrays.grid) else _STEPS)
     point, warnings = nuts.sample_briefly(
-        target, arrays, draws, key, _BRIEF_WARMUP, lambda x: x.shared
+        target,
+        arrays,
+        draws,
+        key,
+        _BRIEF_WARMUP,
+        lambda x: x.shared,
+        centre.table.placement.devices,
     )
     return Sample(Draws(*(x.T for x in point)), "sampled", None, tuple(warnings))
 
@@ -155,19 +165,18 @@ def _by_laplace(centre: Centre, key: Array, draws: int) -> Sample:
     with stage(_DRAWING):
         if sample is None and forms_schur(centre.plan, centre.table):
             sample = schur.sample(centre, key, draws)
-        return sample or low_rank.sample(centre, key, draws)
+        sample = sample or low_rank.sample(centre, key, draws)
+    # A long step from a settled centre shows that the posterior is no Gaussian.
+    is_off = (sample.step or 0) >= _LONGEST_LAST_STEP and centre.state.status().converged
+    return _by_langevin(centre, key, draws) if is_off and adequacy.can_sample(centre) else sample
 
 
 def posterior(job: Job, request: Request, head: Centre | None) -> Outcome:
     method, settings, seed, max_sweeps, start = request
     job, values = with_dims(job, start)
-    centre = head or find_centre(job, values, max_sweeps)
+    centre = _finite(head) if head else find_centre(job, values, max_sweeps)
     keys = jax.random.split(jax.random.key(seed))
-    if (
-        centre.design.model.abilities is None
-        and adequacy.can_sample(centre)
-        and adequacy.shows_skew(centre)
-    ):
+    if adequacy.shows_skew(centre) and adequacy.can_sample(centre):
         job = replace(job, model=replace(centre.design.model, abilities="skewed"))
         centre = find_centre(job, values, max_sweeps)
     design, status = centre.design, centre.state.status()
@@ -181,8 +190,10 @@ def posterior(job: Job, request: Request, head: Centre | None) -> Outcome:
         sample = _by_laplace(centre, keys[0], settings.draws)
         draws, stats, options = sample.draws, {}, {"draws": settings.draws}
         checks["curvature"], warnings = sample.curvature, list(sample.warnings)
-        if sample.step is not None:  # That step finishes the search, if it is short.
-            status = Status.of(sample.step < _LONGEST_LAST_STEP, status.iterations)
+        if sample.step is not None and sample.step < _LONGEST_LAST_STEP:  # That ends the search.
+            status = Status("converged", status.iterations)
+        elif sample.step is not None and status.converged:
+            status = Status("off centre", status.iterations)
         if sample.curvature != "sampled":  # which needs the centre only as a start
             warnings += status.warnings()
             if sample.curvature != "quadrature" and (narrow := adequacy.too_narrow(centre)):

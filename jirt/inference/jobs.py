@@ -113,6 +113,8 @@ def check_spread(job: Job, method: str) -> None:
             f"several processes cannot fit model {name!r} by {method}; use one process, with its "
             "own `devices`."
         )
+    if job.placement.shared and getattr(job.model, "abilities", None) == "skewed":
+        raise DataError("several processes cannot fit abilities='skewed'; use one process.")
     if len(job.placement.devices) > 1 and not tiled and method != "nuts":
         raise DataError(
             f"model {name!r} is fitted on one device, unless by method='nuts'; leave out `devices`."

@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from jirt.support.text import counted
 
-Reason = Literal["converged", "limit", "line search", "not finite", "oscillating"]
+Reason = Literal["converged", "limit", "line search", "not finite", "oscillating", "off centre"]
 
 _TEXTS = {
     "limit": "After {steps} {what} was still moving; raise `{limit}`.",
@@ -17,6 +17,7 @@ _TEXTS = {
         "enable float64 with JAX_ENABLE_X64=1."
     ),
     "oscillating": "After {steps} {what} kept swinging to and fro, and may be off.",
+    "off centre": "After {steps} {what} settled away from the mode, so intervals may be off.",
 }
 
 

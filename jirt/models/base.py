@@ -124,10 +124,9 @@ class Model:
         """Whether a fit to these cells has a ``repeat_correlation``."""
         return self.repeats == "correlated" and cells.kind != "binary"
 
-    def _repeat_prior(self) -> "Distribution":
-        from numpyro.distributions import Uniform
-
-        return self._given[REPEAT_SITE] if REPEAT_SITE in self._given else Uniform(0.0, 1.0)
+    def _held(self) -> list[str]:
+        """The parameters that a fit does not draw, and that so have no interval."""
+        return []
 
     def _options(self) -> dict[str, Any]:
         return {option.name: getattr(self, option.name) for option in fields(self)}

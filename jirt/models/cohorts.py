@@ -22,6 +22,10 @@ _LEAST_INERTIA = 0.15
 _ABOVE_CHANCE = 1.5
 _SPARE_AXES, _FEWEST_ROUNDS, _MOST_ROUNDS = 4, 3, 25
 _BLOCK_CELLS = 2**18
+UNPLACED = (
+    "Cohorts of subjects took different items, and this method can misplace one against another; "
+    "the default `fit` allows for that."
+)
 
 
 def _masks(cells: Cells) -> Iterator[tuple[slice, Any]]:

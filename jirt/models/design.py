@@ -38,7 +38,7 @@ class Design(NamedTuple):
         if not isinstance(cells, SparseCells):
             return tuple(x.reshape(-1, *cells.shape).mT for x in arrays)
         shape = self.spec.predictor.layers, *cells.shape[::-1]
-        remedy = "select fewer subjects or items, or use method='laplace'"
+        remedy = "sampling needs that; select fewer subjects or items"
         check_memory(16 * np.prod(shape, dtype=float), "laying out every cell", remedy)
         tables = tuple(np.zeros(shape, x.dtype) for x in arrays)
         for table, listed in zip(tables, arrays, strict=True):

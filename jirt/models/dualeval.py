@@ -5,7 +5,7 @@ from numbers import Real
 from typing import Any, Self
 
 from jirt.models.pairwise.base import PairwiseModel
-from jirt.models.pairwise.hyperpriors import SITES
+from jirt.models.pairwise.hyperpriors import COHORT_SITES, SITES
 from jirt.support.errors import DataError, check_choice, check_positive
 
 _WEIGHTS = ("static_weight", "pair_weight", "both_bad_weight")
@@ -50,6 +50,9 @@ class DualEval(PairwiseModel):
         tie_weight, both_bad_weight   ~ LogNormal(0, 2)
         interaction_scale             ~ LogNormal(-0.7, 0.75)
 
+    Where cohorts answered different items, both sides' means depend on the cohort; the items' by
+    ``item_cohort_effect_1`` and onwards, each Normal(0, 2).
+
     A posterior of several sources also holds ``source_ability``, from a fit of each alone.
 
     Parameters
@@ -91,7 +94,7 @@ class DualEval(PairwiseModel):
         return bool(self.interaction)
 
     def _sites(self) -> list[str]:
-        return self._without_replaced(("ability", *SITES))
+        return self._without_replaced(("ability", *(x for x in SITES if x not in COHORT_SITES)))
 
     def _settled(self, parts: Any) -> Self:
         if not parts.shape[1]:

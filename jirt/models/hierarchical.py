@@ -13,6 +13,7 @@ from jirt.likelihoods.base import Likelihood
 from jirt.likelihoods.binomial import Binomial
 from jirt.models.base import Model
 from jirt.models.cohorts import Total
+from jirt.models.skew import SKEW_SITE
 from jirt.models.spec import Spec
 from jirt.support.errors import check_choice
 
@@ -57,3 +58,9 @@ class Hierarchical(Model):
     def _constants(self) -> dict[str, float]:
         """Item parameters that are held."""
         return {}
+
+    def _held(self) -> list[str]:
+        return list(self._constants())
+
+    def _skew_sites(self) -> list[str]:
+        return [SKEW_SITE] if self.abilities == "skewed" else []

@@ -45,7 +45,7 @@ class Logistic(Hierarchical):
         layouts = self._predictor.layouts
         units = [site for side in layouts for site, at in side.items() if isinstance(at, int)]
         repeats = [REPEAT_SITE] if self.repeats == "correlated" else []
-        return [*units, *self._build().hyperpriors(), *repeats]
+        return [*units, *self._build().hyperpriors(), *repeats, *self._skew_sites()]
 
     def _constants(self) -> dict[str, float]:
         return self._predictor.constants

@@ -56,7 +56,8 @@ def log_likelihood(
     offset: Array | None = None,
 ) -> Float[Array, "subject item"]:
     """Up to a constant. The `arrays` are `Design.dense`."""
-    if "guessing" in sites and len(arrays) == 1 and offset is None:
+    is_binary = spec.likelihood == Binomial() and len(arrays) == 1
+    if is_binary and "guessing" in sites and offset is None:
         return _with_asymptotes(arrays[0], spec.predictor.broadcast(sites, group))[0]
     cells = spec.likelihood.decode(arrays, parameter_of(spec.likelihood.parameter(sites), group))
     return log_density(spec.likelihood, cells, spec.predictor.table(sites, group, offset)).sum(0)

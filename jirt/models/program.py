@@ -40,6 +40,7 @@ def numpyro_model(
 ) -> Callable[[], None]:
     """Return the posterior that `fit` approximates or samples, as a function of no arguments.
 
+    A fit may find that abilities are skewed; for its exact model, pass the result's `model`.
     The model's docstring lists the sites. The observed site ``score`` holds the successes, as
     subjects by items; in the LEGO and graded models, and with comparisons, it is a factor. The
     draws are on the model's own scale, not standardised.
@@ -131,6 +132,6 @@ def _sample_side(predictor: Predictor, side: int, prior: Prior, units: Units) ->
         linked = normal if link is None else dist.TransformedDistribution(normal, link)
         value = values[site] = numpyro.sample(site, linked)
         if site == "discrimination":  # The only site that later ones are correlated with.
-            surprise = ((value if link is None else link.inv(value)) - mean[:, 0]) / root[:, 0, 0]
-            mean += surprise[:, None] * root[..., 0]
+            residual = ((value if link is None else link.inv(value)) - mean[:, 0]) / root[:, 0, 0]
+            mean += residual[:, None] * root[..., 0]
     return values

@@ -65,6 +65,9 @@ class PSN(Model):
         for option in ("item_features", "subject_features"):
             object.__setattr__(self, option, _column_names(option, getattr(self, option)))
 
+    def _held(self) -> list[str]:
+        return ["ceiling", "discrimination", "guessing"] if self.posterior == "scoped" else []
+
 
 def _column_names(option: str, value: object) -> tuple[str, ...]:
     names = [value] if isinstance(value, str) else value

@@ -14,6 +14,7 @@ from jirt.data.parts import Parts
 from jirt.data.responses import Responses
 from jirt.data.sparse import from_entries, is_sparse
 from jirt.likelihoods.binomial import REPEAT_SITE
+from jirt.models import skew
 from jirt.models.base import Model
 from jirt.models.curves import log_odds
 from jirt.models.graded import Graded
@@ -32,6 +33,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 _BLOCK_CELLS = 2**24
+_SKEW = -0.5
 
 
 def simulate(
@@ -57,6 +59,7 @@ def simulate(
     and log SD 0.5. That is not the prior that `fit` assumes, so recovering them is a fair test.
     Further loadings are Normal, with SDs from 0.8 down to 0.5. Floors vary about 0.2, and ceilings
     about 0.93. A parameter with its own entry in the model's `priors` is drawn from that.
+    With ``abilities="skewed"``, a 1PL to 4PL has an ``ability_skew`` of -0.5.
 
     In the LEGO models, offsets have SDs from 0.3 to 1 and the noise from 0.7 to 1.3. Scores follow
     the model's `scale`, by default 0 to 1, and reach its ends only if it has a `resolution`. Graded
@@ -214,6 +217,8 @@ def _draw(
         "discrimination": rng.lognormal(-0.125, 0.5, items),
         "intercept": rng.normal(0, 1.5, items),
     }
+    if model.abilities == "skewed":
+        drawn["ability"] = np.asarray(skew.from_normal(drawn["ability"], _SKEW), float)  # type: ignore[arg-type]
     sites = [site for layout in model._predictor.layouts for site in layout]
     if further := model._predictor.dims - 1:
         drawn["factor"] = rng.normal(0, 1, (subjects, further))

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from jirt.likelihoods.binomial import REPEAT_SITE
+from jirt.likelihoods.binomial import REPEAT_SITE, Binomial
 from jirt.models.irt import Logistic
 from jirt.models.links import Link
 from jirt.models.predictors import ITEMS, SUBJECTS
@@ -67,7 +67,8 @@ def start_values(model: Logistic, given: Mapping[str, np.ndarray]) -> dict[str, 
         found[f"{name}_median"] = 1 / (1 + np.exp(column.mean() * (1 if site == "ceiling" else -1)))
     priors: dict[str, Distribution] = model._build().hyperpriors()
     if REPEAT_SITE in given:
-        priors[REPEAT_SITE] = model._repeat_prior()
+        priors |= Binomial(correlated=True).hyperpriors()
+        priors[REPEAT_SITE] = model._given.get(REPEAT_SITE, priors[REPEAT_SITE])
     for site, prior in priors.items():
         link = Link(prior.base_dist if prior.batch_shape else prior)
         values[site] = _within(link, np.asarray(found.get(site, 0.0)))

@@ -93,15 +93,10 @@ class Posterior:
     def draws(self) -> "xr.Dataset":
         """Read-only draws by chain, draw and subject or item. Laplace gives one chain."""
         return label(
-            self.model, self._record.data, {name: self._view.variable(name) for name in self._names}
+            self.model,
+            self._record.data,
+            {name: self._view.variable(name) for name in self._view.names},
         )
-
-    @property
-    def _names(self) -> list[str]:
-        return self._view.names
-
-    def _pooled(self, name: str) -> np.ndarray:
-        return self._view.pooled(name)
 
     def summary(self, name: str = "ability", *, prob: float = 0.95) -> pd.DataFrame:
         """Return ``mean``, ``median``, ``sd``, ``lower`` and ``upper`` of a parameter, by id.
@@ -113,10 +108,10 @@ class Posterior:
         Where the fit held the slopes together, their ``sd``, ``lower`` and ``upper`` also span
         what each item's own scores allow, and so are wider than their draws.
         """
-        check_choice("parameter", name, self._names)
+        check_choice("parameter", name, self._view.names)
         if name in self._record.diagnostics.get("narrow", ()):
             warn(f"In this fit, Laplace's intervals of {name} are too narrow; use method='nuts'.")
-        draws = self._pooled(name)
+        draws = self._view.pooled(name)
         check_resolution(prob, len(draws))
         levels = ids_along(self.model, self._record.data, name, draws.shape[1:])
         levels = levels or [pd.Index([name], name="parameter")]
@@ -125,7 +120,7 @@ class Posterior:
         if name == "discrimination" and self._record.diagnostics.get("slopes_held"):
             summary = spanning_free_slopes(summary, self._record, prob)
         table = pd.DataFrame(summary, index)
-        if name in self._record.diagnostics.get("held", ()):
+        if name in self.model._held():
             table[["sd", "lower", "upper"]] = np.nan
         if index.names == ["item"]:
             table["informative"] = ~index.isin(self._record.diagnostics["uninformative_items"])
@@ -201,7 +196,7 @@ class Posterior:
             members = annotate_each(list(data), {"subjects": subjects, "items": items})
             return self._with_data(sources_of(members))
         found = data.annotate(subjects=subjects, items=items)
-        if "benchmark_ability" in self._names:
+        if "benchmark_ability" in self._view.names:
             kept = data.item_metadata.filter(["benchmark", "metric"])
             found = found.annotate(items=kept) if kept.shape[1] else found
         return self._with_data(found)
@@ -248,7 +243,7 @@ class Posterior:
         return [f"{counted(clusters, 'cluster')} of items make intervals {width:.2f} times as wide"]
 
     def _repr_html_(self) -> str:
-        ability = pd.DataFrame(summarise(self._pooled("ability"), 0.95), self.data.subjects)
+        ability = pd.DataFrame(summarise(self._view.pooled("ability"), 0.95), self.data.subjects)
         return as_html(repr(self).split("\n"), ability.sort_values("mean", ascending=False))
 
 

@@ -35,7 +35,7 @@ class Belief(NamedTuple):
     nodes: np.ndarray
     weights: np.ndarray
     abilities: np.ndarray
-    blur: float
+    kernel_sd: float
 
     @property
     def ability(self) -> float:
@@ -43,10 +43,15 @@ class Belief(NamedTuple):
 
     @property
     def sd(self) -> float:
-        return float(np.sqrt(self.weights @ (self.abilities - self.ability) ** 2 + self.blur**2))
+        return float(
+            np.sqrt(self.weights @ (self.abilities - self.ability) ** 2 + self.kernel_sd**2)
+        )
 
     def above(self, levels: np.ndarray | float) -> np.ndarray:
-        return special.ndtr(np.subtract.outer(self.abilities, levels).T / self.blur) @ self.weights
+        return (
+            special.ndtr(np.subtract.outer(self.abilities, levels).T / self.kernel_sd)
+            @ self.weights
+        )
 
     def quantiles(self, shares: np.ndarray) -> np.ndarray:
         levels = self.ability + self.sd * np.linspace(-6, 6, 193)
@@ -110,8 +115,8 @@ class _Density:
         parts = [_expansion(*x, self.traits(white)) for x in self.chunks]
         rows = np.sum(jax.device_get(parts), 0, float) + np.zeros((len(white) + 2, len(white)))
         values, vectors = np.linalg.eigh(-self.root.T @ rows[2:] @ self.root)
-        pull = (_TAIL + len(white)) / (_TAIL + max(white @ white, len(white)))
-        curvature = vectors * (np.maximum(values, 0) + pull) @ vectors.T
+        prior_weight = (_TAIL + len(white)) / (_TAIL + max(white @ white, len(white)))
+        curvature = vectors * (np.maximum(values, 0) + prior_weight) @ vectors.T
         gradient = rows[1] @ self.root - white * (_TAIL + len(white)) / (_TAIL + white @ white)
         return float(rows[0, 0] + self._prior(white)), gradient, curvature
 
@@ -170,5 +175,5 @@ def locate_subject(bank: Bank, answers: Answers) -> Belief:
     from_data = max(1 - variance / (bank.weights @ bank.cov @ bank.weights), 0)
     clusters = (bank.design_effect(weights @ nodes, answers.items) - 1) * from_data * variance
     # A fifth of the variance goes to smooth the nodes.
-    blur = np.sqrt(variance / 5 + bank.leftover + shared / len(bank.calibrated) + clusters)
-    return Belief(nodes, weights, mean + (abilities - mean) * np.sqrt(4 / 5), float(blur))
+    kernel_sd = np.sqrt(variance / 5 + bank.leftover + shared / len(bank.calibrated) + clusters)
+    return Belief(nodes, weights, mean + (abilities - mean) * np.sqrt(4 / 5), float(kernel_sd))

@@ -40,11 +40,11 @@ def _walk(
 
     def step(state: tuple[Array, Array], key: Array) -> tuple[tuple[Array, Array], None]:
         keys = jax.random.split(key, 2)
-        length, luck = jax.random.uniform(keys[0], (2, len(start)))
+        length, uniform = jax.random.uniform(keys[0], (2, len(start)))
         move = jax.random.normal(keys[1], start.shape) / np.sqrt(traits)
         proposal = state[0] + move * (_SHORTEST_STEP**length)[:, None]
         density = log_density(proposal)
-        taken = jnp.log(luck) < density - state[1]
+        taken = jnp.log(uniform) < density - state[1]
         return (
             jnp.where(taken[:, None], proposal, state[0]),
             jnp.where(taken, density, state[1]),

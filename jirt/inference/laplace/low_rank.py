@@ -124,10 +124,10 @@ def _draw_columns(
         return x.reshape(count * size, x.shape[2])
 
     def factored(precision: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        root, pulled = columns.root(precision), precision @ rates
-        whitened = flat(root.mT @ np.concatenate([coupling.columns, -pulled], axis=2))
+        root, weighted = columns.root(precision), precision @ rates
+        whitened = flat(root.mT @ np.concatenate([coupling.columns, -weighted], axis=2))
         reduced = lower.copy()
-        reduced[directions:, directions:] += flat(rates).T @ flat(pulled)
+        reduced[directions:, directions:] += flat(rates).T @ flat(weighted)
         scale = np.diag(reduced) ** -0.5
         sizes, axes = np.linalg.eigh((reduced - whitened.T @ whitened) * np.outer(scale, scale))
         return (
@@ -146,12 +146,12 @@ def _draw_columns(
         if refactors:
             root, whitened, shared_root = factored(columns.precision + moves[start][None])
         gradient = np.tensordot(columns.offset, moves[at], (1, 2)).mT
-        pushed = flat(root.mT @ gradient)
-        force = whitened.T @ pushed
-        force[directions:] += flat(rates).T @ flat(gradient)
+        score = flat(root.mT @ gradient)
+        shift = whitened.T @ score
+        shift[directions:] += flat(rates).T @ flat(gradient)
         noise = mirrored(rng.standard_normal((len(lower) + count * size, len(first))), len(at))
-        shared[:, at] = shared_root @ (shared_root.T @ force + noise[: len(lower)])
-        own = noise[len(lower) :] - pushed - whitened @ shared[:, at]
+        shared[:, at] = shared_root @ (shared_root.T @ shift + noise[: len(lower)])
+        own = noise[len(lower) :] - score - whitened @ shared[:, at]
         own = root @ own.reshape(count, size, -1)
         shared[:directions, at] = flat(coupling.columns).T @ flat(own)
         drawn[..., at] = columns.mean[..., None] + own

@@ -40,13 +40,13 @@ def log_evidence(subjects: Subjects, cov: Array) -> Array:
     whiten = inverse_root(cov)
     precision = dot(whiten.T, whiten)
     roots = inverse_root(subjects.precision + precision[None])
-    surprise = apply(roots, subjects.gradient - dot(subjects.mean, precision))
+    innovation = apply(roots, subjects.gradient - dot(subjects.mean, precision))
     flat = roots.reshape(-1, traits)
-    total = subjects.mean.sum(0) + dot(surprise.ravel(), flat)
+    total = subjects.mean.sum(0) + dot(innovation.ravel(), flat)
     information = count * precision - dot(dot(precision, dot(flat.T, flat)), precision)
     origin_root = inverse_root(information + _ORIGIN_PRECISION * jnp.eye(traits))
     lead = dot(origin_root, dot(precision, total))
-    squares = (surprise**2).sum() - (dot(subjects.mean, whiten.T) ** 2).sum() + (lead**2).sum()
+    squares = (innovation**2).sum() - (dot(subjects.mean, whiten.T) ** 2).sum() + (lead**2).sum()
     diagonals = (jnp.diagonal(x, axis1=-2, axis2=-1) for x in (roots, origin_root, whiten))
     volumes = [jnp.log(x).sum() for x in diagonals]
     return squares / 2 + volumes[0] + volumes[1] + count * volumes[2]

@@ -1,4 +1,4 @@
-"""NumPyro's NUTS on the exact density."""
+"""Samplers of a whitened density: NumPyro's NUTS, and Langevin dynamics."""
 
 from jirt.inference.nuts.driver import Settings, Target, sample, sample_briefly
 

@@ -153,7 +153,13 @@ def sample(
 
 
 def sample_briefly(
-    target: Target, arrays: Any, draws: int, key: Array, warmup: int, watched: Callable[[Any], Any]
+    target: Target,
+    arrays: Any,
+    draws: int,
+    key: Array,
+    warmup: int,
+    watched: Callable[[Any], Any],
+    devices: tuple = (),
 ) -> tuple[Any, list[str]]:
     """For a default fit: short chains, end to end, and a warning if they cannot be trusted.
 
@@ -163,12 +169,16 @@ def sample_briefly(
     divergent = 0.0
     for thin in _THINNINGS:
         accept = 0.95 if divergent > _MOST_DIVERGENT else 0.8
-        settings = Settings(_BRIEF_CHAINS, warmup, -(-draws // _BRIEF_CHAINS), accept, thin)
+        settings = Settings(
+            _BRIEF_CHAINS, warmup, -(-draws // _BRIEF_CHAINS), accept, thin, devices
+        )
         found, stats = sample(target, arrays, settings, key)
         rhat = mixing({"watched": watched(found)})["watched"]["rhat"]
-        divergent = stats["diverging"].mean() / thin
+        # A draw is marked if any of its transitions diverged.
+        divergent = 1 - (1 - stats["diverging"].mean()) ** (1 / thin)
         found = jax.tree.map(lambda x: end_to_end(x)[:draws], found)
-        if draws < _FEWEST_TO_JUDGE or not (rhat > _MOST_RHAT or divergent > _MOST_DIVERGENT):
+        is_stuck = draws >= _FEWEST_TO_JUDGE and rhat > _MOST_RHAT
+        if not is_stuck and divergent <= max(_MOST_DIVERGENT, min(3 / draws, 0.5)):
             return found, []
     return found, [
         f"The sampler within this fit has not mixed (R-hat {rhat:.2f}, {divergent:.0%} "

@@ -24,6 +24,7 @@ class State(NamedTuple):
     gradient: Array
     rng_key: Array
     step_size: Array
+    longest: Array  # step
     diverging: Array
 
 
@@ -37,7 +38,7 @@ def start(potential: Callable[[Array], Array], position: Array, key: Array, shar
     found = jax.value_and_grad(potential)(position)
     size = jnp.asarray(share * _STEP, float)
     return State(
-        position, jnp.zeros_like(position), found[0], found[1], key, size, jnp.array(False)
+        position, jnp.zeros_like(position), found[0], found[1], key, size, size, jnp.array(False)
     )
 
 
@@ -60,5 +61,5 @@ def transition(potential: Callable[[Array], Array], steps: int, state: State) ->
     # The error of a sound trajectory grows with the root of the dimension.
     diverging = ~(jnp.abs(errors.cumsum()).max() < 10 + len(state.z) ** 0.5 / 4)
     end = choose(diverging, state._replace(momentum=-state.momentum)[:4], end[:4])
-    size = jnp.where(diverging, 0.8 * size, jnp.minimum(1.002 * size, jnp.maximum(size, _STEP)))
-    return State(*end, keys[0], size, diverging)  # type: ignore[call-arg]
+    size = jnp.where(diverging, 0.8 * size, jnp.minimum(1.002 * size, state.longest))
+    return State(*end, keys[0], size, state.longest, diverging)  # type: ignore[call-arg]

@@ -224,7 +224,7 @@ def _on_grid(whitening: Whitening, state: _State) -> Array:
 def potential(plan: Plan, whitening: Whitening, position: Array) -> Array:
     """Minus the log density of `numpyro_model` in these coordinates, up to a constant."""
     state = _state(whitening, position)
-    astray = (
+    deviation = (
         _statistics(plan, whitening.weights, state.sides[_pinned_side(plan)]) - whitening.pin[0]
     )
     if len(whitening.grid):
@@ -234,7 +234,7 @@ def potential(plan: Plan, whitening: Whitening, position: Array) -> Array:
         found = _log_likelihood(*data, state.sites, state.sides)
     # The baseline keeps the sum small enough for float32 to see a step's change of energy.
     gain = (found - whitening.baseline).sum()
-    return (astray**2 / whitening.pin[1]).sum() / 2 - state.log_prior - gain
+    return (deviation**2 / whitening.pin[1]).sum() / 2 - state.log_prior - gain
 
 
 def decode(plan: Plan, whitening: Whitening, position: Array, key: Array) -> Point:

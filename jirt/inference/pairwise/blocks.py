@@ -4,7 +4,7 @@ Given the subjects and the scalar sites the items are independent, so an item is
 its own, among its own subjects. Padding holds no data, and adds nothing to any sum.
 """
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from jirt.likelihoods.binomial import REPEAT_SITE
 from jirt.models.blocking import tile_cells
 from jirt.models.pairwise.base import POPULATION, REWARD_SITES, PairwiseModel
 from jirt.models.pairwise.design import Design, SourceTable, VoteCounts, make_design
+from jirt.models.pairwise.hyperpriors import COHORT_SITES
 
 _SHARPEST_FROM = 256  # subjects; an item's posterior is then nearly Gaussian, and takes fewer nodes
 _PADDING_FOR_A_SHAPE = 20_000  # subjects and votes; less is cheaper than compiling one more shape
@@ -43,6 +44,7 @@ class Block:
     answers: Any  # each interaction's position among the repeated answers, or -1
     items: Any  # the positions, or -1
     spec: BlockSpec = field(metadata={"static": True})
+    covariates: Any = None  # of the cohorts, where the items' prior has any
 
 
 def rounded_up(count: Any) -> Any:
@@ -79,7 +81,10 @@ def make_blocks(model: PairwiseModel, sources: Sources) -> list[Block]:
             prior = None if not model._has_items else "" if static else "prompt_"
             subjects = np.broadcast_to(subjects, (len(items), len(subjects)))
             blocks += _tiles(learnt, prior, own, items, subjects)
-    return blocks
+    if not (covariates := model._cohorts(sources)[1]).size:
+        return blocks
+    padded = np.pad(covariates, [(0, 1), (0, 0)])
+    return [replace(x, covariates=jax.device_put(padded[np.asarray(x.items)])) for x in blocks]
 
 
 def _vote_blocks(
@@ -159,6 +164,7 @@ def _block_spec(
 ) -> BlockSpec:
     """A site that the fit holds is read all the same, so that more fits share a program."""
     sites = ["ability_scale"] + ([] if prefix is None else [prefix + x for x in POPULATION])
+    sites += [x for x in learnt if x in COHORT_SITES and prefix == ""]
     sites += ["prompt_discrimination_median"] if prefix != "" else []
     sites += (["gamma"] if own.rewards or own.votes else []) + (
         [*REWARD_SITES] if own.rewards else []

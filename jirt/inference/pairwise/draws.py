@@ -141,6 +141,7 @@ class Coordinates(NamedTuple):
     whitening: Whitening
     reference: Array
     groups: list[Part]  # the tiles of one shape, joined
+    axes: Any  # `Marginal`'s
 
     def shapes(self) -> list[tuple[int, int]]:
         return [
@@ -157,7 +158,7 @@ def _transform(spec: Spec, coords: Coordinates, noise: Array) -> tuple[Array, li
     start = coords.whitening.root.shape[1]
     position, density = coords.whitening.position(noise[:start])
     raw, values = to_raw(spec, position), []
-    density += log_prior(position, raw)
+    density += log_prior(position, raw, coords.axes)
     for group, (rows, columns) in zip(coords.groups, coords.shapes(), strict=True):
         own = noise[start : start + rows * columns].reshape(rows, columns)
         own, start = own if columns else jnp.zeros((rows, 2)), start + rows * columns
@@ -182,7 +183,7 @@ def make_coordinates(fit: FitState) -> Coordinates:
 
     alike = groupby(jax.device_get(fit.parts()), shape)
     groups = [jax.tree.map(lambda *x: np.concatenate(x), *parts) for _, parts in alike]
-    return Coordinates(whiten(fit), fit.laplace.reference, groups)
+    return Coordinates(whiten(fit), fit.laplace.reference, groups, fit.marginal.axes)
 
 
 def name_draws(fit: FitState, coords: Coordinates, decoded: Any) -> Values:

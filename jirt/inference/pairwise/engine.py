@@ -16,6 +16,7 @@ from jirt.inference.pairwise.draws import FitState
 from jirt.inference.pairwise.marginal import SCALARS, Marginal
 from jirt.inference.status import Status
 from jirt.models.bradley_terry import BradleyTerry
+from jirt.models.cohorts import UNPLACED
 from jirt.models.dualeval import DualEval
 from jirt.models.pairwise.base import PairwiseModel
 from jirt.models.pairwise.hyperpriors import SITES, constrain
@@ -150,7 +151,8 @@ def point(job: Job, tol: float, max_sweeps: int, head: None) -> Mode:
         values["ability_scale"] = found["ability"].std()
     if "interaction_scale" in learnt:
         sites["interaction"] = np.zeros(len(sources._repeated))
-    return Mode(model, "quasi-newton", values, loss, status, sites)
+    warnings = [UNPLACED] if model._cohorts(sources)[1].size else []
+    return Mode(model, "quasi-newton", values, loss, status, sites, warnings)
 
 
 def _rating_mode(

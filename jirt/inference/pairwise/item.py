@@ -19,7 +19,7 @@ from jirt.likelihoods.base import hermite_points
 from jirt.likelihoods.binomial import REPEAT_SITE, Binomial
 from jirt.models.curves import linear_predictor
 from jirt.models.gaussians import apply, cholesky, inverse
-from jirt.models.pairwise.hyperpriors import SITES, constrain
+from jirt.models.pairwise.hyperpriors import SITES, cohort_shift, constrain
 
 
 class Message(NamedTuple):
@@ -64,9 +64,15 @@ def unpack(block: Block, local: Array) -> tuple[dict[str, Array], Array]:
     return {x: constrain(x, local[k]) for k, x in enumerate(sites)}, local[len(sites) :]
 
 
+def prior(block: Block, hyper: comparisons.Hyper) -> tuple[Array, Array]:
+    """The means and the SDs of the item's log discrimination and intercept."""
+    mean, sd = comparisons.item_prior(hyper, block.spec.prefix or "")
+    return mean.at[1].add(cohort_shift(hyper, block.covariates)), sd
+
+
 def gaussian(block: Block, message: Message, hyper: comparisons.Hyper) -> tuple[Array, Array]:
     """The mean and the Cholesky factor of the message times the prior."""
-    mean, sd = comparisons.item_prior(hyper, block.spec.prefix or "")
+    mean, sd = prior(block, hyper)
     cov = inverse(message.precision + jnp.diag(sd**-2))
     return apply(cov, message.shift + mean / sd**2), cholesky(cov)
 
@@ -81,7 +87,7 @@ def evaluate(block: Block, message: Message, local: Array, noise: Array) -> Item
     if block.spec.prefix is not None:
         location, root = gaussian(block, message, hyper)
         parameters = location + apply(root, noise)
-        mean, sd = comparisons.item_prior(hyper, block.spec.prefix)
+        mean, sd = prior(block, hyper)
         standardised = (parameters - mean) / sd
         density = (jnp.log(jnp.diag(root) / sd) + (noise**2 - standardised**2) / 2).sum()
         curve = {"discrimination": jnp.exp(parameters[0]), "intercept": parameters[1]}

@@ -18,7 +18,7 @@ from jirt.inference.pairwise import quadrature
 from jirt.inference.pairwise.blocks import make_blocks, rounded_up
 from jirt.inference.pairwise.item import Message
 from jirt.likelihoods.comparisons import HELD
-from jirt.models.pairwise.base import PairwiseModel
+from jirt.models.pairwise.base import COHORT_SD, PairwiseModel
 from jirt.models.pairwise.hyperpriors import SITES, unconstrain
 
 SCALARS = len(SITES)
@@ -51,10 +51,11 @@ def centred(raw: Any) -> Any:
     return raw - (np.arange(raw.shape[-1]) >= SCALARS) * raw[..., SCALARS:].mean(-1, keepdims=True)
 
 
-def log_prior(position: Any, raw: Any) -> Any:
-    """Up to a constant. It serves NumPy too."""
+def log_prior(position: Any, raw: Any, axes: Any) -> Any:
+    """Up to a constant. It serves NumPy too. The `axes` are `Marginal`'s."""
     ability = position[SCALARS:]
-    squares = (position[:SCALARS] ** 2).sum() + (ability**2).sum() * np.e ** (-2 * raw[SCALE])
+    squares = (ability**2).sum() - ((ability[:, None] * axes).sum(0) ** 2).sum()
+    squares = (position[:SCALARS] ** 2).sum() + squares * np.e ** (-2 * raw[SCALE])
     return -squares / 2 - len(ability) * raw[SCALE]
 
 
@@ -71,6 +72,14 @@ class Marginal:
         self.size = SCALARS + sources.shape[0]
         self.length = SCALARS + int(rounded_up(max(sources.shape[0], _LEAST_PADDED)))
         self.passes = 0
+        # With the cohorts' effects integrated out, abilities have the precision I - axes axes'.
+        effects = COHORT_SD * model._cohorts(sources)[0]
+        self.axes = effects / np.sqrt(1 + (effects**2).sum(0))
+
+    def _prior_gradient(self, position: np.ndarray, raw: np.ndarray) -> np.ndarray:
+        """The abilities' prior precision times them."""
+        ability = position[SCALARS:]
+        return np.exp(-2 * raw[SCALE]) * (ability - self.axes @ (ability @ self.axes))
 
     def padded(self, vector: np.ndarray) -> np.ndarray:
         return np.pad(vector, [(0, 0)] * (vector.ndim - 1) + [(0, self.length - self.size)])
@@ -104,11 +113,11 @@ class Marginal:
         raw, jacobian = self.raw(position)
         values, gradients = self._each(quadrature.value_and_grad, raw, messages)
         gradient = centred(self._sum(gradients))
-        ability, precision = position[SCALARS:], np.exp(-2 * raw[SCALE])
-        gradient[SCALE] += precision * ability @ ability
-        gradient = jacobian * gradient - np.append(position[:SCALARS], precision * ability)
+        ability, of_prior = position[SCALARS:], self._prior_gradient(position, raw)
+        gradient[SCALE] += of_prior @ ability
+        gradient = jacobian * gradient - np.append(position[:SCALARS], of_prior)
         value = sum(np.asarray(x).sum(dtype=float) for x in values) + len(ability) * raw[SCALE]
-        return float(value + log_prior(position, raw)), gradient
+        return float(value + log_prior(position, raw, self.axes)), gradient
 
     def update_messages(self, position: np.ndarray, messages: list, times: int) -> list[Message]:
         raw, jacobian = self.raw(position)
@@ -137,10 +146,11 @@ class Marginal:
             posteriors.append(posterior)
         matrix = np.asarray(total, float)[: self.size, : self.size]
         matrix = -centred(centred(matrix).T) * np.outer(jacobian, jacobian)
-        ability, precision = position[SCALARS:], np.exp(-2 * raw[SCALE])
+        of_prior, precision = self._prior_gradient(position, raw), np.exp(-2 * raw[SCALE])
         matrix[np.diag_indices(self.size)] += np.where(np.arange(self.size) < SCALARS, 1, precision)
-        matrix[SCALE, SCALE] += 2 * precision * ability @ ability * jacobian[SCALE] ** 2
-        matrix[SCALE, SCALARS:] -= 4 * precision * ability * jacobian[SCALE]  # for both triangles
+        matrix[SCALARS:, SCALARS:] -= precision * self.axes @ self.axes.T
+        matrix[SCALE, SCALE] += 2 * of_prior @ position[SCALARS:] * jacobian[SCALE] ** 2
+        matrix[SCALE, SCALARS:] -= 4 * of_prior * jacobian[SCALE]  # for both triangles
         # Where a prior is bounded, the map from the position adds curvature near the bound.
         change = np.log(self.raw(position + 0.1)[1] + 1e-30) - np.log(jacobian + 1e-30)
         matrix[range(SCALARS), range(SCALARS)] += np.maximum(-10 * change * position, 0)[:SCALARS]

@@ -43,7 +43,7 @@ def flat_message(block: Block) -> Message:
 @jax.jit
 def mean_log_slopes(block: Block, message: Message, point: Array) -> Float[Array, "item"]:
     hyper = item.unpack(block, point[jax.vmap(item.addresses)(block)[0]])[0]
-    return jax.vmap(lambda x: item.gaussian(block, x, hyper)[0][0])(message)
+    return jax.vmap(lambda *x: item.gaussian(*x, hyper)[0][0])(block, message)
 
 
 def _states(block: Block, message: Message, local: Array) -> item.ItemState:
@@ -75,7 +75,7 @@ def _update_message(block: Block, message: Message, local: Array, weights: Array
     least = _LEAST_VARIANCE * jnp.eye(2)
     cov = least + _positive_part(cov + outer(moved) / 3 - least)
     location, root = item.gaussian(block, message, hyper)
-    mean, sd = comparisons.item_prior(hyper, block.spec.prefix)
+    mean, sd = item.prior(block, hyper)
     scaled = root / sd[:, None]
     precision = _positive_part(inverse(product(product(scaled, cov), scaled.T)) - jnp.eye(2))
     precision, location = precision / outer(sd), location + apply(root, moved)

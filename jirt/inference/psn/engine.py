@@ -17,6 +17,7 @@ from jirt.inference.psn.validation_split import ValidationCells
 from jirt.inference.status import Status
 from jirt.inference.tiling.table import Table
 from jirt.inference.tiling.tiles import Tiles
+from jirt.models.cohorts import UNPLACED
 from jirt.models.psn import PSN
 from jirt.models.standardise import standardise
 from jirt.posterior.calibration import calibration_error
@@ -31,6 +32,7 @@ def point(job: Job, tol: float, max_sweeps: int, head: None) -> Mode:
     model, data = cast(PSN, job.model), cast(Responses, job.data)
     trained = train(model, data, 0)
     values, warnings = standardise(model, trained.values), _contrast(data, trained.values)
+    warnings += [UNPLACED] if trained.network.cohorts[0].size else []
     return Mode(
         model, "adam", values, trained.loss, trained.status, None, trained.warnings + warnings
     )
@@ -46,8 +48,9 @@ def posterior(job: Job, request: Request, head: None) -> Outcome:
         checks = _validate(model, trained.validation_run, rng)
         length = max(draws, _SHORTEST_CHAIN)
         values, status = _draw(model, trained.network, trained.tiles, rng, draws, length)
-    held = ["ceiling", "discrimination", "guessing"] if model.posterior == "scoped" else []
+    held = model._held()
     warnings = status.warnings("the last layer", "step", "patience" if held else "draws")
+    warnings += [UNPLACED] if held and trained.network.cohorts[0].size else []
     values = standardise(model, {name: x[None] for name, x in values.items()})
     means = {name: values[name][0].mean(0) for name in ("ability", "discrimination")}
     converged = trained.status.converged and status.converged

@@ -21,6 +21,7 @@ from jirt.likelihoods.binomial import Binomial
 
 _WEIGHT_SCALE = 0.25  # of a last-layer weight about its trained value, in SDs of an id's effect
 _MEAN_SCALES = ((0.0,), (2.5, 0.0, 1.5, 1.5), (0.0,))  # of each output's mean about its start
+_COHORT_SCALE = 2.0  # of the effect of a cohort covariate on a level
 _MAX_SWEEPS, _TOLERANCE = 200, 0.02  # the root mean square step, in posterior SDs
 
 
@@ -39,12 +40,17 @@ def make_layers(network: Network) -> list[Layer]:
     layers = []
     for side, arrays in enumerate(sides):
         expected, hidden = (np.asarray(x, float) - np.asarray(x, float).mean(0) for x in arrays)
+        known = np.c_[np.ones(len(expected)), network.cohorts[side] if side < 2 else hidden[:, :0]]
+        if len(hidden) > 1:
+            hidden -= known @ np.linalg.lstsq(known, hidden)[0]
         # Rotating leaves the prior as it was. Without features, all ids share one hidden state.
         rotated = hidden @ np.linalg.eigh(hidden.T @ hidden).eigenvectors
         rotated = rotated if len(hidden) > 1 else np.zeros((len(expected), 0))
         scales = np.outer(SCALES[side], np.full(rotated.shape[1], _WEIGHT_SCALE))
-        basis = np.column_stack([np.ones(len(expected)), rotated])
-        scales = np.column_stack([_MEAN_SCALES[side], scales])
+        of_cohorts = np.zeros((len(scales), known.shape[1] - 1))
+        of_cohorts[0] = _COHORT_SCALE
+        basis = np.column_stack([known, rotated])
+        scales = np.column_stack([_MEAN_SCALES[side], of_cohorts, scales])
         layers.append(Layer(expected + STARTS[side], basis, scales, np.array(SCALES[side])))
     return layers
 

@@ -21,10 +21,12 @@ from jirt.inference.psn.validation_split import ValidationCells, split_cells
 from jirt.inference.status import Status
 from jirt.inference.tiling.tiles import Tiles, make_tiles
 from jirt.likelihoods.binomial import REPEAT_SITE, Binomial, Counts
+from jirt.models.cohorts import cohort_covariates
 from jirt.models.psn import PSN
 from jirt.support.errors import DataError
 from jirt.support.progress import stage
 
+_MOST_AXES = 16
 _SMALLEST_GAIN = 1e-4  # as a share of the loss, or of 100 where that is more
 
 
@@ -34,6 +36,7 @@ class Network(NamedTuple):
     activations: tuple[Activations, ...]
     repeats: Array | None
     level_scales: tuple[Array, ...]
+    cohorts: tuple[Array, ...]  # `cohort_covariates`
 
     @property
     def outputs(self) -> Outputs:
@@ -72,9 +75,10 @@ class _State(NamedTuple):
 def train(model: PSN, data: Responses, seed: int) -> Trained:
     """Train on most cells until the others stop improving, then briefly on all."""
     parts, rng = parts_of(data), np.random.default_rng(seed)
+    cohorts = cohort_covariates(parts.cells, _MOST_AXES, np.asarray)
     features = (
-        feature_matrix(parts.subjects, model.subject_features),
-        feature_matrix(parts.items, model.item_features),
+        np.c_[feature_matrix(parts.subjects, model.subject_features), cohorts[0]],
+        np.c_[feature_matrix(parts.items, model.item_features), cohorts[1]],
     )
     seen, validation = split_cells(parts.cells, model.validation, rng)
     correlated = model._correlates(seen)
@@ -90,7 +94,7 @@ def train(model: PSN, data: Responses, seed: int) -> Trained:
         return _step(model.likelihood, state, derivatives, inputs, watched, rate)
 
     with stage("Training the network"):
-        state = best = _begin(weights, inputs)
+        state = best = _begin(weights, inputs, cohorts)
         losses: list[float] = []
         converged, leapt = False, False
         untrained = float(epoch(state, tiles, 0.0)[1])
@@ -135,11 +139,11 @@ def _forward(weights: _Weights, inputs: tuple[Array, ...]) -> tuple[Activations,
 
 
 @jax.jit
-def _begin(weights: _Weights, inputs: tuple[Array, ...]) -> _State:
+def _begin(weights: _Weights, inputs: tuple[Array, ...], cohorts: tuple) -> _State:
     import optax
 
     scales = tuple(jnp.array(side[0], float) for side in SCALES[:2])
-    network = Network(_forward(weights, inputs), weights.repeats, scales)
+    network = Network(_forward(weights, inputs), weights.repeats, scales, cohorts)
     return _State(weights, optax.adam(1.0).init(weights), network)
 
 
@@ -180,7 +184,9 @@ def _step(
 
     updates, adam = optax.adam(learning_rate).update(jax.grad(objective)(state.weights), state.adam)
     weights = optax.apply_updates(state.weights, updates)
-    network = Network(_forward(weights, inputs), weights.repeats, tuple(scales))
+    network = Network(
+        _forward(weights, inputs), weights.repeats, tuple(scales), state.network.cohorts
+    )
     loss = derivatives.loss
     if validation is not None:
         values = named(network.outputs)

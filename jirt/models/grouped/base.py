@@ -51,7 +51,8 @@ class Grouped(Hierarchical):
             object.__setattr__(self, option, value)
 
     def _sites(self) -> list[str]:
-        return ["ability_scale", "discrimination_scale", "intercept_mean", "intercept_scale"]
+        of_items = ["discrimination_scale", "intercept_mean", "intercept_scale"]
+        return ["ability_scale", *self._skew_sites(), *of_items]
 
     @property
     def _counts_only(self) -> bool:

@@ -13,8 +13,9 @@ from jirt.data.sources import Sources
 from jirt.data.votes import BOTH_BAD, DECISIVE, TIE, Votes
 from jirt.likelihoods.binomial import REPEAT_SITE
 from jirt.models.base import Model
+from jirt.models.cohorts import cohort_covariates
 from jirt.models.links import Link
-from jirt.models.pairwise.hyperpriors import SITES, default_link, default_prior
+from jirt.models.pairwise.hyperpriors import COHORT_SITES, SITES, default_link, default_prior
 from jirt.support.errors import DataError, check_choice
 from jirt.support.text import counted, listed
 
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from numpyro.distributions import Distribution
 
 POPULATION = ("discrimination_scale", "intercept_mean", "intercept_scale")
+COHORT_SD = 2.0  # of a covariate's effect on ability, in units of `ability_scale`
 REWARD_SITES = ("reward_mean", "reward_level_scale", "reward_noise")
 
 _MOST_SUBJECTS = 10_000  # The posterior holds a matrix of subjects by subjects.
@@ -78,12 +80,22 @@ class PairwiseModel(Model):
         """Whether the votes are read through their prompts' curves."""
         return self._has_items and sources._votes is not None and sources._votes.item is not None
 
+    def _cohorts(self, sources: Sources) -> tuple[np.ndarray, np.ndarray]:
+        """`cohort_covariates` of the answers, for all the subjects and items; 0 for the others."""
+        if sources._static is None or not self._has_items:
+            return np.zeros((sources.shape[0], 0)), np.zeros((sources.shape[1], 0))
+        own = cohort_covariates(sources._static, len(COHORT_SITES), np.asarray)
+        subjects, items = (np.zeros((count, own[0].shape[1])) for count in sources.shape)
+        subjects[sources._places["static"].subjects], items[sources._places["static"].items] = own
+        return subjects[:, : 0 if "ability" in self._given else None], items
+
     def _learnt(self, sources: Sources) -> tuple[str, ...]:
         """The scalar sites of a fit to these data."""
         static, rewards, votes = sources._static, sources._rewards, sources._votes
         prompts = self._has_items and bool(sources._is_prompt.any())
         wanted = {
             POPULATION: static is not None,
+            COHORT_SITES[: self._cohorts(sources)[1].shape[1]]: True,
             (REPEAT_SITE,): static is not None and self._correlates(static),
             tuple(f"prompt_{x}" for x in POPULATION): prompts,
             ("prompt_discrimination_median",): prompts and static is not None,

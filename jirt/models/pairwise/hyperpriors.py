@@ -17,13 +17,14 @@ if TYPE_CHECKING:
     from numpyro.distributions import Distribution
 
 
+COHORT_SITES = tuple(f"item_cohort_effect_{k}" for k in range(1, 9))  # one for each covariate
 # The mean and SD of a normal prior, on the site itself or on its logarithm.
 _SIGNED = {
     "intercept_mean": (0.0, 2.5),
     "prompt_intercept_mean": (0.0, 1.5),
     "reward_mean": (-1.0, 3.0),
     "position": (0.0, 0.5),
-}
+} | dict.fromkeys(COHORT_SITES, (0.0, 2.0))
 _POSITIVE = {
     "ability_scale": (0.0, 0.75),
     "discrimination_scale": (-0.9, 0.5),
@@ -65,3 +66,8 @@ def constrain(site: str, raw: Any, xp: Any = jnp) -> Any:
     if site in _SIGNED:
         return raw
     return 1 / (1 + xp.exp(-raw)) if site == REPEAT_SITE else xp.exp(raw)
+
+
+def cohort_shift(hyper: Any, covariates: Any) -> Any:
+    """Of the prior mean of an intercept. The covariates are along the last axis."""
+    return sum(hyper[x] * covariates[..., k] for k, x in enumerate(COHORT_SITES) if x in hyper)

@@ -11,8 +11,9 @@ from jirt.likelihoods import comparisons
 from jirt.likelihoods.binomial import REPEAT_SITE
 from jirt.models.curves import linear_predictor
 from jirt.models.offset import sample_offset
-from jirt.models.pairwise.base import PairwiseModel
+from jirt.models.pairwise.base import COHORT_SD, PairwiseModel
 from jirt.models.pairwise.design import make_design
+from jirt.models.pairwise.hyperpriors import COHORT_SITES, cohort_shift
 from jirt.models.standardise import standard
 from jirt.support.errors import DataError
 
@@ -27,17 +28,26 @@ def arena_program(
         raise DataError(f"model {model.name!r} has no items' logits to offset; use 'dualeval'.")
     design, learnt = make_design(model, sources), model._learnt(sources)
     (subjects, items), is_prompt = sources.shape, sources._is_prompt[:, None]
+    of_subjects, of_items = model._cohorts(sources)
     prefixes = [x for x in ("", "prompt_") if f"{x}intercept_mean" in learnt]
 
     def program() -> None:
         hyper = {site: numpyro.sample(site, model._prior(site)) for site in learnt}
         usual = dist.Normal(0.0, comparisons.held(hyper, "ability_scale"))
-        with numpyro.plate("subject", subjects):
-            ability = numpyro.sample("ability", model._given.get("ability", usual))
+        if of_subjects.size:
+            factor, variance = COHORT_SD * usual.scale * of_subjects, usual.variance
+            linked = dist.LowRankMultivariateNormal(
+                jnp.zeros(subjects), factor, jnp.full(subjects, variance)
+            )
+            ability = numpyro.sample("ability", linked)
+        else:
+            with numpyro.plate("subject", subjects):
+                ability = numpyro.sample("ability", model._given.get("ability", usual))
         ability = ability - ability.mean()
         if prefixes:
             own, other = (jnp.array(comparisons.item_prior(hyper, prefixes[k])) for k in (-1, 0))
             mean, sd = jnp.where(is_prompt[None], own[:, None], other[:, None])
+            mean = mean.at[:, 1].add(cohort_shift(hyper, of_items))
             with numpyro.plate("item", items):
                 slope = numpyro.sample("discrimination", dist.LogNormal(mean[:, 0], sd[:, 0]))
                 intercept = numpyro.sample("intercept", dist.Normal(mean[:, 1], sd[:, 1]))
@@ -86,7 +96,7 @@ def arena_program(
 def report(model: PairwiseModel, sites: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """Standardise draws, which come first. No chance changes."""
     ability, _, unit = standard(model, sites["ability"])
-    values = dict(sites) | {"ability": ability}
+    values = {x: sites[x] for x in sites if x not in COHORT_SITES} | {"ability": ability}
     if "ability_scale" in sites:
         values["ability_scale"] = sites["ability_scale"] / unit
     if model._has_items:
