@@ -242,6 +242,7 @@ def test_cross_validation_hides_whole_cells_once_and_scores_them(rich, monkeypat
     np.testing.assert_allclose(table.loc["2pl", list(expected)], list(expected.values()), 1e-3)
 
 
+@pytest.mark.slow
 def test_refitting_agrees_with_leave_one_out(data, post):
     refitted = jirt.cross_validate(data, "2pl").table.loc["2pl", "log_loss"]
     row = jirt.compare(post).table.loc["2pl"]

@@ -103,6 +103,7 @@ def test_undeclared_dependence_is_named(clustered):
     assert not marked(plain).diagnostics["warnings"]
 
 
+@pytest.mark.slow
 def test_items_sorted_by_difficulty_are_not_taken_for_passages():
     """Each subject departs from the model at some difficulties, so neighbours share a misfit."""
     rng, ease = np.random.default_rng(0), np.linspace(3, -3, 480)
@@ -165,6 +166,7 @@ def test_nuts_honours_clusters(clustered):
 
 @pytest.mark.filterwarnings("ignore::jirt.FitWarning")
 @pytest.mark.parametrize("model", ["lego-cm", "graded", "lego-mb"])
+@pytest.mark.slow_for("graded", "lego-mb")
 def test_copies_count_once_on_any_scale(model):
     data = jirt.simulate(model, subjects=30, items=50)[0]
     long = data.to_long().assign(cluster=lambda x: x["item"])

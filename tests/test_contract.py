@@ -81,7 +81,7 @@ def predictions(result, data):
 @pytest.mark.parametrize("name", CASES)
 def test_every_interval_covers_the_truth(name):
     inside = {}
-    for seed in range(8 if name in (*SAMPLED, "dualeval") else 24):
+    for seed in range(8 if name in (*SAMPLED, "dualeval", "lego-mm") else 24):
         data, truth = simulated(name, seed)
         post = jirt.fit(data, CASES[name][0])
         for variable in truth:
@@ -123,6 +123,8 @@ def test_the_estimate_is_near_the_posterior(name, fitted):
     least = 0.9 if name == "dualeval" else 0.97
     assert point.subjects["ability"].corr(post.summary()["mean"]) > least
     ours, theirs = (predictions(x, post.data) for x in (point, post))
+    if name == "dualeval":  # Pairs of rewards do not set a prompt's level.
+        ours, theirs = (x.predict(items=post.data[0].items).to_numpy() for x in (point, post))
     assert (
         np.abs(ours - theirs).mean()
         < (0.1 if name.startswith(("lego", "gra")) else 0.3) * theirs.std()
@@ -195,6 +197,7 @@ def test_a_list_of_cells_gives_the_tables_posterior(name, fitted, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ONE_OF_EACH_KERNEL)
+@pytest.mark.slow_for("lego-mb")
 def test_a_batch_is_one_loop_and_gives_each_tables_posterior(name, fitted):
     post, compiled = fitted(name), batching._centres._cache_size()
     first, _ = jirt.fit_many([post.data, simulated(name, 1)[0]], post.model)

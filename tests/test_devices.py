@@ -104,6 +104,7 @@ def test_two_processes_each_hold_their_own_items_and_a_loss_is_an_error(data, po
     assert "another of its processes was lost" in message
 
 
+@pytest.mark.slow
 def test_two_processes_fit_benchmarks_on_their_own_scales(tmp_path):
     kinds = ["binary", "continuous", "binary"]
     data, _ = jirt.simulate("lego-mb", subjects=30, items=180, benchmarks=kinds, missing=0.1)

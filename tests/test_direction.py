@@ -74,6 +74,7 @@ def test_a_binary_model_fits_the_complement_and_reports_the_recorded_scale(right
     assert Responses.concat([post.data, toxic], overlap="trials").to_wide().equals(toxic.to_wide())
 
 
+@pytest.mark.slow
 def test_the_direction_reaches_every_way_of_fitting(right, toxic):
     accuracy = right.to_wide().mean(axis=1)
     unnamed = Responses.from_wide(toxic.to_wide())
@@ -118,6 +119,7 @@ def test_the_command_line_turns_a_binary_model(right, tmp_path, capsys):
     assert leader == jirt.rank(jirt.fit(right)).table.index[0]
 
 
+@pytest.mark.slow
 def test_usage_as_the_score_is_lognormal_and_lower_is_better():
     random = np.random.default_rng(0)
     level = np.linspace(-1, 1, 10)[:, None] + random.normal(1, 1, 150)

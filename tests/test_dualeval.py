@@ -24,7 +24,7 @@ def simulated(kind, seed=0):
     return jirt.simulate("dualeval", **SIZE, **KINDS[kind], missing=0.1, seed=seed)
 
 
-@pytest.fixture(scope="module", params=KINDS)
+@pytest.fixture(scope="module", params=["rewards", pytest.param("votes", marks=pytest.mark.slow)])
 def joint(request):
     data, truth = simulated(request.param)
     return request.param, data, truth, jirt.fit(data)
@@ -46,7 +46,6 @@ def test_intervals_cover_and_the_joint_fit_beats_either_source(kind):
     assert together < 0.9 * min(alone)
 
 
-@pytest.mark.slow_for("votes")
 def test_the_curvature_is_the_gradients_slope(joint):
     sources = sources_of(joint[1])
     _, marginal, laplace = engine.find_mode(joint[3].model, sources, None, 500)
@@ -60,7 +59,7 @@ def test_the_curvature_is_the_gradients_slope(joint):
 
 
 @pytest.mark.filterwarnings("ignore:The chains disagree", "ignore:Low effective")
-@pytest.mark.slow_for("votes")
+@pytest.mark.slow
 def test_laplace_agrees_with_nuts(joint):
     _, data, _, post = joint
     exact = jirt.fit(data, method="nuts", chains=1, warmup=100, draws=400)

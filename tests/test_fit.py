@@ -28,7 +28,7 @@ def gap_in_sds(first, second, name="ability"):
         ("1pl", 30, 100, 20),
     ],
 )
-@pytest.mark.slow_for("2pl-12-3000-40")
+@pytest.mark.slow_for("2pl-12-3000-40", "2pl-100-500-8")
 def test_intervals_cover_the_truth(name, subjects, items, replicates):
     inside = []
     for seed in range(replicates):
@@ -114,6 +114,7 @@ def test_a_contrast_between_families_is_not_taken_for_ability(engine):
 
 
 @pytest.mark.parametrize("runs", [1, 10])
+@pytest.mark.slow_for("10")
 def test_a_small_field_reproduces_its_mean_scores(runs):
     """The last subject is good at other items than the rest, and far less steady between runs."""
     rng = np.random.default_rng(0)

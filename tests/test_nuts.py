@@ -9,18 +9,34 @@ from jirt.posterior.arviz_adapter import import_arviz
 from jirt.posterior.chains import diagnose
 
 
-def assert_alike(quick, exact, narrowest, widest):
-    for name in ("ability", "discrimination", "intercept"):
-        one, other = quick.summary(name), exact.summary(name)
-        assert ((one["mean"] - other["mean"]) / other["sd"]).abs().max() < 0.3, name
-        assert narrowest < (one["sd"] / other["sd"]).median() < widest, name
+def width_ratio(quick, exact, name):
+    """Of two posteriors whose means agree."""
+    one, other = quick.summary(name), exact.summary(name)
+    assert ((one["mean"] - other["mean"]) / other["sd"]).abs().max() < 0.3, name
+    return (one["sd"] / other["sd"]).median()
+
+
+def assert_alike(quick, exact, narrowest, widest, names=("ability", "discrimination", "intercept")):
+    for name in names:
+        assert narrowest < width_ratio(quick, exact, name) < widest, name
+
+
+@pytest.mark.filterwarnings("ignore::jirt.FitWarning")
+def test_slopes_are_as_uncertain_as_by_nuts():
+    """Their spread is barely known, so one table's ratio strays; mean field gives 0.95 here."""
+    ratios = []
+    for seed in range(1, 7):
+        data, _ = jirt.simulate("2pl", subjects=30, items=100, missing=0.1, seed=seed)
+        ratios.append(width_ratio(jirt.fit(data), jirt.fit(data, method="nuts"), "discrimination"))
+    assert np.mean(ratios) == pytest.approx(1, abs=0.035)
+    assert min(ratios) > 0.95
 
 
 def test_laplace_agrees_with_nuts_at_its_defaults(data, post, tmp_path):
     exact = jirt.fit(data, method="nuts")
     assert exact.draws["ability"].shape == (4, 1000, 30)
     assert list(exact.draws) == list(post.draws)
-    assert_alike(post, exact, 0.9, 1.1)
+    assert_alike(post, exact, 0.9, 1.1, ("ability", "intercept"))
 
     found, arviz = exact.diagnostics, import_arviz()
     assert found["converged"]

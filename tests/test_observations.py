@@ -210,7 +210,7 @@ def test_psis_judges_an_event_by_the_weights_of_the_likelihood():
 
 @pytest.mark.filterwarnings("ignore::jirt.FitWarning")
 @pytest.mark.parametrize("case", ["graded", "log", "metrics"])
-@pytest.mark.slow_for("log", "metrics")
+@pytest.mark.slow
 def test_the_true_model_wins_when_fitted(case):
     true, options = CASES[case]
     data, _ = simulated(true, **options)

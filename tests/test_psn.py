@@ -212,6 +212,7 @@ def test_features_predict_the_unanswered_and_survive_saving(tmp_path):
 
 
 @pytest.mark.parametrize("posterior", ["joint", "scoped"])
+@pytest.mark.slow_for("joint")
 def test_correlated_repeats_are_not_counted_as_new_evidence(posterior):
     rng = np.random.default_rng(0)
     chance = expit(rng.normal(size=(30, 1)) + rng.normal(size=100))

@@ -274,6 +274,7 @@ LEADERBOARD = pd.DataFrame(
 
 
 @pytest.mark.filterwarnings("ignore::jirt.FitWarning")
+@pytest.mark.slow
 def test_each_benchmark_of_a_leaderboard_has_its_own_direction_and_scale(read):
     long = LEADERBOARD.reset_index().melt("model", var_name="benchmark", value_name="score")
     unnamed = long.replace("asr_wer", "asr")
