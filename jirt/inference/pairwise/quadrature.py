@@ -43,7 +43,7 @@ def flat_message(block: Block) -> Message:
 @jax.jit
 def mean_log_slopes(block: Block, message: Message, point: Array) -> Float[Array, "item"]:
     hyper = item.unpack(block, point[jax.vmap(item.addresses)(block)[0]])[0]
-    return jax.vmap(lambda *x: item.gaussian(*x, hyper)[0][0])(block, message)
+    return jax.vmap(item.gaussian, (0, 0, None))(block, message, hyper)[0][:, 0]
 
 
 def _states(block: Block, message: Message, local: Array) -> item.ItemState:
