@@ -144,6 +144,8 @@ def test_the_intervals_of_held_slopes_cover_the_truth(model, tmp_path):
     slopes, true = post.summary("discrimination"), truth["discrimination"].values.ravel()
     assert post.diagnostics["slopes_held"]
     assert 0.9 < slopes.assign(true=true).eval("lower <= true <= upper").mean() < 0.99
+    difficulty = post.summary("difficulty").assign(true=truth["difficulty"].values.ravel())
+    assert difficulty.eval("lower <= true <= upper").mean() > 0.9
     np.testing.assert_allclose(
         slopes["mean"], post.draws["discrimination"].values.mean((0, 1)).ravel(), rtol=1e-4
     )

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from jirt.data.responses import parts_of
+from jirt.posterior.intervals import summarise
 from jirt.posterior.record import Record, answers_of
 from jirt.posterior.residuals import all_residuals
 from jirt.posterior.score_observations import ScorePredictor
@@ -60,4 +61,17 @@ def spanning_free_slopes(
         "sd": np.maximum(summary["sd"], np.hypot(sd, mean - summary["mean"])),
         "lower": np.minimum(summary["lower"], mean - reach),
         "upper": np.maximum(summary["upper"], mean + reach),
+    }
+
+
+def spanning_free_difficulties(
+    summary: dict[str, np.ndarray], record: Record, prob: float, intercepts: np.ndarray
+) -> dict[str, np.ndarray]:
+    """The same for difficulties, which divide these draws of the intercepts by the slopes."""
+    mean, sd = free_slopes(record)
+    noise = np.random.default_rng(0).standard_normal((len(intercepts), 1), np.float32)
+    free = summarise(-intercepts.reshape(len(noise), -1) / (mean[None] + sd[None] * noise), prob)
+    return summary | {
+        "lower": np.minimum(summary["lower"], free["lower"]),
+        "upper": np.maximum(summary["upper"], free["upper"]),
     }

@@ -15,7 +15,7 @@ from jirt.models.base import Model
 from jirt.posterior import arviz_adapter, storage
 from jirt.posterior.arviz_groups import requested_groups
 from jirt.posterior.comparison_observations import predict_pairs
-from jirt.posterior.free_slopes import spanning_free_slopes
+from jirt.posterior.free_slopes import spanning_free_difficulties, spanning_free_slopes
 from jirt.posterior.from_numpyro import from_sampler
 from jirt.posterior.intervals import check_resolution, summarise
 from jirt.posterior.labelled import ids_along, label, label_cells
@@ -106,7 +106,8 @@ class Posterior:
         with several dimensions, such as ``benchmark_ability``, is indexed by all of them.
 
         Where the fit held the slopes together, their ``sd``, ``lower`` and ``upper`` also span
-        what each item's own scores allow, and so are wider than their draws.
+        what each item's own scores allow, and so are wider than their draws; as are the intervals
+        of ``difficulty``.
         """
         check_choice("parameter", name, self._view.names)
         if name in self._record.diagnostics.get("narrow", ()):
@@ -119,6 +120,9 @@ class Posterior:
         summary = summarise(draws.reshape(len(draws), -1), prob)
         if name == "discrimination" and self._record.diagnostics.get("slopes_held"):
             summary = spanning_free_slopes(summary, self._record, prob)
+        if name == "difficulty" and self._record.diagnostics.get("slopes_held"):
+            intercepts = self._view.pooled("intercept")
+            summary = spanning_free_difficulties(summary, self._record, prob, intercepts)
         table = pd.DataFrame(summary, index)
         if name in self.model._held():
             table[["sd", "lower", "upper"]] = np.nan
