@@ -98,6 +98,7 @@ def test_the_estimate_reaches_the_optimum_that_scipy_finds(data):
     np.testing.assert_allclose(point.items["guessing"], 0.2)
 
 
+@pytest.mark.slow
 def test_a_held_floor_has_no_interval(data):
     summary = jirt.fit(data, ThreePL(guessing=0.2)).summary("guessing")
     assert np.allclose(summary["mean"], 0.2) and summary[["sd", "lower", "upper"]].isna().all(
@@ -124,6 +125,7 @@ def test_the_4pl_recovers_both_asymptotes_and_predicts_better():
     assert loss(post) < loss(jirt.fit(training, "2pl"))
 
 
+@pytest.mark.slow
 def test_a_table_too_large_to_sample_says_which_intervals_are_narrow(data, monkeypatch):
     monkeypatch.setattr("jirt.inference.adequacy._MOST_SAMPLED", 100)
     post = jirt.fit(data, "3pl")

@@ -40,6 +40,7 @@ def test_a_batch_of_estimates_is_the_loop(tables, solver, monkeypatch):
         np.testing.assert_allclose(one.predict(), other.predict(), atol=2e-3)
 
 
+@pytest.mark.slow
 def test_a_batch_of_posteriors_is_the_loop_draw_for_draw(tables):
     compiled = batching._centres._cache_size()
     together = jirt.fit_many(tables, seed=3)

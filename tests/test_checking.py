@@ -109,6 +109,7 @@ def test_the_log_likelihood_is_scipys_on_observed_cells_only(rich, monkeypatch):
     np.testing.assert_allclose(item.values.reshape(200, -1), np.delete(expected.sum(1), 7, 1), 1e-5)
 
 
+@pytest.mark.slow
 def test_the_predictive_group_has_the_familys_mean_and_variance(rich):
     drawn = rich.to_arviz(posterior_predictive=True).posterior_predictive["score"].values
     values, (_, trials) = parameters(rich), counts(rich.data)
@@ -309,6 +310,7 @@ def test_thinning_avoids_mirrored_pairs(available, wanted):
         assert len(set(chosen % ((available + 1) // 2))) == wanted
 
 
+@pytest.mark.slow
 def test_item_fit_follows_its_definition_and_is_uniform_at_the_truth(rich):
     table = jirt.item_fit(rich, replicates=50).table
     assert table.index[-1] == "7"

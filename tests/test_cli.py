@@ -33,6 +33,7 @@ def test_fit_then_rank(run, data, post):
     assert records == table.head(2).reset_index().to_dict("records")
 
 
+@pytest.mark.slow
 def test_model_options_reach_the_fit(run, data):
     data.to_wide().to_csv("results.csv")
     assert run("fit results.csv -m 1pl --repeats independent -o fit.nc")[0] == 0

@@ -56,6 +56,7 @@ def test_the_variance_and_its_degrees_of_freedom_match_a_dense_cr2(labels):
 
 
 @pytest.mark.filterwarnings(RUNS)
+@pytest.mark.slow
 def test_intervals_cover_and_equal_subjects_stay_together():
     found = []
     for seed in range(10):
@@ -166,7 +167,7 @@ def test_nuts_honours_clusters(clustered):
 
 @pytest.mark.filterwarnings("ignore::jirt.FitWarning")
 @pytest.mark.parametrize("model", ["lego-cm", "graded", "lego-mb"])
-@pytest.mark.slow_for("graded", "lego-mb")
+@pytest.mark.slow
 def test_copies_count_once_on_any_scale(model):
     data = jirt.simulate(model, subjects=30, items=50)[0]
     long = data.to_long().assign(cluster=lambda x: x["item"])

@@ -40,6 +40,7 @@ def strong_on_hard(shared, seed):
 
 
 @pytest.mark.parametrize(("model", "shared"), [("2pl", 2), ("2pl", 10), ("2pl", 40), ("graded", 4)])
+@pytest.mark.slow_for("graded-4")
 def test_strong_subjects_on_hard_items_still_lead(model, shared):
     covered, leaders = [], []
     for seed in range(20):
@@ -66,6 +67,7 @@ def test_the_other_engines_place_cohorts_too(model):
         jirt.estimate(data, model)
 
 
+@pytest.mark.slow
 def test_dualeval_samples_its_program_in_cohorts():
     data = in_cohorts(1.0 * (strong_on_hard(10, 0)[0] > 0), 10)
     job = make_job(data, "dualeval", Placement())

@@ -14,7 +14,10 @@ from jirt.inference import batching
 from jirt.models import Graded, LegoCM, ThreePL, TwoPL
 from jirt.models.registry import MODELS, resolve
 
-pytestmark = pytest.mark.filterwarnings("ignore:NUTS had [1-3] div")
+pytestmark = [
+    pytest.mark.filterwarnings("ignore:NUTS had [1-3] div"),
+    pytest.mark.slow_for("two dimensions", "repeats"),  # options of a model that CI has
+]
 
 # The docs and the other tests use these shapes too, so that each compiles once.
 CASES = {name: (resolve(name), {}) for name in MODELS} | {
@@ -197,7 +200,7 @@ def test_a_list_of_cells_gives_the_tables_posterior(name, fitted, monkeypatch):
 
 
 @pytest.mark.parametrize("name", ONE_OF_EACH_KERNEL)
-@pytest.mark.slow_for("lego-mb")
+@pytest.mark.slow_for("graded", "lego-mb")
 def test_a_batch_is_one_loop_and_gives_each_tables_posterior(name, fitted):
     post, compiled = fitted(name), batching._centres._cache_size()
     first, _ = jirt.fit_many([post.data, simulated(name, 1)[0]], post.model)

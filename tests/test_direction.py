@@ -141,6 +141,7 @@ def test_usage_as_the_score_is_lognormal_and_lower_is_better():
     assert filled == pytest.approx(truth[0].mean(), rel=0.15)
 
 
+@pytest.mark.slow
 def test_a_log_scale_takes_zeros_and_refuses_negative_scores():
     costs = pd.DataFrame(np.random.default_rng(0).lognormal(np.arange(6)[:, None], 0.3, (6, 30)))
     costs.iloc[0, :10] = 0

@@ -40,6 +40,7 @@ def test_a_page_runs_and_its_links_resolve(page):
 
 @pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda x: x.name)
 @pytest.mark.parametrize("arguments", [[], ["results.csv"]], ids=["simulated", "file"])
+@pytest.mark.slow_for("simulated-covariate.py", "simulated-few_items.py")
 def test_an_example_runs(script, arguments, monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [str(script), *arguments])
     runpy.run_path(str(script), run_name="__main__")

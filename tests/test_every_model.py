@@ -80,7 +80,7 @@ def test_no_question_is_missing():
 
 
 @pytest.mark.parametrize("model", MODELS)
-@pytest.mark.slow_for("lego-mm", "3pl")
+@pytest.mark.slow_for("lego-cm", "lego-mm", "3pl", "4pl")
 def test_each_question_is_answered_or_refused_with_a_remedy(model, tmp_path):
     options = {"subjects": 30, "items": 100, "missing": 0.1} | SHAPES.get(model, {})
     post = jirt.fit(jirt.simulate("2pl" if model == "psn" else model, **options)[0], model)

@@ -114,7 +114,7 @@ def test_a_contrast_between_families_is_not_taken_for_ability(engine):
 
 
 @pytest.mark.parametrize("runs", [1, 10])
-@pytest.mark.slow_for("10")
+@pytest.mark.slow
 def test_a_small_field_reproduces_its_mean_scores(runs):
     """The last subject is good at other items than the rest, and far less steady between runs."""
     rng = np.random.default_rng(0)

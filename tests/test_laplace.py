@@ -75,7 +75,7 @@ def dense_objective(scores, centre):
     ("name", "subjects", "items", "strips", "draws"),
     [("2pl", 12, 35, 4, 40_000), ("2pl", 35, 8, 3, 40_001), ("1pl", 12, 36, 1, 40_000)],
 )
-@pytest.mark.slow_for("2pl-35-8-3-40001")
+@pytest.mark.slow_for("2pl-35-8-3-40001", "1pl-12-36-1-40000")
 def test_structured_posterior_matches_a_dense_one(
     name, subjects, items, strips, draws, monkeypatch
 ):

@@ -73,6 +73,7 @@ def test_hidden_scores_are_predicted_without_bias_and_better_than_by_means(name,
     assert (error**2).mean() < ((hidden - means) ** 2).mean(axis=None) * (0.5 if metric else 1)
 
 
+@pytest.mark.slow
 def test_a_missing_benchmark_is_predicted_with_wider_intervals():
     covered, ratios = [], []
     for seed in range(6):

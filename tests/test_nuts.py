@@ -22,6 +22,7 @@ def assert_alike(quick, exact, narrowest, widest, names=("ability", "discriminat
 
 
 @pytest.mark.filterwarnings("ignore::jirt.FitWarning")
+@pytest.mark.slow
 def test_slopes_are_as_uncertain_as_by_nuts():
     """Their spread is barely known, so one table's ratio strays; mean field gives 0.95 here."""
     ratios = []

@@ -185,6 +185,7 @@ b,z,1,-1,$1,7,
 """
 
 
+@pytest.mark.slow
 def test_usage_and_blanks_go_beside_the_scores_and_into_saved_fits(read, tmp_path):
     data, nan = read(USAGE), np.nan
     assert data.metrics.tolist() == ["quality"]

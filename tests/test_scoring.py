@@ -19,7 +19,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:Beyond the range")
 
 
 @pytest.mark.parametrize("case", CASES)
-@pytest.mark.slow_for("graded", "metrics")
+@pytest.mark.slow_for("graded", "metrics", "two dimensions")
 def test_every_model_scores_new_subjects_with_honest_intervals(case):
     post, new, truth = exact_fit(CASES[case][0], **CASES[case][1])
     subset = jirt.select(post, size=40)
@@ -68,6 +68,7 @@ def test_ability_is_the_integral_over_the_items_draws(post, data, count):
     assert row["rank_lower"] <= row["rank"] <= row["rank_upper"]
 
 
+@pytest.mark.slow
 def test_forty_thousand_answers_stay_accurate():
     post, new, truth = exact_fit("2pl", subjects=KNOWN + 2, items=40_000)
     table = jirt.score(post, new).table
