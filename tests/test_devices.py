@@ -87,7 +87,6 @@ def launch(folder: Path, *program):
             process.kill()
 
 
-@pytest.mark.slow
 def test_two_processes_each_hold_their_own_items_and_a_loss_is_an_error(data, post, tmp_path):
     for number, columns in enumerate((slice(60), slice(60, None))):
         data.to_wide().iloc[:, columns].to_csv(tmp_path / f"{number}.csv")
