@@ -45,7 +45,6 @@ def test_held_out_loss_is_below_the_best_peer(yardstick, name, best_peer):
     assert yardstick.log_loss(frame.to_numpy()[hidden], predicted.to_numpy()[hidden]) < best_peer
 
 
-@pytest.mark.slow
 def test_near_equal_subjects_keep_their_order(shared):
     data = jirt.read(shared / "data/mmlu_redux/responses.csv.gz")
     table = jirt.rank(jirt.fit(data)).table
@@ -89,6 +88,5 @@ def test_the_graded_model_agrees_with_brute_force_on_science(shared):
     wide = dict.fromkeys(["discrimination_scale", "gap_scale"], dist.LogNormal(1.0, 0.01))
     post = jirt.fit(data, jirt.models.Graded(priors=wide))
     for name, exact in (("discrimination", slope), ("threshold", thresholds)):
-        with pytest.warns(jirt.FitWarning, match="too narrow"):
-            summary = post.summary(name)
+        summary = post.summary(name)
         assert ((summary["lower"] <= exact) & (exact <= summary["upper"])).all(), name

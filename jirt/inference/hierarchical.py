@@ -31,6 +31,7 @@ from jirt.support.progress import stage
 
 _MOST_DIMS, _DIMS_SWEEPS, _LEAST_RELIABILITY = 16, 60, 0.1
 _FEWEST_TO_POOL, _POOL_SWEEPS = 100, 40
+_SETTLING_SWEEPS = 15
 _ROUGH = 0.05  # the tolerance on the priors of a point estimate
 _LONGEST_LAST_STEP = 0.5  # SDs
 _BRIEF_WARMUP, _STEPS, _STEPS_ON_GRID = 100, 6, 3  # draws; and Langevin steps a draw
@@ -56,17 +57,20 @@ def find_centre(
         table = plan.arrange(job.table)
         problem = loop.Problem(design.spec, table.tiles, placed_units(design, table))
         options = loop.Options(max_sweeps, tolerance, held_sweeps)
-        state = loop.solve(plan, problem, tuple(map(table.put, (SUBJECTS, ITEMS), start)), options)
-    return _finite(Centre(design, plan, table, problem, state))
-
-
-def _finite(centre: Centre) -> Centre:
-    if centre.state.status().reason == "not finite":
+        first = tuple(map(table.put, (SUBJECTS, ITEMS), start))
+        state = loop.solve(plan, problem, first, options)
+        if _overflowed(state):  # Units seeded far out can run away with their prior.
+            state = loop.solve(plan, problem, first, options._replace(held_sweeps=_SETTLING_SWEEPS))
+    if _overflowed(state):
         raise DataError(
             "the search for the posterior's centre overflowed; check the scores for wild values "
             "and for copies of one metric, or enable float64 with JAX_ENABLE_X64=1."
         )
-    return centre
+    return Centre(design, plan, table, problem, state)
+
+
+def _overflowed(state: loop.VariationalState) -> bool:
+    return state.status().reason == "not finite"
 
 
 def with_dims(job: Job, seed: seeding.Values | None) -> tuple[Job, seeding.Values | None]:
@@ -174,7 +178,7 @@ def _by_laplace(centre: Centre, key: Array, draws: int) -> Sample:
 def posterior(job: Job, request: Request, head: Centre | None) -> Outcome:
     method, settings, seed, max_sweeps, start = request
     job, values = with_dims(job, start)
-    centre = _finite(head) if head else find_centre(job, values, max_sweeps)
+    centre = head if head and not _overflowed(head.state) else find_centre(job, values, max_sweeps)
     keys = jax.random.split(jax.random.key(seed))
     if adequacy.shows_skew(centre) and adequacy.can_sample(centre):
         job = replace(job, model=replace(centre.design.model, abilities="skewed"))
