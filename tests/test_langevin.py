@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jirt.inference import nuts
+from jirt.inference.sampling import nuts
 
 
 class Normal(NamedTuple):

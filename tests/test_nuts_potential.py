@@ -13,7 +13,7 @@ import jirt
 from jirt.data.cells import Cells
 from jirt.data.responses import parts_of
 from jirt.inference.laplace.draws import Centre
-from jirt.inference.nuts import ability_grid, whitening
+from jirt.inference.sampling import ability_grid, whitening
 from jirt.inference.plan import make_plan, make_table, padded_units
 from jirt.inference.tiling.placement import Placement
 from jirt.inference.variational.hyper_update import no_step

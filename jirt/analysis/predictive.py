@@ -9,7 +9,6 @@ import pandas as pd
 from jirt.analysis.features import features, vote_features
 from jirt.data.sources import Data
 from jirt.models.base import Model
-from jirt.posterior.from_numpyro import from_prior
 from jirt.posterior.intervals import interval
 from jirt.posterior.observations import Observations, thinned
 from jirt.posterior.result import Posterior, view_of
@@ -71,6 +70,8 @@ def prior_predictive_check(
 
     The options and the result are those of `posterior_predictive_check`.
     """
+    from jirt.posterior.from_numpyro import from_prior  # It samples the NumPyro program.
+
     check_replicates(replicates, prob, seed)
     view = FitView(from_prior(data, model, replicates, seed))
     return _check(view, source, np.arange(replicates), prob, max_cells, seed, "prior")

@@ -9,7 +9,17 @@ import typer
 
 from jirt.cli.batch_folder import Folder
 from jirt.cli.inputs import Reading, with_reading_options
-from jirt.cli.options import Devices, Draws, Method, ModelName, Sampler, Seed, Style
+from jirt.cli.options import (
+    Backend,
+    Devices,
+    Draws,
+    Method,
+    ModelName,
+    Runner,
+    Sampler,
+    Seed,
+    Style,
+)
 from jirt.cli.output import Format, show_frame, tell
 from jirt.cli.runtime import devices_from
 from jirt.support.errors import DataError
@@ -31,6 +41,7 @@ def batch(
     draws: Draws = 1000,
     seed: Seed = 0,
     devices: Devices = None,
+    backend: Runner = Backend.auto,
     format: Style = Format.table,
 ) -> None:
     """Fit each input by itself, into a folder with summary.csv.
@@ -55,7 +66,13 @@ def batch(
                 named = [(str(path), data) for path, data in waiting]
                 try:
                     for post in posteriors(
-                        named, model, method.value, settings, seed, devices=chosen
+                        named,
+                        model,
+                        method.value,
+                        settings,
+                        seed,
+                        devices=chosen,
+                        backend=backend.value,
                     ):
                         folder.keep(waiting[0][0], post)
                         del waiting[0]

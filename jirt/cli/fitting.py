@@ -12,6 +12,7 @@ from jirt.cli import runtime
 from jirt.cli.inputs import Inputs, Reading, check_outputs, with_reading_options
 from jirt.cli.options import (
     Adjust,
+    Backend,
     By,
     Criterion,
     Devices,
@@ -20,6 +21,7 @@ from jirt.cli.options import (
     ModelName,
     Output,
     Prob,
+    Runner,
     Sampler,
     Seed,
     Style,
@@ -96,6 +98,7 @@ def fit(
     thin: Annotated[int | None, typer.Option(help="Keep one draw in so many, for nuts.")] = None,
     max_sweeps: Annotated[int, typer.Option(help="The most passes over the data.")] = 500,
     devices: Devices = None,
+    backend: Runner = Backend.auto,
     coordinator: Annotated[
         str | None,
         typer.Option(metavar="HOST:PORT", help="For several processes: where the first listens."),
@@ -152,6 +155,7 @@ def fit(
         thin=thin,
         max_sweeps=max_sweeps,
         devices="all" if shared else runtime.devices_from(devices),
+        backend=backend.value,
     )
     _keep(post, output, (note for source in sources for note in source._notes))
     if report is not None:

@@ -8,13 +8,19 @@ import typer
 
 from jirt.cli.output import Format
 
-# `registry.MODELS`, which would import JAX.
+# `registry.MODELS`, which takes a while to import.
 MODEL_NAMES = "1pl, 2pl, 3pl, 4pl, psn, graded, lego-cm, lego-mm, lego-mb, dualeval, bradley-terry"
 
 
 class Method(StrEnum):
     laplace = "laplace"
     nuts = "nuts"
+
+
+class Backend(StrEnum):
+    auto = "auto"
+    numpy = "numpy"
+    jax = "jax"
 
 
 class Criterion(StrEnum):
@@ -47,6 +53,9 @@ Sampler = Annotated[Method, typer.Option(help="nuts is exact, and slower.")]
 Draws = Annotated[int, typer.Option(help="Draws for each chain.")]
 Devices = Annotated[
     str | None, typer.Option(metavar="N|all", help="Spread the work over so many devices.")
+]
+Runner = Annotated[
+    Backend, typer.Option(help="numpy compiles nothing; jax is quicker on large tables.")
 ]
 Choices = Annotated[
     Path | None, typer.Option(metavar="FILE", help="The chosen options, a row a subject.")

@@ -68,12 +68,12 @@ def devices_from(text: str | None) -> "Devices":
 
 def join(coordinator: str | None, processes: int | None, process: int | None) -> bool:
     """Wait for the other processes of this fit, if there are any."""
+    if coordinator is None and processes is None and process is None:
+        return False
     import jax
 
     from jirt.inference.tiling.placement import Placement
 
-    if coordinator is None and processes is None and process is None:
-        return False
     if coordinator is None or processes is None or process is None or not 0 <= process < processes:
         raise DataError(
             "several processes need --coordinator HOST:PORT, --processes N and --process, from 0 "

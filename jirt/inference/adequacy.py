@@ -6,7 +6,7 @@ benchmarks/coverage_study.py measures what lies behind each rule.
 import numpy as np
 
 from jirt.inference.laplace.draws import Centre
-from jirt.inference.nuts import ability_grid
+from jirt.inference.sampling import ability_grid
 from jirt.models.predictors import ITEMS, SUBJECTS
 
 _MOST_SAMPLED = 10**6  # cells, observed or not: a few minutes on two cores
@@ -24,8 +24,10 @@ def can_sample(centre: Centre) -> bool:
     cells = subjects * items * centre.plan.predictor.layers
     if centre.table.placement.shared:
         return False
+    if cells <= _MOST_SAMPLED:
+        return True
     on_grid = ability_grid.size(centre) * subjects * (items + _ITEMS_A_NODE)
-    return cells <= _MOST_SAMPLED or 0 < on_grid <= _PRODUCTS_A_CELL * _MOST_SAMPLED
+    return 0 < on_grid <= _PRODUCTS_A_CELL * _MOST_SAMPLED
 
 
 def shows_skew(centre: Centre) -> bool:

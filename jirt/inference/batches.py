@@ -3,14 +3,16 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
-from typing import Any
+from typing import Any, NamedTuple
 
 import pandas as pd
 
+from jirt.arrays.backend import JAX, NUMPY, using
 from jirt.data.comparisons import Comparisons
 from jirt.data.responses import Responses
 from jirt.data.sources import Data
 from jirt.inference import batching
+from jirt.inference.backends import Work, choose_backend
 from jirt.inference.estimation import find_mode
 from jirt.inference.fitting import check_options, find_posterior
 from jirt.inference.jobs import Job, make_job
@@ -27,6 +29,7 @@ from jirt.support.text import counted, listed
 Named = Iterable[tuple[str, Data]]  # each data set, after the words that place it in a message
 
 _WINDOW = 256  # data sets that are prepared together
+_CELLS_OF_A_CALL = 150_000  # what a table costs NumPy however small it is, as `Work` counts
 
 
 def estimate_many(
@@ -36,11 +39,12 @@ def estimate_many(
     tol: float = binary_mm.TOLERANCE,
     max_sweeps: int | None = None,
     devices: Devices = None,
+    backend: str = "auto",
 ) -> list[Estimate]:
     """Return `jirt.estimate` of each data set, in order.
 
-    Small tables for the 1PL and 2PL are padded to a few shapes and solved together, each until it
-    has converged. Any other is solved by itself. One warning sums up those of all the results.
+    In JAX, small tables for the 1PL and 2PL are padded to a few shapes and solved together, each
+    until it has converged. Any other is solved by itself. One warning sums up those of all the results.
 
     Examples
     --------
@@ -50,7 +54,7 @@ def estimate_many(
     [27, 30]
     """
     named = _numbered(datasets)
-    return _collected(named, estimates(named, model, tol, max_sweeps, devices))
+    return _collected(named, estimates(named, model, tol, max_sweeps, devices, backend))
 
 
 def cbmm_many(
@@ -61,6 +65,7 @@ def cbmm_many(
     tol: float = 1e-4,
     max_sweeps: int = 1000,
     devices: Devices = None,
+    backend: str = "auto",
 ) -> list[Estimate]:
     """Return `jirt.cbmm` of each data set, in order. With one factor they are solved together."""
     named, placement = _numbered(datasets), _in_one_process(devices)
@@ -70,12 +75,13 @@ def cbmm_many(
         tables = {k: (1, x) for k, (_, x) in enumerate(prepared) if dims == 1}
         return batching.block_modes(tables, placement, float(tol), int(max_sweeps))
 
-    found = _in_windows(
-        named,
+    steps = _Steps(
         lambda data: cbmm.prepare(data, *options, placement),
+        lambda prepared: cbmm.work(prepared[1], dims),
         heads,
         lambda prepared, head: cbmm.finish(prepared[0], prepared[1], head, *options),
     )
+    found = _in_windows(named, steps, placement, backend)
     return _collected(named, found)
 
 
@@ -92,14 +98,17 @@ def fit_many(
     thin: int | None = None,
     max_sweeps: int = 500,
     devices: Devices = None,
+    backend: str = "auto",
 ) -> list[Posterior]:
     """Return `jirt.fit` of each data set, in order, and all with the same `seed`.
 
-    The centres of small tables' posteriors are found together, for every model of scores but PSN.
+    In JAX, the centres of small tables' posteriors are found together, for every model of scores but PSN.
     """
     settings = check_options(method, draws, seed, chains, warmup, target_accept, max_sweeps, thin)
     named = _numbered(datasets)
-    return _collected(named, posteriors(named, model, method, settings, seed, max_sweeps, devices))
+    return _collected(
+        named, posteriors(named, model, method, settings, seed, max_sweeps, devices, backend)
+    )
 
 
 def estimates(
@@ -108,6 +117,7 @@ def estimates(
     tol: float = binary_mm.TOLERANCE,
     max_sweeps: int | None = None,
     devices: Devices = None,
+    backend: str = "auto",
 ) -> Iterator[Estimate]:
     """One at a time, and with no warning raised; as is the next."""
     placement, sweeps = (
@@ -116,12 +126,13 @@ def estimates(
     )
     check_positive("tol", tol)
     check_count("max_sweeps", sweeps)
-    return _in_windows(
-        named,
+    steps = _Steps(
         lambda data: make_job(data, model, placement),
+        lambda job: job.work("mm"),
         lambda jobs: batching.modes(_plain(jobs), placement, float(tol), int(sweeps)),
         lambda job, head: find_mode(job, tol, max_sweeps, head),
     )
+    return _in_windows(named, steps, placement, backend)
 
 
 def posteriors(
@@ -132,14 +143,16 @@ def posteriors(
     seed: int,
     max_sweeps: int = 500,
     devices: Devices = None,
+    backend: str = "auto",
 ) -> Iterator[Posterior]:
     placement = _in_one_process(devices)
-    return _in_windows(
-        named,
+    steps = _Steps(
         lambda data: make_job(data, model, placement),
+        lambda job: job.work(method),
         lambda jobs: batching.centres(_with_specs(jobs), placement, int(max_sweeps)),
         lambda job, head: find_posterior(job, method, settings, seed, max_sweeps, head=head),
     )
+    return _in_windows(named, steps, placement, backend)
 
 
 def _plain(jobs: list[Job]) -> batching.Tables:
@@ -160,23 +173,37 @@ def _in_one_process(devices: Devices) -> Placement:
     return placement
 
 
-def _in_windows(named: Named, prepare: Callable, heads: Callable, finish: Callable) -> Iterator:
+class _Steps(NamedTuple):
+    prepare: Callable[[Any], Any]  # one data set
+    work: Callable[[Any], Work]
+    heads: Callable[[list], dict]  # solves together those that it can
+    finish: Callable[[Any, Any], Any]
+
+
+def _in_windows(named: Named, steps: _Steps, placement: Placement, backend: str) -> Iterator:
     """A window of data sets is checked before any is solved, and only a window is held."""
     remaining = iter(named)
     while True:
-        places, prepared, size = [], [], 0
+        places, prepared, backends, size, cells = [], [], [], 0, 0.0
         for place, data in islice(remaining, _WINDOW):
             with located(place):
-                prepared.append(prepare(data))
+                prepared.append(steps.prepare(data))
+                backends.append(
+                    choose_backend(backend, placement, work := steps.work(prepared[-1]))
+                )
+            cells += work.cells + _CELLS_OF_A_CALL
             places.append(place)
             if (size := size + getattr(data, "nbytes", 0)) > 2**27:
                 break
         if not places:
             return
-        found = heads(prepared)
+        found, together = {}, choose_backend(backend, placement, Work(cells))
+        if together != NUMPY or (len(prepared) > 1 and all(x == JAX for x in backends)):
+            with using(JAX):
+                found = steps.heads(prepared)
         for number, place in enumerate(places):
-            with located(place):
-                result = finish(prepared[number], found.pop(number, None))
+            with located(place), using(backends[number]):
+                result = steps.finish(prepared[number], found.pop(number, None))
             prepared[number] = None
             yield result
 

@@ -5,10 +5,10 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-import jax
 import numpy as np
-from jax import lax
 
+from jirt.arrays import jit, loops, to_host, trees
+from jirt.arrays.backend import jax
 from jirt.inference import seeding
 from jirt.inference.jobs import Job
 from jirt.inference.joint_mode import binary_mm, cbmm
@@ -66,20 +66,20 @@ def _stacked(
                 }
                 batch = [inputs(*x) for x in padded.items()]
                 batch += batch[:1] * (len(stacks[0]) - len(batch))  # so that one shape compiles
-                stack = jax.tree.map(lambda *x: np.stack(x), *batch)
+                stack = trees.map(lambda *x: np.stack(x), *batch)
                 device = devices[len(launched) % len(devices)]
-                launched.append((padded, solve(static, *jax.device_put(stack, device))))
+                launched.append((padded, solve(static, *jax().device_put(stack, device))))
     found = {}
     for padded, results in launched:
-        results = jax.device_get(results)
+        results = to_host(results)
         for index, (key, table) in enumerate(padded.items()):
-            found[key] = table, jax.tree.map(lambda x, index=index: x[index], results)
+            found[key] = table, trees.map(lambda x, index=index: x[index], results)
     return found
 
 
-@partial(jax.jit, static_argnames=("has_slopes", "max_sweeps"))
+@jit(static=("has_slopes", "max_sweeps"))
 def _modes(has_slopes: bool, *stacks: Any, tol: float, max_sweeps: int) -> binary_mm.Solution:
-    return jax.vmap(lambda *x: binary_mm.solve(has_slopes, *x, tol, max_sweeps))(*stacks)
+    return jax().vmap(lambda *x: binary_mm.solve(has_slopes, *x, tol, max_sweeps))(*stacks)
 
 
 def modes(
@@ -102,11 +102,11 @@ def modes(
     return {key: solution.fetched(table) for key, (table, solution) in found.items()}
 
 
-@partial(jax.jit, static_argnames=("dims", "max_sweeps"))
+@jit(static=("dims", "max_sweeps"))
 def _block_modes(
     dims: int, tiles: Any, real: Any, tol: float, max_sweeps: int
 ) -> binary_mm.Solution:
-    return jax.vmap(lambda x: cbmm.solve(x, real[1].shape[1], dims, tol, max_sweeps))(tiles)
+    return jax().vmap(lambda x: cbmm.solve(x, real[1].shape[1], dims, tol, max_sweeps))(tiles)
 
 
 def block_modes(
@@ -118,10 +118,10 @@ def block_modes(
     return {key: solution.fetched(table) for key, (table, solution) in found.items()}
 
 
-@partial(jax.jit, static_argnames="plan")
+@jit(static="plan")
 def _centres(plan: Plan, *stacks: Any) -> loop.VariationalState:
     """One compiled loop, in which each table stops by itself."""
-    return jax.vmap(partial(loop.solve, plan, loop=lax.while_loop))(*stacks)
+    return jax().vmap(partial(loop.solve, plan, loop=loops.while_loop))(*stacks)
 
 
 def centres(jobs: Mapping[int, Job], placement: Placement, max_sweeps: int) -> dict[int, Centre]:
@@ -132,7 +132,7 @@ def centres(jobs: Mapping[int, Job], placement: Placement, max_sweeps: int) -> d
     for key, job in jobs.items():
         plan, design = make_plan(job.design, job.table), job.design
         covariates = tuple(side.covariates.shape[1] for side in design.units)
-        tables[key] = (plan, jax.tree.structure(design.spec), covariates), plan.arrange(job.table)
+        tables[key] = (plan, jax().tree.structure(design.spec), covariates), plan.arrange(job.table)
 
     def inputs(key: int, table: Table) -> tuple:
         job, seed = jobs[key], seeding.named(seeds[key].point) if key in seeds else None

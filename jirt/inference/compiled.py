@@ -8,7 +8,7 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-import jax
+from jirt.arrays.backend import jax
 
 _MAPS, _CAP = Path("/proc/self/maps"), Path("/proc/sys/vm/max_map_count")
 _SHARE = 0.75
@@ -23,7 +23,7 @@ def make_room() -> None:
     _next_count = now + _PAUSE
     with suppress(OSError, ValueError):
         if count_maps() > _SHARE * int(_CAP.read_text()):
-            jax.clear_caches()
+            jax().clear_caches()
 
 
 def count_maps() -> int:

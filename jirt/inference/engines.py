@@ -1,12 +1,11 @@
 """Which engine fits a model."""
 
+from importlib import import_module
 from typing import Any, Protocol
 
 from jirt.inference import hierarchical
 from jirt.inference.jobs import Job
 from jirt.inference.outcomes import Mode, Outcome, Request
-from jirt.inference.pairwise import engine as pairwise
-from jirt.inference.psn import engine as psn
 from jirt.models.base import Model
 from jirt.models.hierarchical import Hierarchical
 from jirt.models.psn import PSN
@@ -23,4 +22,5 @@ class Engine(Protocol):
 def engine_for(model: Model) -> Engine:
     if isinstance(model, Hierarchical):
         return hierarchical
-    return psn if isinstance(model, PSN) else pairwise
+    # PSN's imports JAX.
+    return import_module(f"jirt.inference.{'psn' if isinstance(model, PSN) else 'pairwise'}.engine")

@@ -3,17 +3,18 @@
 import numpy as np
 import pandas as pd
 
+from jirt.arrays.backend import current, using
 from jirt.data.responses import Responses
 from jirt.data.sources import Data, Sources
+from jirt.inference.backends import choose_backend
 from jirt.inference.engines import engine_for
 from jirt.inference.jobs import Job, check_room, check_spread, make_job
 from jirt.inference.joint_mode import binary_mm
 from jirt.inference.outcomes import Mode
-from jirt.inference.pairwise import paper
 from jirt.inference.tiling.placement import Devices, Placement
 from jirt.likelihoods.binomial import REPEAT_SITE
 from jirt.models.base import Model
-from jirt.models.dualeval import DualEval
+from jirt.models.dualeval import PAPER_SWEEPS, DualEval
 from jirt.models.pairwise.hyperpriors import SITES
 from jirt.models.standardise import slopes
 from jirt.models.variables import DIMS, of_units
@@ -31,6 +32,7 @@ def estimate(
     tol: float = binary_mm.TOLERANCE,
     max_sweeps: int | None = None,
     devices: Devices = None,
+    backend: str = "auto",
 ) -> Estimate:
     """Find the penalised joint mode by the tuned MM solver.
 
@@ -51,8 +53,8 @@ def estimate(
         Stop when a sweep lowers the loss by less than this share of it.
     max_sweeps
         Stop here in any case, and warn. By default 500; for DualEval, the paper's 2,000.
-    devices
-        As in `jirt.fit`.
+    devices, backend
+        As in `jirt.fit`. ``diagnostics`` names the backend.
 
     Examples
     --------
@@ -63,7 +65,9 @@ def estimate(
     """
     placement = Placement.of(devices)
     with placement.watched():
-        return announced(find_mode(make_job(data, model, placement), tol, max_sweeps))
+        job = make_job(data, model, placement)
+        with using(choose_backend(backend, placement, job.work("mm"))):
+            return announced(find_mode(job, tol, max_sweeps))
 
 
 def find_mode(
@@ -74,7 +78,7 @@ def find_mode(
     check_room(job, 0)
     check_positive("tol", tol)
     if max_sweeps is None:
-        max_sweeps = paper.MAX_SWEEPS if isinstance(job.model, DualEval) else binary_mm.MAX_SWEEPS
+        max_sweeps = PAPER_SWEEPS if isinstance(job.model, DualEval) else binary_mm.MAX_SWEEPS
     check_count("max_sweeps", max_sweeps)
     with stage("Estimating"):
         mode = engine_for(job.model).point(job, float(tol), int(max_sweeps), head)
@@ -122,6 +126,7 @@ def package(
         diagnostics["warnings"] += status.warnings("the estimate")
     diagnostics = {
         "method": method,
+        "backend": current().name,
         "converged": status.converged,
         "sweeps": len(loss),
     } | diagnostics

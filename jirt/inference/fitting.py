@@ -4,14 +4,16 @@ from typing import Any
 
 import numpy as np
 
+from jirt.arrays.backend import using
 from jirt.data.ids import locate
 from jirt.data.responses import Responses
 from jirt.data.sampling import check_clusters
 from jirt.data.sources import Data, Sources
-from jirt.inference import nuts
+from jirt.inference.backends import choose_backend
 from jirt.inference.engines import engine_for
 from jirt.inference.jobs import Job, check_room, check_spread, make_job
 from jirt.inference.outcomes import Request
+from jirt.inference.sampling import nuts
 from jirt.inference.tiling.placement import Devices, Placement
 from jirt.models.base import Model
 from jirt.models.standardise import slopes
@@ -50,6 +52,7 @@ def fit(
     thin: int | None = None,
     max_sweeps: int = 500,
     devices: Devices = None,
+    backend: str = "auto",
 ) -> Posterior:
     """Fit an item response model, and return its posterior.
 
@@ -78,6 +81,10 @@ def fit(
         A number, ``"all"`` or a list of JAX's devices, to spread the table and NUTS's chains over.
         After ``jax.distributed.initialize``, ``"all"`` spans the processes: each passes the same
         subjects with its own items, and gets back all the abilities and those items.
+    backend
+        ``"numpy"`` compiles nothing. ``"jax"`` compiles first, and is then quicker on a large table
+        or an accelerator. ``"auto"`` takes whichever should finish sooner, and ``provenance`` says
+        which. NUTS, PSN, DualEval, `devices` and `priors` of your own need JAX.
 
     Warns
     -----
@@ -95,7 +102,8 @@ def fit(
     placement = Placement.of(devices)
     with placement.watched():
         job = make_job(data, model, placement)
-        return announced(find_posterior(job, method, settings, seed, max_sweeps, init))
+        with using(choose_backend(backend, placement, job.work(method))):
+            return announced(find_posterior(job, method, settings, seed, max_sweeps, init))
 
 
 def find_posterior(

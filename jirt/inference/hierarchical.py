@@ -3,21 +3,22 @@
 from dataclasses import replace
 from typing import Any
 
-import jax
 import numpy as np
-from jax import Array
 
-from jirt.inference import adequacy, nuts, seeding
+from jirt.arrays import Array, jit, loops, random, to_host
+from jirt.arrays.backend import float_type
+from jirt.arrays.functions import dot
+from jirt.arrays.random import Key
+from jirt.inference import adequacy, seeding
 from jirt.inference.jobs import Job
 from jirt.inference.joint_mode import binary_mm, general
 from jirt.inference.laplace import few_subjects, general_split, low_rank, schur
 from jirt.inference.laplace.draws import Centre, Draws, Sample, mirrored
 from jirt.inference.laplace.trait_covariance import MANY_TRAITS
-from jirt.inference.nuts import whitening
 from jirt.inference.outcomes import Mode, Outcome, Request, Values
 from jirt.inference.plan import forms_schur, make_plan, parameter_counts, placed_units
+from jirt.inference.sampling import from_centre
 from jirt.inference.status import Status
-from jirt.inference.tiling.placement import host_generator
 from jirt.inference.variational import loop
 from jirt.models.design import Design
 from jirt.models.irt import TwoPL
@@ -25,7 +26,6 @@ from jirt.models.populations import GeneralPlusOffsets, Units
 from jirt.models.predictors import ITEMS, SUBJECTS
 from jirt.models.spec import Spec, constrain, named_hyper
 from jirt.models.standardise import standardise
-from jirt.posterior.record import end_to_end
 from jirt.support.errors import DataError, warn
 from jirt.support.progress import stage
 
@@ -34,8 +34,6 @@ _FEWEST_TO_POOL, _POOL_SWEEPS = 100, 40
 _SETTLING_SWEEPS = 15
 _ROUGH = 0.05  # the tolerance on the priors of a point estimate
 _LONGEST_LAST_STEP = 0.5  # SDs
-_BRIEF_WARMUP, _STEPS, _STEPS_ON_GRID = 100, 6, 3  # draws; and Langevin steps a draw
-_DRAWING = "Drawing from the Laplace posterior"
 
 
 def find_centre(
@@ -104,82 +102,63 @@ def with_dims(job: Job, seed: seeding.Values | None) -> tuple[Job, seeding.Value
 
 def _unit_sites(design: Design, subjects: np.ndarray, items: np.ndarray) -> Values:
     decode = design.spec.predictor.decode
-    return jax.device_get(decode(SUBJECTS, subjects) | decode(ITEMS, items))
+    return to_host(decode(SUBJECTS, subjects) | decode(ITEMS, items))
 
 
-@jax.jit
+@jit
 def _general_ability(spec: Spec, units: Units, hyper: Values, traits: Array, noise: Array) -> Array:
     def one(hyper: Values, traits: Array, noise: Array) -> Array:
-        prior = spec.part(SUBJECTS, hyper).of(units)
-        mean, sd = spec.subjects.residual.general(hyper, prior.mean, traits)  # type: ignore[attr-defined]
+        expected = dot(units.covariates, spec.part(SUBJECTS, hyper).coefficients[..., 0, :, :])
+        mean, sd = spec.subjects.residual.general(hyper, expected, traits)  # type: ignore[attr-defined]
         return mean + sd * noise
 
-    return jax.vmap(one)(hyper, traits, noise)
+    return loops.batched(one, hyper, traits, noise)
 
 
 def named_sites(
-    design: Design, draws: Draws, key: Array | None, are_mirrored: bool = False
+    design: Design, draws: Draws, key: Key | None, are_mirrored: bool = False
 ) -> Values:
     """With the draw first. The engines integrate general ability out; given a `key` it is drawn."""
-    spec, hyper = design.spec, jax.device_get(named_hyper(design.spec, draws.hyper.T))
+    spec, hyper = design.spec, to_host(named_hyper(design.spec, draws.hyper.T))
     sites = _unit_sites(design, *(x.transpose(1, 2, 0) for x in draws[:2]))
     if isinstance(spec.subjects.residual, GeneralPlusOffsets):
         traits = sites[spec.predictor.ability]
         noise = np.zeros(traits.shape[1::-1])
         if key is not None:
             hyper = general_split.redraw(spec, hyper, key)
-            noise = host_generator(key).standard_normal(noise.shape)
+            noise = random.generator(key).standard_normal(noise.shape)
             noise = (
                 mirrored(noise[:, : (len(traits) + 1) // 2], len(traits)) if are_mirrored else noise
             )
         general = _general_ability(spec, design.units[SUBJECTS], hyper, traits, noise.T)
         sites["ability"] = np.asarray(general)
-    return hyper | sites
-
-
-def _target(centre: Centre) -> tuple[nuts.Target, whitening.Whitening]:
-    with stage("Preparing the sampler"):
-        target = nuts.Target(whitening.potential, whitening.decode, static=(centre.plan,))
-        return target, whitening.whiten(centre)
-
-
-def _by_langevin(centre: Centre, key: Array, draws: int) -> Sample:
-    target, arrays = _target(centre)
-    target = target._replace(langevin_steps=_STEPS_ON_GRID if len(arrays.grid) else _STEPS)
-    point, warnings = nuts.sample_briefly(
-        target,
-        arrays,
-        draws,
-        key,
-        _BRIEF_WARMUP,
-        lambda x: x.shared,
-        centre.table.placement.devices,
+    sites = hyper | sites
+    return (
+        sites if key is None else {k: x.astype(float_type(), copy=False) for k, x in sites.items()}
     )
-    return Sample(Draws(*(x.T for x in point)), "sampled", None, tuple(warnings))
 
 
-def _by_laplace(centre: Centre, key: Array, draws: int) -> Sample:
-    """By the first regime that serves."""
+def _by_laplace(centre: Centre, key: Key, draws: int, is_narrow: bool) -> Sample | None:
+    """By the first regime that serves; None where a sampler should."""
     if centre.design.model.abilities == "skewed":
-        return _by_langevin(centre, key, draws)
-    with stage(_DRAWING):
+        return None
+    with stage("Drawing from the Laplace posterior"):
         sample = few_subjects.sample(centre, key, draws)
-    if sample is None and adequacy.too_narrow(centre) and adequacy.can_sample(centre):
-        return _by_langevin(centre, key, draws)
-    with stage(_DRAWING):
+        if sample is None and is_narrow and adequacy.can_sample(centre):
+            return None
         if sample is None and forms_schur(centre.plan, centre.table):
             sample = schur.sample(centre, key, draws)
         sample = sample or low_rank.sample(centre, key, draws)
     # A long step from a settled centre shows that the posterior is no Gaussian.
     is_off = (sample.step or 0) >= _LONGEST_LAST_STEP and centre.state.status().converged
-    return _by_langevin(centre, key, draws) if is_off and adequacy.can_sample(centre) else sample
+    return None if is_off and adequacy.can_sample(centre) else sample
 
 
 def posterior(job: Job, request: Request, head: Centre | None) -> Outcome:
     method, settings, seed, max_sweeps, start = request
     job, values = with_dims(job, start)
     centre = head if head and not _overflowed(head.state) else find_centre(job, values, max_sweeps)
-    keys = jax.random.split(jax.random.key(seed))
+    keys = random.split(random.key(seed))
     if adequacy.shows_skew(centre) and adequacy.can_sample(centre):
         job = replace(job, model=replace(centre.design.model, abilities="skewed"))
         centre = find_centre(job, values, max_sweeps)
@@ -187,11 +166,12 @@ def posterior(job: Job, request: Request, head: Centre | None) -> Outcome:
     checks: dict[str, Any] = {"sweeps": status.iterations}
     if method == "nuts":
         settings = settings.thinned(sum(parameter_counts(centre.plan.predictor, centre.table)))
-        point, stats = nuts.sample(*_target(centre), settings, keys[0])
-        draws = Draws(*(end_to_end(x).T for x in point))
+        draws, stats = from_centre.by_nuts(centre, settings, keys[0])
         options, warnings = settings.recorded(), []
     else:
-        sample = _by_laplace(centre, keys[0], settings.draws)
+        narrow = adequacy.too_narrow(centre)
+        sample = _by_laplace(centre, keys[0], settings.draws, bool(narrow))
+        sample = sample or from_centre.by_langevin(centre, keys[0], settings.draws)
         draws, stats, options = sample.draws, {}, {"draws": settings.draws}
         checks["curvature"], warnings = sample.curvature, list(sample.warnings)
         if sample.step is not None and sample.step < _LONGEST_LAST_STEP:  # That ends the search.
@@ -200,7 +180,7 @@ def posterior(job: Job, request: Request, head: Centre | None) -> Outcome:
             status = Status("off centre", status.iterations)
         if sample.curvature != "sampled":  # which needs the centre only as a start
             warnings += status.warnings()
-            if sample.curvature != "quadrature" and (narrow := adequacy.too_narrow(centre)):
+            if sample.curvature != "quadrature" and narrow:
                 checks["narrow"] = narrow
     sites = request.by_chain(named_sites(design, draws, keys[1], are_mirrored=method != "nuts"))
     options["init"] = "mm" if seeding.plain(job.model) else "scores"
@@ -240,6 +220,6 @@ def point(job: Job, tol: float, max_sweeps: int, head: binary_mm.Solution | None
     start = seeding.coordinates(design, job.parts, table, seed)[0]
     found = general.solve(design, table, penalty, start, tol, max_sweeps)
     values = _unit_sites(design, *(x.T for x in found.position[:2]))
-    values |= constrain(design.spec.hyperpriors_by_part()[2], found.position.shared)[0]
+    values |= constrain(design.spec.hyperpriors_by_part()[2], found.position.shared)
     values = {name: np.asarray(x, float) for name, x in values.items()}
     return Mode(model, "mm", standardise(model, values), found.losses, found.status)

@@ -5,19 +5,22 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-import jax
 import numpy as np
 
+from jirt.arrays import backend
+from jirt.arrays.backend import NUMPY, jax
 from jirt.data.parts import Parts
 from jirt.data.responses import Responses, parts_of
 from jirt.data.sources import Data, Sources
 from jirt.data.sparse import SparseCells
 from jirt.inference import compiled
+from jirt.inference.backends import OF_A_CURVE, OF_A_LIST, OF_A_MODE, OF_SEVERAL_TRAITS, Work
 from jirt.inference.plan import forms_schur, make_plan, make_table, parameter_counts
 from jirt.inference.tiling.placement import Placement
 from jirt.inference.tiling.table import Table
 from jirt.likelihoods.binomial import Binomial
 from jirt.models.base import Model
+from jirt.models.bradley_terry import BradleyTerry
 from jirt.models.design import Design, make_design
 from jirt.models.grouped.base import Grouped
 from jirt.models.grouped.options import pick
@@ -27,6 +30,7 @@ from jirt.support.errors import DataError
 from jirt.support.memory import check_memory, gigabytes
 
 _COPIES_OF_DRAWS, _COPIES_OF_MATRIX = 3, 6
+_MANY_HYPERPARAMETERS = 150
 _BYTES_AN_ENTRY, _BYTES_A_CELL = 100, 60  # the second for PSN
 
 
@@ -62,6 +66,32 @@ class Job:
             spec.likelihood == Binomial()
             and spec.predictor.is_plain
             and not self.design.has_cohorts
+        )
+
+    def work(self, method: str) -> Work:
+        """What decides the backend. The `method` of an estimate is ``"mm"``."""
+        model = self.model
+        if model._given:
+            return Work(0, "`priors` of your own")
+        if not isinstance(model, Hierarchical):
+            is_votes = isinstance(model, BradleyTerry) and list(self.data._members) == ["votes"]  # type: ignore[union-attr]
+            return Work(
+                self.data.shape[0] ** 2,
+                None if is_votes else f"model {model.name!r} on these data",
+                method == "nuts",
+            )
+        spec, cells = self.design.spec, float(self.design.cells.count)
+        if not spec.likelihood.runs_in_numpy:
+            return Work(0, f"the likelihood {type(spec.likelihood).__name__}")
+        predictor, pairs = spec.predictor, len(spec.likelihood.pairs(spec.predictor.layers)[0])
+        cost = pairs * predictor.dims * (1 if predictor.is_plain else OF_SEVERAL_TRAITS)
+        cost *= (1 if predictor.is_bilinear else OF_A_CURVE) * (
+            OF_A_MODE if method == "mm" and self.is_plain else 1
+        )
+        cost *= OF_A_LIST if isinstance(self.design.cells, SparseCells) else 1
+        is_many = max(spec.sizes()) + predictor.gauge_size > _MANY_HYPERPARAMETERS
+        return Work(
+            cost * cells, None, method == "nuts", is_many or getattr(model, "dims", None) == "auto"
         )
 
     def agreed(self, model: Model) -> "Job":
@@ -123,7 +153,8 @@ def check_spread(job: Job, method: str) -> None:
 
 def check_room(job: Job, draws: int) -> None:
     """Refuse at once what cannot fit. The estimate is rough, and errs low."""
-    compiled.make_room()
+    if backend.current() != NUMPY:
+        compiled.make_room()
     if isinstance(job.data, Sources):
         return
     cells, (subjects, items) = parts_of(job.data).cells, job.data.shape
@@ -143,7 +174,9 @@ def check_room(job: Job, draws: int) -> None:
         remedy = f"its {draws:,} draws take {gigabytes(drawn)} of that, so ask for fewer `draws`"
     on_device = table + drawn / _COPIES_OF_DRAWS + 4 * _COPIES_OF_MATRIX * matrix
     check_memory(cells.nbytes + on_device + drawn * (1 - 1 / _COPIES_OF_DRAWS), what, remedy)
-    devices = job.placement.local or jax.local_devices()[:1]
+    if backend.current() == NUMPY:
+        return
+    devices = job.placement.local or jax().local_devices()[:1]
     limit = sum((x.memory_stats() or {}).get("bytes_limit", float("inf")) for x in devices)
     if on_device > limit:
         raise DataError(

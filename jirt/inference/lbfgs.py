@@ -4,9 +4,9 @@ from collections import deque
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
+from jirt.arrays import jit
 from jirt.inference.status import Reason, Status
 from jirt.models.gaussians import apply
 
@@ -111,7 +111,7 @@ class Point(NamedTuple):
     shared: Any
 
 
-@jax.jit
+@jit
 def _by_block(inverse: Point, gradient: Point) -> Point:
     return Point(*map(apply, inverse, gradient))
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jirt.inference.nuts import Settings
+from jirt.inference.sampling.nuts import Settings
 from jirt.inference.status import Status
 from jirt.models.base import Model
 

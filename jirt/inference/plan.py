@@ -14,7 +14,7 @@ from jirt.models.predictors import ITEMS, SUBJECTS, Predictor
 
 T = TypeVar("T")
 
-_THIN_BELOW, _VERY_THIN_BELOW = 300, 60  # scores a unit
+_THICK_FROM, _THIN_BELOW, _VERY_THIN_BELOW = 1000, 300, 60  # scores a unit
 _MOST_KEPT = 5000  # parameters
 
 
@@ -100,9 +100,11 @@ def make_plan(design: Design, table: Table) -> Plan:
     elif not predictor.is_bilinear:
         nodes = 32 if fewest < 50 else 16 if fewest < _THIN_BELOW else 10
     elif predictor.dims > 1:
-        nodes = 9 if fewest < _THIN_BELOW else 3
+        nodes = 8 if fewest < _THIN_BELOW else 2 if fewest >= _THICK_FROM else 4
     elif not predictor.is_plain:
-        nodes = 15 if fewest < _VERY_THIN_BELOW else 7
+        nodes = 14 if fewest < _VERY_THIN_BELOW else 6
     else:
-        nodes = 21 if thin else 5
+        nodes = (
+            20 if fewest < _VERY_THIN_BELOW else 10 if thin else 2 if fewest >= _THICK_FROM else 4
+        )
     return Plan(design.spec.likelihood, predictor, by_subject, thin, nodes)

@@ -1,13 +1,10 @@
 """Where the searches start: from the tuned MM's 1PL or 2PL, or else from the mean scores."""
 
 from collections.abc import Mapping
-from functools import partial
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
 
+from jirt.arrays import Array, kernel, loops, xp
 from jirt.data.cells import Cells
 from jirt.data.parts import Parts
 from jirt.inference.joint_mode import binary_mm
@@ -38,7 +35,7 @@ def named(point: binary_mm.Point) -> dict[str, np.ndarray]:
     return {"ability": subjects[:, 0], "discrimination": items[:, 0], "intercept": items[:, 1]}
 
 
-@partial(jax.jit, static_argnames="count")
+@kernel(static="count")
 def residual_axes(tiles: Tiles, point: binary_mm.Point, count: int) -> binary_mm.Point:
     """The main directions of a 2PL's residuals, with SD 1, and each item's loadings on them."""
     likelihood, subjects = Binomial(), len(point.subjects)
@@ -53,15 +50,13 @@ def residual_axes(tiles: Tiles, point: binary_mm.Point, count: int) -> binary_mm
             loadings = gradient / (row_sums(tile, weight, basis**2) + 4)
             return column_sums(tile, residual, gradient).T, loadings
 
-        image, loadings = scan_tiles(visit, tiles, point.items, jnp.zeros_like(basis))
-        axes, triangle = jnp.linalg.qr(jnp.concatenate([point.subjects, image], axis=1))
-        axes = axes * jnp.where(jnp.diag(triangle) < 0, -1, 1)[None]
+        image, loadings = scan_tiles(visit, tiles, point.items, xp.zeros_like(basis))
+        axes, triangle = xp.linalg.qr(xp.concatenate([point.subjects, image], axis=1))
+        axes = axes * xp.where(xp.diag(triangle) < 0, -1, 1)[None]
         return binary_mm.Point(axes[:, 2:] * np.sqrt(subjects), loadings)
 
-    basis = jnp.asarray(np.random.default_rng(0).normal(size=(subjects, count)))
-    return lax.fori_loop(
-        0, 10, iterate, binary_mm.Point(basis, jnp.zeros((len(point.items), count)))
-    )
+    basis = xp.asarray(np.random.default_rng(0).normal(size=(subjects, count)))
+    return loops.fori_loop(10, iterate, binary_mm.Point(basis, xp.zeros((len(point.items), count))))
 
 
 def _clipped(model: Logistic, table: Table, values: Values) -> dict[str, np.ndarray]:

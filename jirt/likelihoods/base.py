@@ -2,19 +2,20 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import cache, partial
+from typing import Any, ClassVar, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
-from jaxtyping import Float
 
+from jirt.arrays import Array, Float, as_float, loops, xp
+from jirt.arrays.backend import has_accelerator, in_jax
+from jirt.arrays.derivatives import jvp, two_derivatives
+from jirt.arrays.random import Key
 from jirt.data.cells import Cells
 from jirt.data.parts import Parts
+from jirt.likelihoods.hyperpriors import Hyperpriors
 
-if TYPE_CHECKING:
-    from numpyro.distributions import Distribution
+_NEGLIGIBLE = 1e-6  # weight of a node
 
 
 class Scores(NamedTuple):
@@ -36,16 +37,29 @@ class CellDerivatives(NamedTuple):
     fourth: Any = None  # d2/dv2
 
 
-def hermite_points(count: int) -> tuple[Array, Array]:
-    """The Gauss-Hermite nodes and weights for a standard normal."""
+@cache
+def hermite_points(count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The Gauss-Hermite nodes and weights for a standard normal, less any that weigh nothing."""
     nodes, weights = np.polynomial.hermite_e.hermegauss(count)
-    return jnp.asarray(nodes), jnp.asarray(weights / weights.sum())
+    kept = weights > _NEGLIGIBLE * weights.sum()
+    return nodes[kept], weights[kept] / weights[kept].sum()
 
 
-def two_derivatives(function: Callable[[Array], Array], at: Array) -> tuple[Array, Array]:
-    """The first and second derivatives, where each result depends on one element of `at`."""
-    ones = jnp.ones_like(at)
-    return jax.jvp(lambda x: jax.jvp(function, (x,), (ones,))[1], (at,), (ones,))
+def sum_over_nodes(
+    terms: Callable[..., list[Array]], zeros: list[Array], *rule: Any
+) -> list[Array]:
+    """Add up ``terms(node, weight)`` over a quadrature `rule`."""
+
+    def add(sums: list[Array], point: tuple) -> tuple[list[Array], None]:
+        return [total + x for total, x in zip(sums, terms(*point), strict=True)], None
+
+    # Unrolled, the tile is read only once; but on a CPU a long rule then takes long to compile.
+    unroll = len(rule[0]) <= 2 or (in_jax() and has_accelerator())
+    return loops.scan(add, zeros, tuple(map(as_float, rule)), unroll=unroll)[0]
+
+
+def logit_sd(variance: Array) -> Array:
+    return xp.sqrt(xp.maximum(variance, 1e-5))
 
 
 @dataclass(frozen=True)
@@ -56,6 +70,8 @@ class Likelihood:
     A cell may have several *layers*, each with its own logit; they are the arrays' first axis.
     """
 
+    runs_in_numpy: ClassVar[bool] = False  # whether it keeps to `jirt.arrays`, and so needs no JAX
+
     def check(self, parts: Parts) -> None:
         """Refuse scores that it cannot give."""
 
@@ -65,13 +81,13 @@ class Likelihood:
 
     def decode(self, arrays: tuple[Array, ...], parameter: Array | None = None) -> Any:
         """Widen those arrays. Inside a kernel this fuses, and takes no memory."""
-        return Scores(arrays[0].astype(float), arrays[1].astype(float), parameter)
+        return Scores(as_float(arrays[0]), as_float(arrays[1]), parameter)
 
-    def hyperpriors(self) -> dict[str, "Distribution"]:
+    def hyperpriors(self) -> Hyperpriors:
         """The prior of each site that `parameter` reads."""
         return {}
 
-    def parameter(self, hyper: Mapping[str, Array]) -> Float[Array, "group ..."] | None:
+    def parameter(self, hyper: Mapping[str, Array]) -> Float[Array, "*draw group ..."] | None:
         """Its own parameter, such as a variance, for each group of items; if it has one."""
         return None
 
@@ -85,7 +101,7 @@ class Likelihood:
 
     def log_constant(self, cells: Any) -> Array:
         """The part of the log-likelihood that no parameter touches."""
-        return jnp.zeros(cells[0].shape)
+        return xp.zeros(cells[0].shape)
 
     def mean(self, logit: Array) -> Array:
         """The expected score in one trial."""
@@ -95,39 +111,87 @@ class Likelihood:
         """The variance of a cell's total over its trials."""
         raise NotImplementedError
 
-    def sample(self, key: Array, trials: Any, logit: Array, parameter: Any = None) -> Array:
+    def sample(self, key: Key, trials: Any, logit: Array, parameter: Any = None) -> Array:
         """Draw each cell's total over its trials."""
         raise NotImplementedError
 
     def moments(self, trials: Array, logit: Array, parameter: Any = None) -> tuple[Array, Array]:
         """The mean and the variance of each cell's total."""
-        cells = self.decode((jnp.zeros_like(trials), trials), parameter)
+        cells = self.decode((xp.zeros_like(trials), trials), parameter)
         return trials * self.mean(logit), self.variance(cells, logit)
+
+    def with_rise(self, logit: Array, parameter: Any = None) -> tuple[Array, Array, Array]:
+        """One trial's mean and variance, and the mean's derivative as all its logits rise."""
+        one = xp.ones((1,) * logit.ndim, logit.dtype)
+        (mean, variance), (rise, _) = jvp(lambda x: self.moments(one, x, parameter), logit)
+        return mean, variance, rise
 
     def information(self, logit: Array, slope: Array, parameter: Any = None) -> Array:
         """Fisher's, in one trial, about a move of the logits by `slope`; summed over the layers.
 
         This is ``(d mean)**2 / variance``, which is exact in an exponential family.
         """
-        one = jnp.ones_like(logit)
-        moments, rises = jax.jvp(lambda x: self.moments(one, x, parameter), (logit,), (slope,))
-        return (rises[0] ** 2 / jnp.maximum(moments[1], 1e-30)).sum(0)
+        _, variance, rise = self.with_rise(logit, parameter)
+        return ((slope * rise) ** 2 / xp.maximum(variance, 1e-30)).sum(0)
 
     def derivatives(self, cells: Any, logit: Array) -> tuple[Array, Array]:
         """The first derivative of `log_density` and minus the second, or 0 if that is negative."""
         first, second = two_derivatives(lambda x: self.log_density(cells, x), logit)
-        return first, jnp.maximum(-second, 0)
+        return first, xp.maximum(-second, 0)
 
-    def parameter_derivatives(
+    def all_derivatives(
         self, arrays: tuple[Array, ...], parameter: Array | None, logit: Array, variance: Array
-    ) -> tuple[Array, Array]:
-        """The same in a scalar parameter. The `variance` is that of the logit's posterior."""
+    ) -> tuple[Array, ...]:
+        """Those two, and then the same in any scalar parameter.
+
+        The `variance` is that of the logit's posterior.
+        """
+        found = self.derivatives(self.decode(arrays, parameter), logit)
         if parameter is None:
-            return jnp.zeros_like(logit), jnp.zeros_like(logit)
-        first, second = two_derivatives(
-            lambda x: self.log_density(self.decode(arrays, x), logit), parameter
-        )
-        return first, -second
+            return found
+        density = partial(self._density_in_parameter, arrays, logit)
+        first, second = two_derivatives(density, parameter, self.smooth_over(parameter))
+        return *found, first, -second
+
+    def gradients(
+        self, arrays: tuple[Array, ...], parameter: Array | None, logit: Array
+    ) -> tuple[Array, Array | None]:
+        """For a sampler: the whole of each cell's gradient in its logits, and in any parameter."""
+        first = self.derivatives(self.decode(arrays, parameter), logit)[0]
+        if parameter is None:
+            return first, None
+        density = partial(self._density_in_parameter, arrays, logit)
+        return first, jvp(density, parameter, scale=self.smooth_over(parameter))[1]
+
+    def _density_in_parameter(self, arrays: tuple[Array, ...], logit: Array, x: Array) -> Array:
+        return self.log_density(self.decode(arrays, x), logit)
+
+    def smooth_over(self, parameter: Array) -> Array:
+        """How far the parameter lies from any bound, which limits a step in its differences."""
+        return xp.abs(parameter)
+
+    def averages(
+        self,
+        arrays: tuple[Array, ...],
+        parameter: Array | None,
+        mean: Array,
+        variance: Array,
+        nodes: int,
+        higher: bool,
+    ) -> list[Array]:
+        """The means of `all_derivatives` over normal logits, by Gauss-Hermite quadrature.
+
+        With `higher`, two more follow: the curvature times the first two Hermite polynomials.
+        """
+        sd = logit_sd(variance)
+
+        def terms(node: Array, weight: Array) -> list[Array]:
+            found = self.all_derivatives(arrays, parameter, mean + node * sd, variance)
+            weighted = [weight * x for x in found]
+            return weighted + ([node * weighted[1], (node**2 - 1) * weighted[1]] if higher else [])
+
+        count = 2 + 2 * (parameter is not None) + 2 * higher
+        return sum_over_nodes(terms, [xp.zeros_like(mean)] * count, *hermite_points(nodes))
 
     def expect(
         self,
@@ -136,26 +200,16 @@ class Likelihood:
         mean: Float[Array, "layer *cell"],
         variance: Float[Array, "pair *cell"],
         nodes: int,
+        higher: bool = False,
     ) -> CellDerivatives:
-        """Average the derivatives over normal logits, by Gauss-Hermite quadrature.
+        """The derivatives over normal logits; with `higher`, the third and the fourth too.
 
-        Stein's lemma, ``E f'(z) = E z f(z)``, gives the third and the fourth from the second.
+        Stein's lemma, ``E f'(z) = E z f(z)``, gives those from the second.
         """
-        sd = jnp.sqrt(jnp.maximum(variance, 1e-5))
-
-        def add(sums: list[Array], point: tuple[Array, Array]) -> tuple[list[Array], None]:
-            node, weight = point
-            logit = mean + node * sd
-            first, second = self.derivatives(self.decode(arrays, parameter), logit)
-            terms = [first, second, node * second, (node**2 - 1) * second]
-            terms += [
-                x.sum() for x in self.parameter_derivatives(arrays, parameter, logit, variance)
-            ]
-            return [total + weight * x for total, x in zip(sums, terms, strict=True)], None
-
-        zeros = [jnp.zeros_like(mean)] * 4 + [jnp.zeros(())] * 2
-        # Unrolled, an accelerator reads the tile only once.
-        unroll = jax.default_backend() != "cpu"
-        sums = lax.scan(add, zeros, hermite_points(nodes), unroll=unroll)[0]
-        by_variance = -sums[2] / (2 * sd), -sums[3] / (4 * sd**2)
-        return CellDerivatives(sums[0], sums[1], sums[4][None], sums[5][None, None], *by_variance)
+        sums = self.averages(arrays, parameter, mean, variance, nodes, higher)
+        shared = [xp.zeros(())] * 2 if parameter is None else [x.sum() for x in sums[2:4]]
+        found = CellDerivatives(sums[0], sums[1], shared[0][None], shared[1][None, None])
+        if not higher:
+            return found
+        sd = logit_sd(variance)
+        return found._replace(third=sums[-2] / (-2 * sd), fourth=sums[-1] / (-4 * sd**2))

@@ -3,11 +3,10 @@
 from collections.abc import Mapping
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jaxtyping import Float
+
+from jirt.arrays import Array, Float, xp
+from jirt.arrays.functions import log_sigmoid, sigmoid
 
 Hyper = Mapping[str, Any]
 USUAL_GAMMA = 4.0  # undoes the sigmoid's slope at its middle
@@ -33,7 +32,7 @@ def utility(hyper: Hyper, ability: Array, logit: Array | None) -> Array:
     gamma = held(hyper, "gamma")
     if logit is None:
         return gamma / USUAL_GAMMA * held(hyper, "prompt_discrimination_median") * ability
-    return gamma * jax.nn.sigmoid(logit)
+    return gamma * sigmoid(logit)
 
 
 def vote_gap(hyper: Hyper, lead: Array) -> Array:
@@ -51,24 +50,24 @@ def vote_log_density(
     tie is a tie.
     """
     first, second, ties, bad = outcomes
-    half, tie = jnp.clip(gap, -_WIDEST_GAP, _WIDEST_GAP) / 2, held(hyper, "tie_weight")
-    total = jnp.exp(half) + jnp.exp(-half) + tie
-    log_bad = jnp.log(tie)
+    half, tie = xp.clip(gap, -_WIDEST_GAP, _WIDEST_GAP) / 2, held(hyper, "tie_weight")
+    total = xp.exp(half) + xp.exp(-half) + tie
+    log_bad = xp.log(tie)
     if both_fail is not None:
-        log_bad = jnp.log(hyper["both_bad_weight"]) + both_fail
-        total += jnp.exp(log_bad)
-    chosen = (first - second) * half + ties * jnp.log(tie) + bad * log_bad
-    return chosen - (first + second + ties + bad) * jnp.log(total)
+        log_bad = xp.log(hyper["both_bad_weight"]) + both_fail
+        total = total + xp.exp(log_bad)
+    chosen = (first - second) * half + ties * xp.log(tie) + bad * log_bad
+    return chosen - (first + second + ties + bad) * xp.log(total)
 
 
 def log_both_fail(first: Any, second: Any) -> Array:
     """From the two answers' logits."""
-    return jax.nn.log_sigmoid(-first) + jax.nn.log_sigmoid(-second)
+    return log_sigmoid(-first) + log_sigmoid(-second)
 
 
 def vote_information(hyper: Hyper, gap: Array) -> Array:
     """Fisher's, about the gap, in one vote. Both-bad ties are left out."""
-    odds, tie = jnp.exp(jnp.clip(gap, -_WIDEST_GAP, _WIDEST_GAP) / 2), held(hyper, "tie_weight")
+    odds, tie = xp.exp(xp.clip(gap, -_WIDEST_GAP, _WIDEST_GAP) / 2), held(hyper, "tie_weight")
     decisive = odds + 1 / odds
     return (1 + tie * decisive / 4) / (decisive + tie) / (decisive + tie)
 
@@ -81,22 +80,22 @@ def reward_pooling(hyper: Hyper, answers: Array) -> Array:
 
 def reward_residuals(hyper: Hyper, rewards: Array, utilities: Array) -> Array:
     """0 where the reward is NaN."""
-    return jnp.isfinite(rewards) * (jnp.nan_to_num(rewards) - hyper["reward_mean"] - utilities)
+    return xp.isfinite(rewards) * (xp.nan_to_num(rewards) - hyper["reward_mean"] - utilities)
 
 
 def reward_log_density(
     hyper: Hyper, rewards: Float[Array, "*prompt subject"], utilities: Array
 ) -> Float[Array, "*prompt"]:
     """Each reward is its utility, plus noise, plus its prompt's level, which is integrated out."""
-    residuals, answers = reward_residuals(hyper, rewards, utilities), jnp.isfinite(rewards).sum(-1)
+    residuals, answers = reward_residuals(hyper, rewards, utilities), xp.isfinite(rewards).sum(-1)
     variance = hyper["reward_noise"] ** 2
     squares = (residuals**2).sum(-1) - reward_pooling(hyper, answers) * residuals.sum(-1) ** 2
-    widening = jnp.log1p(answers * hyper["reward_level_scale"] ** 2 / variance)
-    return -(squares / variance + answers * jnp.log(2 * np.pi * variance) + widening) / 2
+    widening = xp.log1p(answers * hyper["reward_level_scale"] ** 2 / variance)
+    return -(squares / variance + answers * xp.log(2 * np.pi * variance) + widening) / 2
 
 
 def item_prior(hyper: Hyper, prefix: str) -> tuple[Array, Array]:
     """The means and SDs of the log discrimination and the intercept, for items or ``prompt_``s."""
     median = held(hyper, "prompt_discrimination_median") if prefix else 1.0
     scales = [hyper[f"{prefix}{name}_scale"] for name in ("discrimination", "intercept")]
-    return jnp.array([jnp.log(median), hyper[f"{prefix}intercept_mean"]]), jnp.array(scales)
+    return xp.array([xp.log(median), hyper[f"{prefix}intercept_mean"]]), xp.array(scales)

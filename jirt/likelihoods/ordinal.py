@@ -8,11 +8,11 @@ gap between them that no ability touches. So each layer is a binary item with mi
 from dataclasses import dataclass
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
+from jirt.arrays import Array, random, xp
+from jirt.arrays.functions import at, sigmoid
+from jirt.arrays.random import Key
 from jirt.likelihoods.base import Likelihood
 from jirt.likelihoods.binomial import Binomial, Counts
 
@@ -42,6 +42,8 @@ class Ordinal(Likelihood):
 
     levels: tuple[float, ...] = ()  # each category's score, worst first; by default its number
 
+    runs_in_numpy = True
+
     def decode(self, arrays: tuple[Array, ...], parameter: Array | None = None) -> Counts:
         return Binomial().decode(arrays)
 
@@ -52,34 +54,51 @@ class Ordinal(Likelihood):
 
     @staticmethod
     def log_gap_term(gap: Array) -> Array:
-        return jnp.log(-jnp.expm1(-jnp.maximum(gap, 1e-6)))
+        return xp.log(-xp.expm1(-xp.maximum(gap, 1e-6)))
+
+    @staticmethod
+    def gap_derivatives(gap: Array) -> tuple[Array, Array]:
+        """The first two of `log_gap_term`, in the gap's logarithm."""
+        gap = xp.clip(gap, 1e-6, 60)
+        first = gap / xp.expm1(gap)
+        return first, first * (1 - gap - first)
 
     def log_density(self, cells: Counts, logit: Array) -> Array:
         """To be summed over the first axis."""
         gaps = self.between(cells) * self.log_gap_term(logit[:-1] - logit[1:])
-        return Binomial().log_density(cells, logit).at[:-1].add(gaps)
+        return at(Binomial().log_density(cells, logit))[:-1].add(gaps)
 
     def derivatives(self, cells: Counts, logit: Array) -> tuple[Array, Array]:
         """Those of `log_density` apart from the gaps' term."""
         return Binomial().derivatives(cells, logit)
 
+    def averages(self, arrays: tuple[Array, ...], *rest: Any) -> list[Array]:  # type: ignore[override]
+        return Binomial().averages(arrays, *rest)
+
+    def gradients(
+        self, arrays: tuple[Array, ...], parameter: Array | None, logit: Array
+    ) -> tuple[Array, None]:
+        cells, gap = self.decode(arrays), xp.maximum(logit[:-1] - logit[1:], 1e-6)
+        by_gap = self.between(cells) / xp.expm1(gap)
+        return at(at(self.derivatives(cells, logit)[0])[:-1].add(by_gap))[1:].add(-by_gap), None
+
     def _levels(self, logit: Array) -> np.ndarray:
-        return np.array(self.levels or range(len(logit) + 1))
+        return np.array(self.levels or range(len(logit) + 1), logit.dtype)
 
     def mean(self, logit: Array, power: int = 1) -> Array:
         levels = self._levels(logit) ** power
         steps = np.diff(levels).reshape(-1, *[1] * (logit.ndim - 1))
-        return levels[0] + (steps * jax.nn.sigmoid(logit)).sum(0, keepdims=True)
+        return levels[0] + (steps * sigmoid(logit)).sum(0, keepdims=True)
 
     def variance(self, cells: Counts, logit: Array) -> Array:
-        return jnp.maximum(self.mean(logit, 2) - self.mean(logit) ** 2, 0)
+        return xp.maximum(self.mean(logit, 2) - self.mean(logit) ** 2, 0)
 
-    def sample(self, key: Array, trials: Any, logit: Array, parameter: Any = None) -> Array:
-        passed = jax.random.logistic(key, (1, *logit.shape[1:])) < logit
-        return jnp.asarray(self._levels(logit))[passed.sum(0, keepdims=True)]
+    def sample(self, key: Key, trials: Any, logit: Array, parameter: Any = None) -> Array:
+        passed = random.logistic(key, (1, *logit.shape[1:])) < logit
+        return xp.asarray(self._levels(logit))[passed.sum(0, keepdims=True)]
 
     def information(self, logit: Array, slope: Array, parameter: Any = None) -> Array:
         """``slope**2 * sum of P(k) * (P(below k) - P(above k))**2`` (Samejima, 1969)."""
-        above = jnp.pad(jax.nn.sigmoid(logit), [(1, 1)] + [(0, 0)] * (logit.ndim - 1)).at[0].set(1)
+        above = xp.concatenate([xp.ones_like(logit[:1]), sigmoid(logit), xp.zeros_like(logit[:1])])
         squares = (above[:-1] - above[1:]) * (1 - above[:-1] - above[1:]) ** 2
         return slope[0] ** 2 * squares.sum(0)

@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from jirt.data.cells import Cells
 from jirt.data.sparse import SparseCells
@@ -22,6 +21,8 @@ _LEAST_INERTIA = 0.15
 _ABOVE_CHANCE = 1.5
 _SPARE_AXES, _FEWEST_ROUNDS, _MOST_ROUNDS = 4, 3, 25
 _BLOCK_CELLS = 2**18
+MOST_AXES = 16
+COHORT_SD = 2.0  # of the prior on a covariate's effect
 UNPLACED = (
     "Cohorts of subjects took different items, and this method can misplace one against another; "
     "the default `fit` allows for that."
@@ -31,6 +32,8 @@ UNPLACED = (
 def _masks(cells: Cells) -> Iterator[tuple[slice, Any]]:
     """Which cells are observed, a block of items at a time."""
     if isinstance(cells, SparseCells):
+        from scipy.sparse import csr_array
+
         ones, ends = np.ones(cells.count, np.float32), np.r_[0, cells.answers[0].cumsum()]
         yield slice(None), csr_array((ones, cells.subject, ends), cells.shape)
         return

@@ -2,10 +2,8 @@
 
 from collections.abc import Mapping
 
-import jax.numpy as jnp
-from jax import Array
-from jaxtyping import Float
-
+from jirt.arrays import Array, Float, xp
+from jirt.arrays.functions import einsum
 from jirt.models.variables import DIMS, of_units
 
 _FLAT_BEYOND = 30.0  # logits; further out, the squares in a derivative would overflow
@@ -16,8 +14,19 @@ def with_asymptotes(logit: Array, values: Mapping[str, Array]) -> Array:
     if "guessing" not in values:
         return logit
     guessing, ceiling = values["guessing"], values.get("ceiling", 1.0)
-    odds = jnp.exp(jnp.clip(logit, -_FLAT_BEYOND, _FLAT_BEYOND))
-    return jnp.log((ceiling * odds + guessing) / ((1 - ceiling) * odds + (1 - guessing)))
+    odds = xp.exp(xp.clip(logit, -_FLAT_BEYOND, _FLAT_BEYOND))
+    return xp.log((ceiling * odds + guessing) / ((1 - ceiling) * odds + (1 - guessing)))
+
+
+def asymptote_rates(logit: Array, values: Mapping[str, Array]) -> tuple[Array, dict[str, Array]]:
+    """The derivatives of `with_asymptotes`: in the logit, and in each asymptote."""
+    if "guessing" not in values:
+        return xp.ones((1,) * logit.ndim, logit.dtype), {}
+    guessing, ceiling = values["guessing"], values.get("ceiling", 1.0)
+    odds = xp.exp(xp.clip(logit, -_FLAT_BEYOND, _FLAT_BEYOND))
+    share = 1 / (ceiling * odds + guessing) / ((1 - ceiling) * odds + (1 - guessing))
+    by_floor = share * (1 + odds)
+    return share * odds * (ceiling - guessing), {"guessing": by_floor, "ceiling": by_floor * odds}
 
 
 def linear_predictor(values: Mapping[str, Array]) -> Array:
@@ -29,9 +38,7 @@ def linear_predictor(values: Mapping[str, Array]) -> Array:
     if "discrimination" in values:
         logit = logit * values["discrimination"]
     if "factor" in values:
-        logit += jnp.einsum(
-            "...k,...k->...", values["factor"], values["loading"], precision="highest"
-        )
+        logit = logit + einsum("...k,...k->...", values["factor"], values["loading"])
     return logit + values["intercept"]
 
 

@@ -8,14 +8,14 @@ import numpy as np
 from jirt.data.cells import Cells
 from jirt.data.parts import Parts
 from jirt.data.sparse import SparseCells
-from jirt.models.cohorts import Total, cohort_covariates
+from jirt.models.cohorts import MOST_AXES, Total, cohort_covariates
 from jirt.models.hierarchical import Encoded, Hierarchical
 from jirt.models.populations import Regression, Units
 from jirt.models.spec import Spec
 from jirt.support.errors import DataError
 from jirt.support.memory import check_memory
 
-_MOST_AXES, _MOST_EFFECTS = 16, 64
+_MOST_EFFECTS = 64
 
 
 class Design(NamedTuple):
@@ -58,7 +58,7 @@ def make_design(model: Hierarchical, parts: Parts, total: Total = np.asarray) ->
                 "leave it out."
             )
         spec = replace(spec, subjects=replace(spec.subjects, is_skewed=True))  # type: ignore[type-var]
-    most = min(_MOST_AXES, max(_MOST_EFFECTS // (predictor.groups * predictor.intercepts), 2))
+    most = min(MOST_AXES, max(_MOST_EFFECTS // (predictor.groups * predictor.intercepts), 2))
     subjects, items = cohort_covariates(scores.cells, most, total)
     if (count := subjects.shape[1]) and "ability" not in predictor.given:
         shape = 1, count, predictor.traits // predictor.dims

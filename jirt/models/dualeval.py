@@ -10,6 +10,8 @@ from jirt.support.errors import DataError, check_choice, check_positive
 
 _WEIGHTS = ("static_weight", "pair_weight", "both_bad_weight")
 
+PAPER_SWEEPS = 2000
+
 
 @dataclass(frozen=True, kw_only=True, repr=False)
 class DualEval(PairwiseModel):

@@ -1,16 +1,15 @@
 """Gaussians, and the algebra of stacks of small matrices."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import NamedTuple
 
-import jax.numpy as jnp
-from jax import Array, lax
-from jaxtyping import Float
+import numpy as np
 
-_TINY = 5
-# An accelerator would otherwise round the factors to about three digits.
-dot = partial(jnp.matmul, precision=lax.Precision.HIGHEST)
+from jirt.arrays import Array, Float, linalg, loops, xp
+from jirt.arrays.backend import in_jax
+from jirt.arrays.functions import dot
+
+_TINY, _MOST_TERMS, _MOST_ELIMINATED = 5, 64, 12
 
 
 class Gaussian(NamedTuple):
@@ -28,7 +27,7 @@ class GradientAndCurvature(NamedTuple):
 
     @classmethod
     def zeros(cls, *shape: int) -> "GradientAndCurvature":
-        return cls(jnp.zeros(shape), jnp.zeros((*shape, shape[-1])))
+        return cls(xp.zeros(shape), xp.zeros((*shape, shape[-1])))
 
 
 def flat(matrices: Array) -> Array:
@@ -39,6 +38,11 @@ def diagonal(matrices: Array) -> Array:
     return flat(matrices)[..., :: matrices.shape[-1] + 1]
 
 
+def diagonal_matrix(vector: Array) -> Array:
+    size = vector.shape[-1]
+    return vector[..., None] * np.eye(size).reshape(*[1] * (vector.ndim - 1), size, size)
+
+
 def outer(vector: Float[Array, "*unit axis"]) -> Float[Array, "*unit axis axis"]:
     return vector[..., :, None] * vector[..., None, :]
 
@@ -46,9 +50,18 @@ def outer(vector: Float[Array, "*unit axis"]) -> Float[Array, "*unit axis axis"]
 def product(left: Array, right: Array) -> Array:
     """Multiply stacks of tiny matrices elementwise, which fuses where a matrix product cannot."""
     rank = max(left.ndim, right.ndim)
-    left, right = (x.reshape((1,) * (rank - x.ndim) + x.shape) for x in (left, right))
+    if left.ndim != right.ndim:
+        left, right = (x.reshape((1,) * (rank - x.ndim) + x.shape) for x in (left, right))
     if left.shape[-1] > _TINY:
         return dot(left, right)
+    if not in_jax():
+        if (
+            left.shape[-2] * left.shape[-1] * right.shape[-1] > _MOST_TERMS
+            or right.shape[-1] > _TINY
+        ):
+            return dot(left, right)
+        # NumPy's inner loop then runs along the stack.
+        left, right = np.asfortranarray(left), np.asfortranarray(right)
     terms = [left[..., :, k, None] * right[..., None, k, :] for k in range(left.shape[-1])]
     return sum(terms[1:], terms[0])
 
@@ -64,16 +77,16 @@ def inverse(matrix: Float[Array, "*unit axis axis"]) -> Float[Array, "*unit axis
         return 1 / matrix
     if size == 2:
         a, b, c, d = (matrix[..., row, column] for row in (0, 1) for column in (0, 1))
-        adjugate = jnp.stack([d, -b, -c, a], axis=-1).reshape(matrix.shape)
+        adjugate = xp.stack([d, -b, -c, a], axis=-1).reshape(matrix.shape)
         return adjugate / (a * d - b * c)[..., None, None]
-    if matrix.ndim == 2:
-        return jnp.linalg.inv(matrix)
+    if matrix.ndim == 2 or (size > _MOST_ELIMINATED and not in_jax()):
+        return linalg.inv(matrix)
 
     def pivot(k: Array, table: Array) -> Array:
-        here = (jnp.arange(size) == k)[:, None]
-        column = jnp.where(here, -1, table[:, k]) / table[k, k][None]
-        cleared = jnp.where(here[:, None] | here[None], 0, table)
-        return cleared - column[:, None] * jnp.where(here, -1, table[k])[None]
+        here = (xp.arange(size) == k)[:, None].astype(table.dtype)
+        column = (table[:, k] * (1 - here) - here) / table[k, k][None]
+        cleared = table * ((1 - here)[:, None] * (1 - here)[None])
+        return cleared - column[:, None] * (table[k] * (1 - here) - here)[None]
 
     return -_eliminate(pivot, matrix)
 
@@ -84,36 +97,39 @@ def _eliminate(step: Callable[[Array, Array], Array], matrices: Array) -> Array:
     LAPACK is slower on so many small matrices, and two of its batched calls at once can deadlock
     a CPU with few cores.
     """
-    table = jnp.moveaxis(matrices.reshape(-1, *matrices.shape[-2:]), 0, -1)
+    table = xp.moveaxis(matrices.reshape(-1, *matrices.shape[-2:]), 0, -1)
+    table = table if in_jax() else np.ascontiguousarray(table)
     unroll = len(table) <= _TINY and table.shape[-1] == 1  # A loop would cost more than its body.
-    table = lax.fori_loop(0, len(table), step, table, unroll=unroll)
-    return jnp.moveaxis(table, -1, 0).reshape(matrices.shape)
+    table = loops.fori_loop(len(table), step, table, unroll=unroll)
+    return xp.moveaxis(table, -1, 0).reshape(matrices.shape)
 
 
 def inverse_root(matrix: Float[Array, "*unit axis axis"]) -> Float[Array, "*unit axis axis"]:
     """The lower triangle W for which W' W is each matrix's inverse; NaN if that is indefinite."""
-    index = jnp.arange(matrix.shape[-1])[:, None]
+    if matrix.shape[-1] == 1:
+        return 1 / xp.sqrt(matrix)
+    index = xp.arange(matrix.shape[-1])[:, None]
 
     # The columns already eliminated hold W in the making.
     def pivot(k: Array, table: Array) -> Array:
-        scale = lax.rsqrt(table[k, k])[None]
-        row = jnp.where(index == k, 1, table[k]) * scale
-        below = jnp.where(index > k, table[:, k], 0) * scale
-        rest = jnp.where((index == k)[None], 0, table) - below[:, None] * row[None]
-        return jnp.where((index == k)[:, None], row[None], rest)
+        scale, here = 1 / xp.sqrt(table[k, k])[None], (index == k).astype(table.dtype)
+        row = (table[k] * (1 - here) + here) * scale
+        below = table[:, k] * (index > k) * scale - here
+        return table * ((1 - here)[:, None] * (1 - here)[None]) - below[:, None] * row[None]
 
-    return jnp.tril(_eliminate(pivot, matrix))
+    lower = np.tri(len(index), dtype=bool).reshape(*[1] * (matrix.ndim - 2), len(index), -1)
+    return _eliminate(pivot, matrix) * lower
 
 
 def cholesky(matrix: Float[Array, "*unit axis axis"]) -> Float[Array, "*unit axis axis"]:
     """Factor a stack of tiny matrices, in closed form where there is one."""
     if matrix.shape[-1] == 1:
-        return jnp.sqrt(matrix)
+        return xp.sqrt(matrix)
     if matrix.shape[-1] > 2 and matrix.ndim == 2:
-        return jnp.linalg.cholesky(matrix)
+        return linalg.cholesky(matrix)
     if matrix.shape[-1] > 2:
-        return jnp.tril(product(matrix, inverse_root(matrix).mT))
-    first = jnp.sqrt(matrix[..., 0, 0])
+        return xp.tril(product(matrix, inverse_root(matrix).mT))
+    first = xp.sqrt(matrix[..., 0, 0])
     below = matrix[..., 1, 0] / first
-    second = jnp.sqrt(matrix[..., 1, 1] - below**2)
-    return jnp.stack([first, jnp.zeros_like(first), below, second], axis=-1).reshape(matrix.shape)
+    second = xp.sqrt(matrix[..., 1, 1] - below**2)
+    return xp.stack([first, xp.zeros_like(first), below, second], axis=-1).reshape(matrix.shape)

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
-from jaxtyping import Float
 
+from jirt.arrays import Float
 from jirt.data.cells import Cells
 from jirt.data.parts import Parts
 from jirt.data.sparse import SparseCells

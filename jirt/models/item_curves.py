@@ -9,22 +9,24 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Self
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jaxtyping import Float
 
+from jirt.arrays import Array, Float, as_float, trees, xp
+from jirt.arrays.derivatives import jvp
+from jirt.arrays.functions import logsumexp, sigmoid
+from jirt.arrays.random import Key
+from jirt.arrays.trees import STATIC
 from jirt.likelihoods.base import Likelihood
+from jirt.likelihoods.binomial import Binomial
 from jirt.likelihoods.censored_normal import ContinuousScore
-from jirt.models.curves import linear_predictor, with_asymptotes
+from jirt.models.curves import asymptote_rates, linear_predictor, with_asymptotes
 
 Encoded = Sequence[tuple[Any, ...]]  # for each likelihood, its arrays by layer and item
 
 _SHARED = ("parameter", "correlation", "phase")  # by all the items
 
 
-@jax.tree_util.register_dataclass
+@trees.node
 @dataclass(frozen=True)
 class ItemCurves:
     """`values` has the items' parameters, with any further dimension last.
@@ -34,7 +36,11 @@ class ItemCurves:
     """
 
     values: Mapping[str, Any]
-    likelihoods: tuple[Likelihood, ...] = field(metadata={"static": True})
+    likelihoods: tuple[Likelihood, ...] = field(metadata=STATIC)
+
+    @property
+    def runs_in_numpy(self) -> bool:
+        return all(x.runs_in_numpy for x in self.likelihoods)
 
     def take(self, items: Any, draws: Any = slice(None)) -> Self:
         cut = {k: x if k in _SHARED else x[:, items] for k, x in self.values.items()}
@@ -64,7 +70,7 @@ class ItemCurves:
         first, *rest = (function(x, self._parameter(x)) for x in self.likelihoods)
         if not rest:
             return first
-        return jax.tree.map(partial(jnp.where, self.values["continuous"]), *rest, first)
+        return trees.map(partial(xp.where, self.values["continuous"]), *rest, first)
 
     def _bent(self, logit: Array | None = None) -> Array:
         logit = linear_predictor(self.values) if logit is None else logit
@@ -87,24 +93,37 @@ class ItemCurves:
         """The mean and the variance of the total merit, by metric, item and draw."""
         return self._by_item(lambda x, parameter: x.moments(trials, self._bent(logit), parameter))
 
-    def sample(self, key: Array, trials: Any) -> Array:
-        return self._by_item(lambda x, own: x.sample(key, trials, self._bent(), own).astype(float))
+    def mean(self) -> Array:
+        """One trial's."""
+        if self.likelihoods == (Binomial(),):
+            return sigmoid(self._bent())
+        return self.moments(as_float(xp.ones((1, 1, 1))))[0]
+
+    def sample(self, key: Key, trials: Any) -> Array:
+        return self._by_item(lambda x, own: as_float(x.sample(key, trials, self._bent(), own)))
 
     def marginal_moments(self) -> Float[Array, "4 metric item"]:
         """Over the draws: one trial's mean, variance and derivative, and the logit's variance."""
         logit = linear_predictor(self.values)
-        moments = partial(self.moments, jnp.ones((1, 1, 1)))
-        (mean, variance), (rise, _) = jax.jvp(moments, (logit,), (jnp.ones_like(logit),))
-        spread = jnp.broadcast_to(logit.var(2).mean(0), mean.shape[:2])
-        return jnp.stack([mean.mean(2), variance.mean(2) + mean.var(2), rise.mean(2), spread])
+        mean, variance, rise = self._by_item(lambda x, own: x.with_rise(self._bent(logit), own))
+        if "guessing" in self.values:
+            rise = rise * asymptote_rates(logit, self.values)[0]
+        spread = xp.broadcast_to(logit.var(2).mean(0), mean.shape[:2])
+        return xp.stack([mean.mean(2), variance.mean(2) + mean.var(2), rise.mean(2), spread])
 
-    def marginal_log_likelihood(self, encoded: Encoded, traits: Float[Array, "dim"]) -> Array:
-        """Each item's, less its constant, for one subject and averaged over the item's draws."""
-        density = self.at(traits[None]).log_likelihood(encoded)[0]
-        return jax.nn.logsumexp(density, 1) - np.log(density.shape[1])
+    def marginal_log_likelihood(self, encoded: Encoded, traits: Float[Array, "*node dim"]) -> Array:
+        """One subject's, less its constant, with each item's averaged over that item's draws."""
+        draws = max(x.shape[2] for x in self.values.values())
+        nodes = traits.reshape(-1, traits.shape[-1])
+        # The nodes take turns along the axis of the draws.
+        tiled = self.take(slice(None), np.tile(np.arange(draws), len(nodes)))
+        cells, logit = tiled.cells(encoded), tiled.at(xp.repeat(nodes, draws, 0))._bent()
+        density = sum(x.log_density(own, logit).sum(0) for x, own in cells)
+        by_item = logsumexp(xp.reshape(density, (-1, len(nodes), draws))) - float(np.log(draws))
+        return by_item.sum(0).reshape(traits.shape[:-1])
 
     def information(self, traits: Array, direction: Float[Array, "dim"]) -> Float[Array, "item"]:
         """Fisher's about a move of the traits in `direction`, averaged over the draws."""
-        move = jnp.broadcast_to(direction[None], traits.shape)
-        logit, slope = jax.jvp(lambda x: self.at(x)._bent(), (traits,), (move,))
+        move = xp.broadcast_to(direction[None], traits.shape)
+        logit, slope = jvp(lambda x: self.at(x)._bent(), traits, move)
         return self._by_item(lambda x, own: x.information(logit, slope, own)[None])[0].mean(1)

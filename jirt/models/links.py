@@ -1,16 +1,18 @@
-"""Quantile functions, so that an engine can keep a standard normal prior whatever was chosen."""
+"""Maps from a coordinate to its site, so that an engine can keep a normal prior on every one."""
 
 import copy
 import math
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.typing import ArrayLike
 
+from jirt.arrays import Array, xp
+from jirt.arrays.backend import JAX, NUMPY, jax, using
+from jirt.arrays.derivatives import jvp
+from jirt.arrays.functions import logit, sigmoid
+from jirt.likelihoods.hyperpriors import Hyperprior, LogNormal, Normal
 from jirt.support.errors import DataError
 
 if TYPE_CHECKING:
@@ -23,6 +25,47 @@ _MAX_ZOOMS = 12
 _MASS_TOLERANCE = 0.01  # The grid is coarse at a jump in the density far from the median.
 
 
+def _bounded(coordinate: Array) -> Array:
+    return xp.clip(xp.nan_to_num(coordinate, nan=-3.0), -12, 12)
+
+
+class Exp:
+    def __call__(self, z: Array) -> Array:
+        return xp.exp(z)
+
+    rate = __call__
+
+    def inverse(self, value: Array) -> Array:
+        return _bounded(xp.log(value))
+
+    def transform(self) -> Any:
+        """NumPyro's."""
+        from numpyro.distributions.transforms import ExpTransform
+
+        return ExpTransform()
+
+
+class Above(NamedTuple):
+    """A chance between `floor` and 1."""
+
+    floor: Any
+
+    def __call__(self, z: Array) -> Array:
+        return self.floor + (1 - self.floor) * xp.clip(sigmoid(z), 1e-30, 1 - 2.0**-23)
+
+    def rate(self, z: Array) -> Array:
+        return (1 - self.floor) * sigmoid(z) * sigmoid(-z)
+
+    def inverse(self, value: Array) -> Array:
+        return _bounded(logit((value - self.floor) / (1 - self.floor)))
+
+    def transform(self) -> Any:
+        from numpyro.distributions import constraints, transforms
+
+        above = transforms.AffineTransform(self.floor, 1 - self.floor, constraints.unit_interval)
+        return transforms.ComposeTransform([transforms.SigmoidTransform(), above])
+
+
 class Link:
     """Maps a standard normal coordinate to a scalar distribution, elementwise.
 
@@ -31,12 +74,22 @@ class Link:
     bound the support.
     """
 
-    def __init__(self, distribution: "Distribution") -> None:
+    def __init__(self, distribution: "Distribution | Hyperprior") -> None:
+        self._line: tuple[float, float] | None = None
+        if isinstance(distribution, Normal):  # This needs no NumPyro.
+            self.low, self.high = (
+                0.0 if isinstance(distribution, LogNormal) else -math.inf,
+                math.inf,
+            )
+            self._line = distribution.loc, distribution.scale
+            return
         from numpyro import distributions as dist
 
-        with jax.core.eval_context(), jax.enable_x64(True):
+        with using(JAX), jax().core.eval_context():
+            if isinstance(distribution, Hyperprior):
+                distribution = replace(distribution, shape=()).distribution()
+        with jax().core.eval_context(), jax().enable_x64(True):
             self.low, self.high = bounds(distribution.support)
-            self._line: tuple[float, float] | None = None
             if type(distribution) in (dist.Normal, dist.LogNormal):
                 self._line = float(distribution.loc), float(distribution.scale)
                 with np.errstate(invalid="ignore"):
@@ -46,30 +99,33 @@ class Link:
         if not (np.isfinite(self.table).all() and (np.diff(self.table) > 0).all()):
             raise DataError("its spread is not finite and above 0; check its parameters.")
 
-    def __call__(self, z: ArrayLike) -> Array:
+    def __call__(self, z: Array) -> Array:
         z = _as_float(z)
         if self._line is not None:
             free = self._line[0] + self._line[1] * z
         else:
             # The end segments run on for ever, which is the extrapolation.
-            z = jnp.clip(z, -1e6, 1e6)
-            knot = jnp.floor(z * _KNOTS_PER_UNIT) + _REACH * _KNOTS_PER_UNIT
-            knot = jnp.clip(knot, 0, _KNOTS.size - 2).astype(jnp.int32)
+            z = xp.clip(z, -1e6, 1e6)
+            knot = xp.floor(z * _KNOTS_PER_UNIT) + _REACH * _KNOTS_PER_UNIT
+            knot = xp.clip(knot, 0, _KNOTS.size - 2).astype(xp.int32)
             past = z * _KNOTS_PER_UNIT - (knot - _REACH * _KNOTS_PER_UNIT).astype(z.dtype)
-            start, rise = (jnp.asarray(a, z.dtype)[knot] for a in (self.table, np.diff(self.table)))
+            start, rise = (xp.asarray(a, z.dtype)[knot] for a in (self.table, np.diff(self.table)))
             free = start + past * rise
-        return jnp.clip(_constrain(free, self.low, self.high, jnp), *self._interior(z.dtype))
+        return xp.clip(_constrain(free, self.low, self.high), *self._interior(z.dtype))
 
-    def inverse(self, value: ArrayLike) -> Array:
+    def rate(self, z: Array) -> Array:
+        return jvp(self, _as_float(z))[1]
+
+    def inverse(self, value: Array) -> Array:
         """The coordinate of a value. On or outside the support's bounds it is -5 or 5."""
         value = _as_float(value)
-        free = _unconstrain(jnp.clip(value, *self._interior(value.dtype)), self.low, self.high)
+        free = _unconstrain(xp.clip(value, *self._interior(value.dtype)), self.low, self.high)
         if self._line is not None:
             z = (free - self._line[0]) / self._line[1]
         else:
-            table, knots = (jnp.asarray(a, value.dtype) for a in (self.table, _KNOTS))
-            z = jnp.interp(free, table, knots, left="extrapolate", right="extrapolate")
-        return jnp.where(value <= self.low, -_REACH, jnp.where(value >= self.high, _REACH, z))
+            table, knots = (xp.asarray(a, value.dtype) for a in (self.table, _KNOTS))
+            z = xp.interp(free, table, knots, left="extrapolate", right="extrapolate")
+        return xp.where(value <= self.low, -_REACH, xp.where(value >= self.high, _REACH, z))
 
     def _interior(self, dtype: Any) -> tuple[np.ndarray, np.ndarray]:
         """The outermost numbers strictly inside the support. XLA takes subnormals for 0."""
@@ -98,44 +154,44 @@ def log_density(distribution: "Distribution") -> Callable[[np.ndarray], np.ndarr
     # Widen the parameters, or a sharp density's constant is lost to rounding. Do it on a copy,
     # which may also cache what it computes. In a class of the analyst's, integers may be indices.
     kinds = "fi" if type(distribution).__module__.startswith("numpyro.") else "f"
-    with jax.core.eval_context(), jax.enable_x64(True):
+    with jax().core.eval_context(), jax().enable_x64(True):
         widened = {
-            id(leaf): jnp.asarray(np.asarray(leaf, float))
-            for leaf in jax.tree.leaves(distribution)
-            if isinstance(leaf, Array | np.ndarray) and leaf.dtype.kind in kinds
+            id(leaf): jax().numpy.asarray(np.asarray(leaf, float))
+            for leaf in jax().tree.leaves(distribution)
+            if isinstance(leaf, jax().Array | np.ndarray) and leaf.dtype.kind in kinds
         }
         private = copy.deepcopy(distribution, widened)
-    compiled = jax.jit(jax.vmap(private.log_prob))
+    compiled = jax().jit(jax().vmap(private.log_prob))
 
     def evaluate(value: np.ndarray) -> np.ndarray:
         with (
-            jax.core.eval_context(),
-            jax.enable_x64(True),
-            jax.numpy_rank_promotion("allow"),
+            jax().core.eval_context(),
+            jax().enable_x64(True),
+            jax().numpy_rank_promotion("allow"),
         ):
             return np.asarray(compiled(value), float)
 
     return evaluate
 
 
-def _as_float(value: ArrayLike) -> Array:
-    return jnp.asarray(value, jnp.result_type(value, float))
+def _as_float(value: Array) -> Array:
+    return xp.asarray(value, xp.result_type(value, float))
 
 
-def _constrain(free: Any, low: float, high: float, xp: Any) -> Any:
-    """NumPyro's ``biject_to``, but increasing, and for NumPy as well as JAX."""
+def _constrain(free: Any, low: float, high: float) -> Any:
+    """NumPyro's ``biject_to``, but increasing."""
     largest = 0.75 * math.log(xp.finfo(free.dtype).max)  # Derivatives must not overflow either.
     if math.isinf(high):
         return free if math.isinf(low) else low + xp.exp(xp.minimum(free, largest))
     if math.isinf(low):
         return high - xp.exp(xp.minimum(-free, largest))
-    return low + (high - low) * (jax.nn.sigmoid(free) if xp is jnp else 1 / (1 + np.exp(-free)))
+    return low + (high - low) * sigmoid(free)
 
 
 def _unconstrain(value: Array, low: float, high: float) -> Array:
     if math.isinf(high):
-        return value if math.isinf(low) else jnp.log(value - low)
-    return (0.0 if math.isinf(low) else jnp.log(value - low)) - jnp.log(high - value)
+        return value if math.isinf(low) else xp.log(value - low)
+    return (0.0 if math.isinf(low) else xp.log(value - low)) - xp.log(high - value)
 
 
 def _free_log_density(
@@ -156,7 +212,9 @@ def _free_log_density(
         stretch = math.log(width) - np.logaddexp(0, at) - np.logaddexp(0, -at)
     else:
         stretch = at if math.isinf(high) else -at
-    logs = log_prob(_constrain(at, low, high, np)) + stretch
+    with using(NUMPY):
+        values = _constrain(at, low, high)
+    logs = log_prob(values) + stretch
     beyond = np.where(free < first, logs[0] - logs[1], logs[2] - logs[3]) * np.abs(free - at[4:])
     return logs[4:] + np.where(free == at[4:], 0.0, beyond)
 

@@ -5,7 +5,8 @@ from contextvars import ContextVar
 
 import jax.numpy as jnp
 from jax import Array
-from jaxtyping import Float
+
+from jirt.arrays import Float
 
 # Not a deterministic site, which a sampler would store for every draw and cell.
 _RECORDED: ContextVar[list[Array] | None] = ContextVar("offsets", default=None)

@@ -1,7 +1,8 @@
 """Turn several dimensions to fixed axes, of which the first is general ability."""
 
 import numpy as np
-from jaxtyping import Float
+
+from jirt.arrays import Float
 
 
 def _nearest_rotation(overlap: np.ndarray) -> np.ndarray:

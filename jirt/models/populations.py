@@ -6,26 +6,31 @@ covariate is 1. A population gives the priors of its hyperparameters, and those 
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jax.scipy.special import logit
-from jaxtyping import Float
 
+from jirt.arrays import Array, Float, linalg, trees, xp
+from jirt.arrays.functions import at, dot, logit, segment_sum
+from jirt.arrays.trees import STATIC
 from jirt.likelihoods.censored_normal import shrunk
-from jirt.models.gaussians import apply, inverse, outer, product
+from jirt.likelihoods.hyperpriors import (
+    LKJ,
+    Beta,
+    HalfNormal,
+    Hyperpriors,
+    InverseGamma,
+    LogLogistic,
+    LogNormal,
+    Normal,
+    StudentT,
+)
+from jirt.models.cohorts import COHORT_SD
+from jirt.models.gaussians import apply, diagonal, diagonal_matrix, inverse, outer, product
 from jirt.models.predictors import Affine
 from jirt.models.skew import SKEW_SITE
 
-if TYPE_CHECKING:
-    from numpyro.distributions import Distribution
-
 Hyper = Mapping[str, Any]
-Hyperpriors = dict[str, "Distribution"]
-STATIC = {"static": True}  # marks a field that JIT compiles in
 _JITTER = 2e-3  # on the offsets' variances, so that a metric given twice is not singular
 
 
@@ -50,8 +55,8 @@ class Units(NamedTuple):
     def gram(self, left: Array, right: Array, groups: int) -> Array:
         """Each group's sum of the outer products of its units' vectors."""
         if groups == 1:
-            return jnp.matmul(left.T, right, precision="highest")[None]
-        return jax.ops.segment_sum(left[:, :, None] * right[:, None], self.group, groups)
+            return dot(left.T, right)[None]
+        return segment_sum(left[:, :, None] * right[:, None], self.group, groups)
 
 
 class UnitPrior(NamedTuple):
@@ -65,17 +70,21 @@ class Prior(NamedTuple):
 
     @classmethod
     def independent(cls, mean: Any, scale: Any) -> "Prior":
-        """One group, with independent coordinates."""
-        mean, scale = jnp.broadcast_arrays(jnp.atleast_1d(mean), jnp.atleast_1d(scale))
-        return cls(mean[None, None], jnp.diag(scale**2)[None])
+        """One group, with independent coordinates, which are the last axis."""
+        mean, scale = xp.broadcast_arrays(mean, scale)
+        return cls(mean[..., None, None, :], diagonal_matrix(scale**2)[..., None, :, :])
 
     def of(self, units: Units) -> UnitPrior:
         mean = apply(units.own(self.coefficients).mT, units.covariates)
         return UnitPrior(mean, units.own(inverse(self.cov)))
 
     def mapped(self, by: Affine) -> "Prior":
-        coefficients = product(self.coefficients, by.linear.mT).at[:, 0].add(by.offset)
+        coefficients = at(product(self.coefficients, by.linear.mT))[..., 0, :].add(by.offset)
         return Prior(coefficients, product(product(by.linear, self.cov), by.linear.mT))
+
+
+def _last(scalar: Any) -> Array:
+    return xp.asarray(scalar)[..., None]
 
 
 class Population:
@@ -93,104 +102,102 @@ class Population:
         return self
 
 
-def _each(prior: "Distribution", count: int) -> "Distribution":
-    return prior if count == 1 else prior.expand([count])
-
-
-def scaled_beta(first: float, second: float, low: float, high: Any) -> "Distribution":
-    from numpyro import distributions as dist
-
-    stretch = dist.transforms.AffineTransform(low, high - low, dist.constraints.unit_interval)
-    return dist.TransformedDistribution(dist.Beta(first, second), stretch)
-
-
-@jax.tree_util.register_static
+@trees.node
 @dataclass(frozen=True)
 class Abilities(Population):
     """Ability with a learnt scale, and standard normal factors."""
 
-    dims: int = 1
-    in_logits: bool = True  # or else in the units of standardised scores
-    is_skewed: bool = False  # `prior` then gives only the moments
+    dims: int = field(default=1, metadata=STATIC)
+    in_logits: bool = field(
+        default=True, metadata=STATIC
+    )  # or else in the units of standardised scores
+    is_skewed: bool = field(default=False, metadata=STATIC)  # `prior` then gives only the moments
 
     def hyperpriors(self) -> Hyperpriors:
-        from numpyro import distributions as dist
-
         # No mass near 0: two subjects are never pooled into one for lack of a third.
-        scale = dist.InverseGamma(2.0, 3.0) if self.in_logits else dist.LogNormal(0.0, 1.0)
-        skew = {SKEW_SITE: scaled_beta(2.0, 2.0, -0.9, 0.9)} if self.is_skewed else {}
+        scale = InverseGamma(2.0, 3.0) if self.in_logits else LogNormal(0.0, 1.0)
+        skew = {SKEW_SITE: Beta(2.0, 2.0, -0.9, 0.9)} if self.is_skewed else {}
         return {"ability_scale": scale} | skew
 
     def prior(self, hyper: Hyper) -> Prior:
-        return Prior.independent(0.0, jnp.array([hyper["ability_scale"], *[1.0] * (self.dims - 1)]))
+        scale = _last(hyper["ability_scale"])
+        ones = xp.ones((*scale.shape[:-1], self.dims - 1))
+        return Prior.independent(0.0, xp.concatenate([scale, ones], -1))
 
 
-@jax.tree_util.register_static
+@trees.node
 @dataclass(frozen=True)
 class GeneralPlusOffsets(Population):
     """Each trait is ``loading * (general ability + offset)``, with correlated offsets."""
 
-    traits: int
-    concentration: float
+    traits: int = field(metadata=STATIC)
+    concentration: float = field(metadata=STATIC)
 
     def hyperpriors(self) -> Hyperpriors:
-        from numpyro import distributions as dist
-
         # General ability's share of a trait's variance, 1 / (1 + scale**2), is uniform.
-        scale = dist.TransformedDistribution(
-            dist.Logistic(0.0, 0.5), dist.transforms.ExpTransform()
-        )
         return {
-            "ability_scale": _each(dist.LogNormal(0.0, 1.0), self.traits),
-            "offset_scale": _each(scale, self.traits),
-            "offset_correlation": dist.LKJ(self.traits, self.concentration),
+            "ability_scale": LogNormal(0.0, 1.0, shape=(self.traits,)),
+            "offset_scale": LogLogistic(0.5, shape=(self.traits,)),
+            "offset_correlation": LKJ(self.traits, self.concentration),
         }
 
     @staticmethod
     def loadings(hyper: Hyper) -> Array:
-        return hyper["ability_scale"] / jnp.sqrt((1 + _JITTER) * (1 + hyper["offset_scale"] ** 2))
+        return hyper["ability_scale"] / xp.sqrt((1 + _JITTER) * (1 + hyper["offset_scale"] ** 2))
 
     @staticmethod
     def offset_covariance(hyper: Hyper) -> Array:
         scale = hyper["offset_scale"]
-        return outer(scale) * hyper["offset_correlation"] + _JITTER * jnp.diag(1 + scale**2)
+        return outer(scale) * hyper["offset_correlation"] + _JITTER * diagonal_matrix(1 + scale**2)
 
     def prior(self, hyper: Hyper) -> Prior:
         cov = outer(self.loadings(hyper)) * (1 + self.offset_covariance(hyper))
-        return Prior(jnp.zeros((1, 1, self.traits)), cov[None])
+        return Prior(xp.zeros((*cov.shape[:-2], 1, 1, self.traits)), cov[..., None, :, :])
+
+    def pull_back(self, hyper: Hyper, gradient: Array) -> dict[str, Array]:
+        """From a symmetric gradient in the covariance to those in the sites."""
+        loadings, scale = self.loadings(hyper), hyper["offset_scale"]
+        inner = outer(loadings) * gradient
+        by_log = 2 * (inner * (1 + self.offset_covariance(hyper))).sum(-1)  # of the loadings
+        by_scale = (
+            apply(inner * hyper["offset_correlation"], scale) + _JITTER * diagonal(inner) * scale
+        )
+        return {
+            "ability_scale": by_log / hyper["ability_scale"],
+            "offset_scale": 2 * by_scale - by_log * scale / (1 + scale**2),
+            "offset_correlation": inner * outer(scale),
+        }
 
     def general(self, hyper: Hyper, mean: Array, traits: Array) -> tuple[Array, Array]:
         """The mean and SD of general ability, given the traits and their prior `mean`.
 
         Its own prior mean is their generalised least-squares average, and so is not shrunk.
         """
-        weights = inverse(self.offset_covariance(hyper)[None])[0].sum(1)
-        precision, weights = weights.sum(), weights / self.loadings(hyper)
+        weights = inverse(self.offset_covariance(hyper)[None])[0].sum(-1)
+        precision, weights = weights.sum(-1, keepdims=True), weights / self.loadings(hyper)
         found = apply(mean, weights) / precision + apply(traits - mean, weights) / (1 + precision)
-        return found, jax.lax.rsqrt(1 + precision)
+        return found, 1 / xp.sqrt(1 + precision)
 
 
 def _intercept_hyperpriors(count: int) -> Hyperpriors:
-    from numpyro import distributions as dist
-
     return {
         # Heavy tails: for subjects that nearly always agree, items lie far out.
-        "intercept_mean": _each(dist.StudentT(3.0, 0.0, 2.5), count),
-        "intercept_scale": _each(dist.LogNormal(0.5, 0.75), count),
+        "intercept_mean": StudentT(3.0, 2.5).each(count),
+        "intercept_scale": LogNormal(0.5, 0.75).each(count),
     }
 
 
-@jax.tree_util.register_static
+@trees.node
 @dataclass(frozen=True)
 class Intercepts(Population):
     def hyperpriors(self) -> Hyperpriors:
         return _intercept_hyperpriors(1)
 
     def prior(self, hyper: Hyper) -> Prior:
-        return Prior.independent(hyper["intercept_mean"], hyper["intercept_scale"])
+        return Prior.independent(_last(hyper["intercept_mean"]), _last(hyper["intercept_scale"]))
 
 
-@jax.tree_util.register_dataclass
+@trees.node
 @dataclass(frozen=True)
 class SlopesAndIntercepts(Population):
     """By group. A slope is correlated with a lone intercept; several, only with each other."""
@@ -201,82 +208,78 @@ class SlopesAndIntercepts(Population):
     beta: tuple[float, float] = field(default=(2.0, 5.0), metadata=STATIC)  # of SD over bound
 
     def hyperpriors(self) -> Hyperpriors:
-        from numpyro.distributions import LKJ
-
         groups = len(self.slope_bounds)
         bounds = self.slope_bounds[0] if groups == 1 else self.slope_bounds
-        priors = {"discrimination_scale": _each(scaled_beta(*self.beta, 0.0, bounds), groups)}
+        priors = {"discrimination_scale": Beta(*self.beta, 0.0, bounds).each(groups)}
         priors |= _intercept_hyperpriors(groups * self.intercepts)
         if self.intercepts > 1:
             return priors | {"intercept_correlation": LKJ(self.intercepts)}
-        return priors | {"item_correlation": _each(scaled_beta(2.0, 2.0, -1.0, 1.0), groups)}
+        return priors | {"item_correlation": Beta(2.0, 2.0, -1.0, 1.0).each(groups)}
 
     def prior(self, hyper: Hyper) -> Prior:
-        def by_group(site: str) -> Array:
-            return jnp.reshape(hyper[site], (len(self.slope_bounds), -1))
+        groups = len(self.slope_bounds)
+
+        def by_group(site: str, count: int = 1) -> Array:
+            value = xp.asarray(hyper[site])
+            return value.reshape(*value.shape[: value.ndim - (groups * count > 1)], groups, count)
 
         slope = by_group("discrimination_scale")
-        mean = jnp.hstack([jnp.full_like(slope, self.slope_mean), by_group("intercept_mean")])
+        mean, scale = (by_group(f"intercept_{x}", self.intercepts) for x in ("mean", "scale"))
+        mean = xp.concatenate([xp.full_like(slope, self.slope_mean), mean], -1)
         if self.intercepts > 1:
-            between = shrunk(hyper["intercept_correlation"])
-            correlation = jax.scipy.linalg.block_diag(1.0, between)[None]
+            between = shrunk(hyper["intercept_correlation"])[..., None, :, :]
+            correlation = linalg.block_diag(xp.ones((1, 1)), between)
         else:
-            same = np.eye(2)[None]
-            correlation = same + (1 - same) * by_group("item_correlation")[..., None]
-        scale = jnp.hstack([slope, by_group("intercept_scale")])
-        return Prior(mean[:, None], outer(scale) * correlation)
+            between = by_group("item_correlation")[..., None]
+            same = np.eye(2).reshape(*[1] * (between.ndim - 2), 2, 2)
+            correlation = same + (1 - same) * between
+        return Prior(mean[..., None, :], outer(xp.concatenate([slope, scale], -1)) * correlation)
 
 
-@jax.tree_util.register_static
+@trees.node
 @dataclass(frozen=True)
 class Loadings(Population):
-    count: int
+    count: int = field(metadata=STATIC)
 
     def hyperpriors(self) -> Hyperpriors:
-        from numpyro.distributions import HalfNormal
-
-        return {"loading_scale": HalfNormal(1.0).expand([self.count])}
+        return {"loading_scale": HalfNormal(1.0, shape=(self.count,))}
 
     def prior(self, hyper: Hyper) -> Prior:
         return Prior.independent(0.0, hyper["loading_scale"])
 
 
-@jax.tree_util.register_static
+@trees.node
 @dataclass(frozen=True)
 class Asymptotes(Population):
     """Chances that are normal on the logit scale."""
 
-    name: str
-    beta: tuple[float, float]  # the prior of their median
-    sign: int = 1
+    name: str = field(metadata=STATIC)
+    beta: tuple[float, float] = field(metadata=STATIC)  # the prior of their median
+    sign: int = field(default=1, metadata=STATIC)
 
     def hyperpriors(self) -> Hyperpriors:
-        from numpyro import distributions as dist
-
-        median, scale = dist.Beta(*self.beta), dist.LogNormal(-1.0, 0.6)
+        median, scale = Beta(*self.beta), LogNormal(-1.0, 0.6)
         return {f"{self.name}_median": median, f"{self.name}_scale": scale}
 
     def prior(self, hyper: Hyper) -> Prior:
         median, scale = hyper[f"{self.name}_median"], hyper[f"{self.name}_scale"]
-        return Prior.independent(self.sign * logit(median), scale)
+        return Prior.independent(self.sign * logit(_last(median)), _last(scale))
 
 
-@jax.tree_util.register_static
+@trees.node
 @dataclass(frozen=True)
 class LogGaps(Population):
-    count: int
+    count: int = field(metadata=STATIC)
 
     def hyperpriors(self) -> Hyperpriors:
-        from numpyro import distributions as dist
-
-        median = dist.LogNormal(0.3, 1.0).expand([self.count])
-        return {"gap_median": median, "gap_scale": dist.InverseGamma(10.0, 6.0)}
+        median = LogNormal(0.3, 1.0, shape=(self.count,))
+        return {"gap_median": median, "gap_scale": InverseGamma(10.0, 6.0)}
 
     def prior(self, hyper: Hyper) -> Prior:
-        return Prior.independent(jnp.log(hyper["gap_median"]), hyper["gap_scale"])
+        return Prior.independent(xp.log(hyper["gap_median"]), _last(hyper["gap_scale"]))
 
 
-@jax.tree_util.register_dataclass
+@trees.node
 @dataclass(frozen=True)
 class Independent(Population):
     """The coordinates of each part in turn, in one group."""
@@ -288,11 +291,12 @@ class Independent(Population):
 
     def prior(self, hyper: Hyper) -> Prior:
         coefficients, covs = zip(*(part.prior(hyper) for part in self.parts), strict=True)
-        cov = jax.scipy.linalg.block_diag(*(x[0] for x in covs))
-        return Prior(jnp.concatenate(coefficients, axis=-1), cov[None])
+        if len(covs) == 1:
+            return Prior(coefficients[0], covs[0])
+        return Prior(xp.concatenate(coefficients, axis=-1), linalg.block_diag(*covs))
 
 
-@jax.tree_util.register_dataclass
+@trees.node
 @dataclass(frozen=True)
 class Regression(Population):
     """The means of a run of coordinates are linear in further covariates, which have SD 1.
@@ -311,17 +315,14 @@ class Regression(Population):
         return self.base
 
     def hyperpriors(self) -> Hyperpriors:
-        from numpyro.distributions import Normal
-
-        priors = {f"{self.name}_effect": Normal(0.0, 2.0).expand([self.shape[1]])}
+        priors = {f"{self.name}_effect": Normal(0.0, COHORT_SD, shape=self.shape[1:2])}
         if self.shape[0] * self.shape[2] > 1:
-            priors[f"{self.name}_effect_deviation"] = Normal(0.0, self.deviation).expand(self.shape)
+            priors[f"{self.name}_effect_deviation"] = Normal(0.0, self.deviation, shape=self.shape)
         return self.base.hyperpriors() | priors
 
     def prior(self, hyper: Hyper) -> Prior:
         coefficients, cov = self.base.prior(hyper)
-        effects = hyper[f"{self.name}_effect"][None, :, None]
+        effects = hyper[f"{self.name}_effect"][..., None, :, None]
         effects = effects + hyper.get(f"{self.name}_effect_deviation", 0.0)
-        around = self.first, coefficients.shape[2] - self.first - self.shape[2]
-        effects = jnp.pad(effects, [(0, 0), (0, 0), around])
-        return Prior(jnp.concatenate([coefficients, effects], axis=1), cov)
+        effects = dot(effects, np.eye(self.shape[2], cov.shape[-1], self.first))
+        return Prior(xp.concatenate([coefficients, effects], axis=-2), cov)

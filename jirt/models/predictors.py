@@ -19,13 +19,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jaxtyping import Float
 
-from jirt.likelihoods.base import hermite_points, two_derivatives
+from jirt.arrays import Array, Float, xp
+from jirt.arrays.functions import at, dot, one_hot, sigmoid
+from jirt.likelihoods.base import hermite_points
 from jirt.likelihoods.ordinal import Ordinal, gap_signs
 from jirt.models.curves import linear_predictor, with_asymptotes
 from jirt.models.gaussians import (
@@ -33,10 +31,11 @@ from jirt.models.gaussians import (
     GradientAndCurvature,
     apply,
     diagonal,
-    dot,
+    diagonal_matrix,
     inverse,
     product,
 )
+from jirt.models.links import Above, Exp
 from jirt.models.user_priors import UserPriors
 
 SUBJECTS, ITEMS = 0, 1
@@ -121,40 +120,52 @@ class Predictor:
         """Whether the typical size of some asymptote is left to the data."""
         return bool({"guessing", "ceiling"} & set(self.layouts[ITEMS]) - set(self.given))
 
-    def transform(self, site: str, earlier: Mapping[str, Any]) -> Any:
-        """The NumPyro transform from a coordinate to its site, if there is one."""
-        if site != "discrimination" or self.slopes != "positive":
-            return None
-        from numpyro.distributions.transforms import ExpTransform
-
-        return ExpTransform()
+    def link(self, site: str, earlier: Mapping[str, Any]) -> Any:
+        """The map from a coordinate to its site, if there is one."""
+        if site in self.given:
+            return self.given.link(site)
+        return Exp() if site == "discrimination" and self.slopes == "positive" else None
 
     def decode(self, side: int, coordinates: Any) -> dict[str, Any]:
         """Name one side's parameters, given its coordinates along the first axis."""
         held = self.constants if side == ITEMS else {}
-        values = {site: jnp.full_like(coordinates[0], value) for site, value in held.items()}
-        for site, at in self.layouts[side].items():
-            value = coordinates[at]
-            if isinstance(at, slice):
+        values = {site: xp.full_like(coordinates[0], value) for site, value in held.items()}
+        for site, place in self.layouts[side].items():
+            value = coordinates[place]
+            if isinstance(place, slice):
                 value = value.transpose(*range(1, value.ndim), 0)
-            link = self.given.link(site) if site in self.given else self.transform(site, values)
+            link = self.link(site, values)
             values[site] = value if link is None else link(value)
         return values
+
+    def pull_back(
+        self, side: int, coordinates: Any, values: Mapping[str, Any], by_site: Mapping[str, Any]
+    ) -> list[Array]:
+        """From derivatives in the sites to those in each coordinate. `values` are `decode`'s."""
+        found = []
+        for site, place in self.layouts[side].items():
+            own = xp.moveaxis(by_site[site], -1, 0) if isinstance(place, slice) else by_site[site]
+            if (link := self.link(site, values)) is not None:
+                own = own * link.rate(coordinates[place])
+            found += list(own) if isinstance(place, slice) else [own]
+        return found
 
     def encode(self, side: int, values: Mapping[str, Any]) -> np.ndarray:
         """The reverse of `decode`, with the coordinates last."""
         columns = []
-        for site, at in self.layouts[side].items():
+        for site, place in self.layouts[side].items():
             value = values[site]
-            if site in self.given:
-                value = self.given.link(site).inverse(value)
-            elif (link := self.transform(site, self.constants | dict(values))) is not None:
-                value = jnp.clip(jnp.nan_to_num(link.inv(value), nan=-3.0), -12, 12)
-            columns.append(value if isinstance(at, slice) else value[..., None])
+            if (link := self.link(site, self.constants | dict(values))) is not None:
+                value = link.inverse(value)
+            columns.append(value if isinstance(place, slice) else value[..., None])
         return np.concatenate(columns, axis=-1)
 
     def layer_intercepts(self, values: Mapping[str, Any]) -> Float[Array, "*item layer"]:
         return values["intercept"] if self.layers > 1 else values["intercept"][..., None]
+
+    def by_intercepts(self, gradient: Float[Array, "*item layer"]) -> dict[str, Array]:
+        """From a gradient in `layer_intercepts` to those in the sites."""
+        return {"intercept": gradient if self.layers > 1 else gradient[..., 0]}
 
     def table(
         self, values: Mapping[str, Array], group: Array, offset: Array | None = None
@@ -164,16 +175,19 @@ class Predictor:
         return with_asymptotes(linear_predictor(own) + (0 if offset is None else offset[None]), own)
 
     def broadcast(self, values: Mapping[str, Array], group: Array) -> dict[str, Array]:
-        """The sites, along the axes of `table`."""
-        own = {name: values[name][None, None] for name in (*self.layouts[ITEMS], *self.constants)}
-        own["intercept"] = self.layer_intercepts(values).T[:, None]
-        traits = values[self.ability].reshape(len(values[self.ability]), -1)
+        """The sites, along the axes of `table`. Any leading axes of theirs follow the layer."""
+        scalars = (x for x in ("discrimination", "guessing", "ceiling") if x in values)
+        own = {name: values[name][None, ..., None, :] for name in scalars}
+        own["intercept"] = xp.moveaxis(self.layer_intercepts(values), -1, 0)[..., None, :]
+        traits = values[self.ability]
         if self.groups > 1:
-            own["ability"] = dot(traits, jax.nn.one_hot(group, self.groups, dtype=float).T)[None]
+            own["ability"] = dot(traits, one_hot(group, self.groups).T.astype(traits.dtype))[None]
         else:
-            own["ability"] = traits.T[..., None]
+            by_layer = xp.moveaxis(traits, -1, 0) if self.intercepts > 1 else traits[None]
+            own["ability"] = by_layer[..., None]
         if self.dims > 1:
-            own["factor"] = values["factor"][None, :, None]
+            own["factor"] = values["factor"][None, ..., None, :]
+            own["loading"] = values["loading"][None, ..., None, :, :]
         return own
 
     def vector_index(self, side: int) -> np.ndarray:
@@ -181,12 +195,11 @@ class Predictor:
 
         The vectors are ``(traits, 1)`` and ``(slopes, intercept)``, and -1 stands for a constant 1.
         """
-        layer = np.arange(self.layers)[:, None]
         if side == SUBJECTS:
-            traits = layer % self.intercepts + np.arange(self.dims)[None]
-            return np.c_[traits, np.full(self.layers, -1)]
-        slopes = np.r_[self.first_intercept - 1, 2 : 1 + self.dims]
-        return np.c_[np.tile(slopes, (self.layers, 1)), self.first_intercept + layer]
+            firsts = (layer % self.intercepts for layer in range(self.layers))
+            return np.array([[*range(x, x + self.dims), -1] for x in firsts])
+        slopes = self.first_intercept - 1, *range(2, 1 + self.dims)
+        return np.array([[*slopes, self.first_intercept + x] for x in range(self.layers)])
 
     def linearised(self, items: Gaussian) -> Gaussian:
         """The items in coordinates in which the logits are linear."""
@@ -215,23 +228,27 @@ class Predictor:
         shift, and then the logarithm of each group's A.
         """
         (traits, size), groups, dims = self.sizes, self.groups, self.dims
+        lead, missing = gauge.shape[:-1], traits + groups * dims**2 - gauge.shape[-1]
+
+        def eye(size: int, *axes: int) -> Array:
+            return xp.broadcast_to(np.eye(size), (*lead, *axes, size, size))
+
         # Not by padding: JAX 0.12.2 miscompiles any `lgamma` beside a pad of an empty array.
-        gauge = jnp.concatenate([gauge, jnp.zeros(traits + groups * dims**2 - len(gauge))])
-        shift, log = (
-            gauge[:traits].reshape(groups, -1, dims),
-            gauge[traits:].reshape(-1, dims, dims),
-        )
-        stretch = jnp.exp(log) if dims == 1 else jnp.eye(dims)[None] + log + product(log, log) / 2
-        back = jnp.repeat(inverse(stretch), self.intercepts, 0)
-        blocks = back[:, :, None] * np.eye(len(back))[:, None, :, None]
-        subjects = Affine(blocks.reshape(1, traits, traits), -gauge[None, :traits])
-        linear, offset = jnp.tile(jnp.eye(size), (groups, 1, 1)), jnp.zeros((groups, size))
+        gauge = xp.concatenate([gauge, xp.zeros((*lead, missing))], -1)
+        shift = gauge[..., :traits].reshape(*lead, groups, -1, dims)
+        log = gauge[..., traits:].reshape(*lead, groups, dims, dims)
+        stretch = xp.exp(log) if dims == 1 else eye(dims, 1) + log + product(log, log) / 2
+        back = inverse(stretch)  # Several dimensions have one group, and one intercept.
+        if dims == 1:
+            back = diagonal_matrix(xp.repeat(back[..., None, :, 0, 0], self.intercepts, -1))
+        subjects = Affine(back, -gauge[..., None, :traits])
         if self.slopes is None:
-            return subjects, Affine(linear, shift[:, 0])
+            return subjects, Affine(eye(size, groups), shift[..., 0, :])
         slopes = self.vector_index(ITEMS)[0, :-1]
-        moved = np.r_[slopes, 1 : 1 + self.intercepts]
-        rates = jnp.concatenate([stretch.mT, product(shift, stretch.mT)], axis=1)
-        return subjects, Affine(linear.at[:, moved[:, None], slopes[None]].set(rates), offset)
+        moved = np.concatenate([slopes, np.arange(1, 1 + self.intercepts)])
+        rates = xp.concatenate([stretch.mT, product(shift, stretch.mT)], axis=-2)
+        linear = at(eye(size, groups))[..., moved[:, None], slopes[None]].set(rates)
+        return subjects, Affine(linear, xp.zeros((*lead, groups, size)))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -258,16 +275,18 @@ class WithAsymptotes(Predictor):
     def is_bilinear(self) -> bool:
         return False
 
-    def transform(self, site: str, earlier: Mapping[str, Any]) -> Any:
-        from numpyro.distributions import constraints, transforms
+    def link(self, site: str, earlier: Mapping[str, Any]) -> Any:
+        if site in self.given or site not in ("guessing", "ceiling"):
+            return super().link(site, earlier)
+        return Above(0.0 if site == "guessing" else earlier["guessing"])
 
-        if site == "guessing":
-            return transforms.SigmoidTransform()
-        if site != "ceiling":
-            return super().transform(site, earlier)
-        floor = earlier["guessing"]
-        above = transforms.AffineTransform(floor, 1 - floor, constraints.unit_interval)
-        return transforms.ComposeTransform([transforms.SigmoidTransform(), above])
+    def pull_back(
+        self, side: int, coordinates: Any, values: Mapping[str, Any], by_site: Mapping[str, Any]
+    ) -> list[Array]:
+        if side == ITEMS and self.ceiling and "ceiling" not in self.given:  # It follows the floor.
+            follows = sigmoid(-coordinates[self.layouts[ITEMS]["ceiling"]])
+            by_site = {**by_site, "guessing": by_site["guessing"] + follows * by_site["ceiling"]}
+        return super().pull_back(side, coordinates, values, by_site)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -285,19 +304,22 @@ class Thresholds(Predictor):
         subjects, items = super().layouts
         return subjects, items | ({"gap": slice(2, 1 + self.layers)} if self.layers > 1 else {})
 
-    def transform(self, site: str, earlier: Mapping[str, Any]) -> Any:
-        from numpyro.distributions.transforms import ExpTransform
-
-        return ExpTransform() if site == "gap" else None
+    def link(self, site: str, earlier: Mapping[str, Any]) -> Any:
+        return Exp() if site == "gap" else super().link(site, earlier)
 
     def layer_intercepts(self, values: Mapping[str, Any]) -> Any:
         intercept = values["intercept"][..., None]
         if self.layers == 1:
             return intercept
-        return intercept + dot(values["gap"], gap_signs(self.layers, self.middle).T)
+        gaps = values["gap"]
+        return intercept + dot(gaps, gap_signs(self.layers, self.middle).T.astype(gaps.dtype))
+
+    def by_intercepts(self, gradient: Array) -> dict[str, Array]:
+        gaps = dot(gradient, gap_signs(self.layers, self.middle))
+        return {"intercept": gradient.sum(-1), "gap": gaps}
 
     def _mean_gaps(self, items: Gaussian) -> Array:
-        return jnp.exp((items.mean + diagonal(items.cov) / 2)[:, 2:])
+        return xp.exp((items.mean + diagonal(items.cov) / 2)[:, 2:])
 
     def linearised(self, items: Gaussian) -> Gaussian:
         levels = self.layer_intercepts(
@@ -305,12 +327,12 @@ class Thresholds(Predictor):
         )
         rates = self.jacobian(items)
         cov = product(product(rates, items.cov), rates.mT)
-        return Gaussian(jnp.column_stack([items.mean[:, 0], levels]), cov)
+        return Gaussian(xp.column_stack([items.mean[:, 0], levels]), cov)
 
     def jacobian(self, items: Gaussian) -> Array:
         pattern = np.eye(1 + self.layers)
         pattern[1:, 1:] = np.c_[np.ones(self.layers), gap_signs(self.layers, self.middle)]
-        rates = jnp.column_stack([jnp.ones((len(items.mean), 2)), self._mean_gaps(items)])
+        rates = xp.column_stack([xp.ones((len(items.mean), 2)), self._mean_gaps(items)])
         return rates[:, None] * pattern[None]
 
     def item_derivatives(
@@ -321,15 +343,15 @@ class Thresholds(Predictor):
         gradient = apply(rates.mT, linear.gradient)
         curvature = product(product(rates.mT, linear.curvature), rates)
         nodes, weights = hermite_points(7)
-        logs = items.mean[:, 2:, None] + diagonal(items.cov)[:, 2:, None] ** 0.5 * nodes[None, None]
-        first, second = (
-            counts * apply(x, weights)
-            for x in two_derivatives(lambda x: Ordinal.log_gap_term(jnp.exp(x)), logs)
+        sd = xp.sqrt(diagonal(items.cov)[:, 2:, None])
+        rates_in_log = Ordinal.gap_derivatives(
+            xp.exp(items.mean[:, 2:, None] + sd * nodes[None, None])
         )
+        first, second = (counts * dot(x, weights) for x in rates_in_log)
         # A wider gap is also a less certain one.
         spread = diagonal(product(curvature, items.cov))[:, 2:]
         gaps = np.arange(2, 1 + self.layers)
         return GradientAndCurvature(
-            gradient.at[:, 2:].add(first - spread),
-            curvature.at[:, gaps, gaps].add(jnp.maximum(-gradient[:, 2:] - second, 0)),
+            at(gradient)[:, 2:].add(first - spread),
+            at(curvature)[:, gaps, gaps].add(xp.maximum(-gradient[:, 2:] - second, 0)),
         )

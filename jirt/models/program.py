@@ -2,10 +2,10 @@
 
 from collections.abc import Callable
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jirt.arrays.backend import to_device
 from jirt.data.responses import parts_of
 from jirt.data.sources import Data, Sources
 from jirt.models.base import Model
@@ -13,13 +13,14 @@ from jirt.models.design import make_design
 from jirt.models.gaussians import cholesky
 from jirt.models.hierarchical import Hierarchical
 from jirt.models.irt import Logistic
-from jirt.models.joint_density import log_likelihood, parameter_of
+from jirt.models.joint_density import log_likelihood
 from jirt.models.offset import sample_offset
 from jirt.models.pairwise.program import arena_program
 from jirt.models.populations import GeneralPlusOffsets, Hyper, Prior, Units
 from jirt.models.predictors import ITEMS, SUBJECTS, Predictor
 from jirt.models.registry import settle
 from jirt.models.skew import SKEW_SITE
+from jirt.models.spec import parameter_of
 from jirt.support.errors import DataError
 
 
@@ -67,12 +68,12 @@ def numpyro_model(
     if isinstance(data, Sources):
         return arena_program(settled, data, offset)  # type: ignore[arg-type]
     design = make_design(with_program(settled), parts_of(data))
-    spec, (arrays, units) = design.spec, jax.device_put((design.dense(), design.units))
+    spec, (arrays, units) = design.spec, to_device((design.dense(), design.units))
     predictor, group = spec.predictor, units[ITEMS].group
 
     def program() -> None:
         sites = {
-            site: numpyro.sample(site, prior.to_event())
+            site: numpyro.sample(site, prior.distribution().to_event())
             for site, prior in spec.hyperpriors().items()
         }
         priors, population = spec.priors(sites), spec.subjects.residual
@@ -128,7 +129,8 @@ def _sample_side(predictor: Predictor, side: int, prior: Prior, units: Units) ->
             normal = dist.MultivariateNormal(mean[:, at], scale_tril=root[0, at, at])
         else:
             normal = dist.Normal(mean[:, at], root[:, at, at])
-        link = predictor.transform(site, values)
+        link = predictor.link(site, values)
+        link = None if link is None else link.transform()
         linked = normal if link is None else dist.TransformedDistribution(normal, link)
         value = values[site] = numpyro.sample(site, linked)
         if site == "discrimination":  # The only site that later ones are correlated with.

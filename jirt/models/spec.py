@@ -1,22 +1,16 @@
 """A model of scores as the engines see it: a likelihood, a predictor and two populations."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import partial
+from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
-import numpy as np
-from jax import Array
-from jaxtyping import Float
-
+from jirt.arrays import Array, Float, as_float, jit, loops, trees, xp
+from jirt.arrays.trees import STATIC
 from jirt.likelihoods.base import Likelihood
-from jirt.models.gaussians import dot
-from jirt.models.populations import STATIC, Hyperpriors, Population, Prior
+from jirt.likelihoods.hyperpriors import Given, Hyperprior, Hyperpriors
+from jirt.models.populations import Population, Prior
 from jirt.models.predictors import Predictor
-
-if TYPE_CHECKING:
-    from numpyro.distributions import Distribution
 
 # The hyperparameters that an analyst's prior on each subject or item takes the place of.
 _GOVERNS = {
@@ -52,13 +46,13 @@ class Priors(NamedTuple):
     parameter: Any  # the likelihood's own, by group
 
 
-@jax.tree_util.register_dataclass
+@trees.node
 @dataclass(frozen=True)
 class Spec:
     """Its structure is static under JIT, and its numbers are traced.
 
     The hyperparameters are one vector on the real line, in three parts: the subjects', the items'
-    and the likelihood's.
+    and the likelihood's. In NumPy, they and all that follows from them may have leading axes.
     """
 
     likelihood: Likelihood = field(metadata=STATIC)
@@ -71,7 +65,7 @@ class Spec:
         replaced = {site for unit in given for site in _GOVERNS.get(unit, ())}
         return [
             {
-                site: given[site].expand(usual.batch_shape) if site in given else usual
+                site: Given(given[site], shape=usual.shape) if site in given else usual
                 for site, usual in part.hyperpriors().items()
                 if site not in replaced
             }
@@ -80,6 +74,10 @@ class Spec:
 
     def hyperpriors(self) -> Hyperpriors:
         return {site: x for part in self.hyperpriors_by_part() for site, x in part.items()}
+
+    def sizes(self) -> list[int]:
+        """How many hyperparameters each part has."""
+        return [sum(x.size for x in part.values()) for part in self.hyperpriors_by_part()]
 
     def part(self, number: int, hyper: Mapping[str, Any], gauge: Array | None = None) -> Any:
         """One entry of `priors`, which reads only that part's sites."""
@@ -93,55 +91,52 @@ class Spec:
         return Priors(*(self.part(number, hyper, gauge) for number in range(3)))
 
 
-def free_size(prior: "Distribution") -> int:
-    """How many coordinates a site has. Only a correlation matrix has an event shape."""
-    side = prior.event_shape[0] if prior.event_shape else 0
-    return side * (side - 1) // 2 or int(np.prod(prior.batch_shape))
+def parameter_of(parameter: Array | None, group: Array) -> Array | None:
+    """The likelihood's parameter for the items of a group; by cell, given each item's group."""
+    if parameter is None or len(parameter) == 1:
+        return None if parameter is None else as_float(parameter[0])
+    return as_float(parameter[group][None, None] if group.ndim else parameter[group])
 
 
-def constrain(priors: Hyperpriors, free: Array) -> tuple[dict[str, Any], Array]:
-    """The sites at a point on the real line, and their log prior density there."""
-    from numpyro.distributions import LKJCholesky, biject_to
-
-    values, log_density, taken = {}, jnp.zeros(()), 0
+def by_site(priors: Hyperpriors, free: Array) -> Iterator[tuple[str, Hyperprior, Array]]:
+    """Each site with its prior and its coordinates."""
+    taken = 0
     for site, prior in priors.items():
-        own, taken = free[taken : taken + free_size(prior)], taken + free_size(prior)
-        if is_matrix := bool(prior.event_shape):  # By its factor, which is never found again.
-            prior = LKJCholesky(prior.dimension, prior.concentration, validate_args=False)
-        else:
-            own = own.reshape(prior.batch_shape)
-        transform = biject_to(prior.support)
-        with jax.numpy_rank_promotion("allow"):  # NumPyro relies on it.
-            value = transform(own)
-            log_density += (
-                prior.log_prob(value) + transform.log_abs_det_jacobian(own, value)
-            ).sum()
-        values[site] = dot(value, value.T) if is_matrix else value
-    return values, log_density
+        yield site, prior, free[..., taken : (taken := taken + prior.size)]
 
 
-@jax.jit
+def constrain(priors: Hyperpriors, free: Array) -> dict[str, Any]:
+    """The sites at a point on the real line."""
+    return {site: prior.value(own) for site, prior, own in by_site(priors, free)}
+
+
+def log_hyperprior(priors: Hyperpriors, free: Array) -> Array:
+    """The log prior density there, as a term for each coordinate."""
+    terms = (prior.log_density(own) for _, prior, own in by_site(priors, free))
+    return xp.concatenate([free[..., :0], *terms], -1)
+
+
+@jit
 def hyper_start(spec: Spec) -> list[Array]:
     """Where a search starts, part by part."""
-    from numpyro.distributions import biject_to
 
-    def start(site: str, prior: "Distribution") -> Array:
+    def start(site: str, prior: Any) -> Array:
         free = _STARTS.get(site, 0.0)
         if site in spec.predictor.given:
-            free = biject_to(prior.support).inv(spec.predictor.given.link(site)(0.0))
-        return jnp.full(free_size(prior), free, float)
+            free = prior.inverse(spec.predictor.given.link(site)(0.0))
+        return xp.full(prior.size, free, float)
 
     return [
-        jnp.concatenate([jnp.zeros(0), *(start(*x) for x in part.items())])
+        xp.concatenate([xp.zeros(0), *(start(*x) for x in part.items())])
         for part in spec.hyperpriors_by_part()
     ]
 
 
-@jax.jit
+@jit
 def priors_at(spec: Spec, hyper: Float[Array, " hyper"]) -> Priors:
-    return spec.priors(constrain(spec.hyperpriors(), hyper)[0])
+    return spec.priors(constrain(spec.hyperpriors(), hyper))
 
 
-@jax.jit
+@jit
 def named_hyper(spec: Spec, draws: Float[Array, "draw hyper"]) -> dict[str, Array]:
-    return jax.vmap(lambda hyper: constrain(spec.hyperpriors(), hyper)[0])(draws)
+    return loops.batched(partial(constrain, spec.hyperpriors()), draws)

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
-import jax
 import numpy as np
 
+from jirt.arrays import jit, loops
 from jirt.likelihoods.censored_normal import shrunk
 from jirt.likelihoods.ordinal import gap_signs
 from jirt.models.base import Model
@@ -59,7 +59,7 @@ def standardise(
         moved, mean, unit = _rescale(model, values, design)
         linear = np.eye(mean.shape[1])[None] / unit[:, None]
     if design is not None:
-        hyper = {site: values.get(site) for site in _site_names(design.spec)}
+        hyper = {site: values.get(site) for site in design.spec.hyperpriors()}
         if design.spec.predictor.is_affine and all(x is not None for x in hyper.values()):
             moved |= _describe(design, hyper, mean, linear)  # type: ignore[arg-type]
         values = {k: x for k, x in values.items() if k != "gap" and "_cohort_effect" not in k}
@@ -123,14 +123,9 @@ def _orient(model: Model, values: Values) -> tuple[Values, np.ndarray, np.ndarra
     return moved | {"discrimination": loadings[..., 0], "loading": loadings[..., 1:]}, mean, linear
 
 
-@jax.jit
-def _site_names(spec: Spec) -> dict[str, None]:
-    return dict.fromkeys(spec.hyperpriors())
-
-
-@jax.jit
+@jit
 def _priors(spec: Spec, hyper: Values) -> tuple[Prior, Prior]:
-    return jax.vmap(lambda draw: spec.priors(draw)[:2])(hyper)
+    return loops.batched(lambda draw: spec.priors(draw)[:2], hyper)
 
 
 def _marginal(prior: Prior, units: Units) -> tuple[np.ndarray, np.ndarray]:

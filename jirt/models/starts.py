@@ -1,7 +1,7 @@
 """From point estimates to values that a model's own sites can take."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
@@ -10,9 +10,6 @@ from jirt.models.irt import Logistic
 from jirt.models.links import Link
 from jirt.models.predictors import ITEMS, SUBJECTS
 from jirt.models.standardise import slopes
-
-if TYPE_CHECKING:
-    from numpyro.distributions import Distribution
 
 
 def _within(link: Link, value: np.ndarray) -> np.ndarray:
@@ -65,11 +62,10 @@ def start_values(model: Logistic, given: Mapping[str, np.ndarray]) -> dict[str, 
         found[f"{name}_scale"] = np.maximum(column.std(0), 0.1)
         found[f"{name}_mean"] = column.mean()
         found[f"{name}_median"] = 1 / (1 + np.exp(column.mean() * (1 if site == "ceiling" else -1)))
-    priors: dict[str, Distribution] = model._build().hyperpriors()
+    priors: dict[str, Any] = model._build().hyperpriors()
     if REPEAT_SITE in given:
         priors |= Binomial(correlated=True).hyperpriors()
         priors[REPEAT_SITE] = model._given.get(REPEAT_SITE, priors[REPEAT_SITE])
     for site, prior in priors.items():
-        link = Link(prior.base_dist if prior.batch_shape else prior)
-        values[site] = _within(link, np.asarray(found.get(site, 0.0)))
+        values[site] = _within(Link(prior), np.asarray(found.get(site, 0.0)))
     return values

@@ -9,10 +9,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 
+from jirt.arrays.backend import jax
 from jirt.models.links import Link, bounds, log_density
 from jirt.support.errors import DataError, located
 
@@ -116,7 +115,7 @@ class UserPriors(Mapping[str, "Distribution"]):
             try:
                 usable = None
                 if set(node) != {"text", "digest"}:
-                    with jax.core.eval_context():
+                    with jax().core.eval_context():
                         distribution = _rebuild(node)
                         usable = distribution, _checked_link(distribution)
                 priors._priors[site] = _Prior(json.dumps(node, sort_keys=True), usable)
@@ -165,7 +164,7 @@ def _accept(given: Any) -> _Prior:
 
     if not isinstance(given, Distribution):
         raise DataError(f"{given!r} is not a NumPyro distribution; pass one such as {_EXAMPLE}.")
-    with jax.core.eval_context():
+    with jax().core.eval_context():
         text = _plain_text(given)
         with located(text):
             link = _checked_link(given)
@@ -200,7 +199,7 @@ def _checked_link(given: "Distribution") -> Link:
 
 def _check_declared_support(given: "Distribution") -> None:
     """NumPyro takes the support from the last transform, whatever came before it."""
-    ends = jnp.array(bounds(given.base_dist.support))
+    ends = jax().numpy.array(bounds(given.base_dist.support))
     for transform in given.transforms:
         ends = transform(ends)
     (low, high), declared = np.sort(ends), bounds(given.support)
@@ -213,8 +212,8 @@ def _check_declared_support(given: "Distribution") -> None:
 
 
 def _same_density(given: "Distribution", rebuilt: "Distribution", link: Link) -> bool:
-    with jax.enable_x64(True):
-        at = np.asarray(jax.jit(link)(np.linspace(-2.5, 2.5, 11)))
+    with jax().enable_x64(True):
+        at = np.asarray(jax().jit(link)(np.linspace(-2.5, 2.5, 11)))
     return np.allclose(log_density(given)(at), log_density(rebuilt)(at), rtol=1e-4, atol=1e-4)
 
 

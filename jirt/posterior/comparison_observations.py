@@ -1,16 +1,16 @@
 """What a fit expects of votes and of rewards."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from jax import Array
-from jax.scipy.stats import norm
 
+from jirt.arrays import Array, random, trees, xp
+from jirt.arrays.functions import sigmoid, special
+from jirt.arrays.random import Key
+from jirt.arrays.trees import STATIC
 from jirt.data.comparisons import Comparisons
 from jirt.data.ids import locate
 from jirt.data.rewards import Rewards
@@ -19,7 +19,15 @@ from jirt.data.votes import Votes
 from jirt.likelihoods import comparisons
 from jirt.models.curves import linear_predictor
 from jirt.models.pairwise.design import distinct
-from jirt.posterior.observations import Bins, Draws, Observations, Outcomes, add_by, in_chunks
+from jirt.posterior.observations import (
+    Bins,
+    Draws,
+    Observations,
+    Outcomes,
+    add_by,
+    in_chunks,
+    on_cells,
+)
 from jirt.posterior.offset import Offset
 from jirt.posterior.record import Record
 from jirt.support.errors import DataError, located
@@ -83,6 +91,7 @@ class ComparisonPredictor:
         return len(self.draws["ability"])
 
     depth = count
+    runs_in_numpy = True
 
     def with_draws(self, at: np.ndarray) -> Self:
         offset = self.offset and self.offset._replace(draws=self.offset.draws[at])
@@ -129,14 +138,14 @@ class ComparisonPredictor:
         return replace(found, interaction=table[one] - table[other], unknown=unknown)
 
 
-@jax.tree_util.register_dataclass
+@trees.node
 @dataclass(frozen=True)
 class _Pairs:
     first: _Answers
     second: _Answers
     interaction: Any = None  # the first seat's less the second's
     unknown: Any = None  # how many interactions were not fitted
-    merged: bool = field(default=False, metadata={"static": True})  # both bad counts as a tie
+    merged: bool = field(default=False, metadata=STATIC)  # both bad counts as a tie
 
     def gap(self, seated: bool = True) -> Array:
         hyper = self.first.hyper if seated else self.first.hyper | {"position": 0.0}
@@ -145,28 +154,29 @@ class _Pairs:
             return gap
         # The probit formula for a mean over a normal effect (MacKay, 1992).
         variance = self.unknown * hyper["interaction_scale"] ** 2
-        return (gap + self.interaction) / jnp.sqrt(1 + np.pi / 8 * variance)
+        return (gap + self.interaction) / xp.sqrt(1 + np.pi / 8 * variance)
 
     def _log_chances(self) -> Array:
         """By outcome, vote and draw. A model without both-bad ties has three outcomes."""
         hyper, gap, fail = self.first.hyper, self.gap(), None
         if "both_bad_weight" in hyper:
             fail = comparisons.log_both_fail(self.first.logit, self.second.logit)
-        outcomes: Any = np.eye(3 if fail is None else 4, 4)
+        outcomes: Any = np.eye(3 if fail is None else 4, 4).tolist()
         found = [comparisons.vote_log_density(hyper, x, gap, fail) for x in outcomes]
-        return jnp.stack([*found[:2], jnp.logaddexp(*found[2:])] if self.merged else found)
+        return xp.stack([*found[:2], xp.logaddexp(*found[2:])] if self.merged else found)
 
     def log_likelihood(self, outcomes: Array) -> tuple[Array, Array]:
         chances = self._log_chances()[np.array([0, 1, 2, -1])]
-        return (outcomes[..., None] * chances).sum(0), jnp.zeros_like(chances[0, :, :1])
+        return (outcomes[..., None] * chances).sum(0), xp.zeros_like(chances[0, :, :1])
 
     def moments(self) -> tuple[Array, Array]:
-        win, loss = jnp.exp(self._log_chances()[:2, None])
+        win, loss = xp.exp(self._log_chances()[:2, None])
         return (1 + win - loss) / 2, (win + loss - (win - loss) ** 2) / 4
 
-    def sample(self, key: Array, start: Array) -> Array:
-        outcome = jax.random.categorical(jax.random.fold_in(key, start), self._log_chances(), 0)
-        return jnp.asarray(_SHARES)[outcome][None]
+    def sample(self, key: Key, whole: Key) -> Array:
+        ends = xp.exp(self._log_chances()).cumsum(0)
+        outcome = (random.uniform(key, ends.shape[1:])[None] * ends[-1:] > ends[:-1]).sum(0)
+        return xp.asarray(_SHARES)[outcome][None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -236,7 +246,11 @@ class VoteObservations(Observations):
         return Outcomes(subject, item, count, observed, expected, variance / count)
 
 
-@jax.tree_util.register_dataclass
+def _log_normal(value: Array, mean: Array, sd: Array) -> Array:
+    return -(((value - mean) / sd) ** 2) / 2 - xp.log(sd * (2 * np.pi) ** 0.5)
+
+
+@trees.node
 @dataclass(frozen=True)
 class _Rewards:
     """Rewards on one prompt share its level, which is integrated out.
@@ -251,8 +265,9 @@ class _Rewards:
     item: Array
     residuals: Array  # the sum over the prompt's known rewards, whose number is the next
     count: Array
-    held_out: bool = field(metadata={"static": True})  # whether this one is not among those
-    joint: bool = field(metadata={"static": True})
+    held_out: bool = field(metadata=STATIC)  # whether this one is not among those
+    joint: bool = field(metadata=STATIC)
+    prompts: int = field(metadata=STATIC)
 
     @property
     def _base(self) -> Array:
@@ -267,28 +282,25 @@ class _Rewards:
     def log_likelihood(self, reward: Array) -> tuple[Array, Array]:
         (mean, variance), hyper = self.moments(), self.answers.hyper
         if not self.joint:
-            return norm.logpdf(reward, mean[0], jnp.sqrt(variance[0])), 0 * reward
+            return _log_normal(reward, mean[0], xp.sqrt(variance[0])), 0 * reward
         # An equal share of what `comparisons.reward_log_density` adds to independent rewards.
         pooling, sd = comparisons.reward_pooling(hyper, self.count), hyper["reward_noise"]
-        widening = jnp.log1p(self.count * (hyper["reward_level_scale"] / sd) ** 2)
+        widening = xp.log1p(self.count * (hyper["reward_level_scale"] / sd) ** 2)
         shared = (pooling * (self.residuals / sd) ** 2 - widening) / 2
-        return norm.logpdf(reward, self._base, sd) + shared / self.count, 0 * reward
+        return _log_normal(reward, self._base, sd) + shared / self.count, 0 * reward
 
-    def sample(self, key: Array, start: Array) -> Array:
-        (mean, variance), (key, level_key) = self.moments(), jax.random.split(key)
-        noise = jax.random.normal(jax.random.fold_in(key, start), mean.shape)
+    def sample(self, key: Key, whole: Key) -> Array:
+        (mean, variance), hyper = self.moments(), self.answers.hyper
+        noise = random.normal(key, mean.shape)
         if not self.joint:
-            return mean + jnp.sqrt(variance) * noise
-        keys, hyper = (
-            jax.vmap(partial(jax.random.fold_in, level_key))(self.item),
-            self.answers.hyper,
-        )
-        level = jax.vmap(partial(jax.random.normal, shape=mean.shape[2:]))(keys)
-        level *= hyper["reward_level_scale"]
-        return (self._base + level + hyper["reward_noise"] * noise[0])[None]
+            return mean + xp.sqrt(variance) * noise
+        level = random.normal(whole, (self.prompts, mean.shape[2]))[self.item]
+        return (
+            self._base + hyper["reward_level_scale"] * level + hyper["reward_noise"] * noise[0]
+        )[None]
 
 
-@jax.jit
+@on_cells
 def _reward_residuals(answers: _Answers, rewards: Array) -> Array:
     return comparisons.reward_residuals(answers.hyper, rewards, answers.utility)
 
@@ -335,7 +347,7 @@ class RewardObservations(Observations):
         item: Any = self.item[at]
         answers, (sums, counts) = self.predictor.answers(self.subject[at], item), self._levels
         own = self._scores(at), item, sums[item], counts[item]
-        return _Rewards(answers, *own, self.held_out, self.joint)
+        return _Rewards(answers, *own, self.held_out, self.joint, len(counts))
 
 
 def comparisons_of(record: Record, pairs: Comparisons, held_out: bool = False) -> Observations:
@@ -343,12 +355,14 @@ def comparisons_of(record: Record, pairs: Comparisons, held_out: bool = False) -
     return (RewardObservations if is_table else VoteObservations).of(record, pairs, held_out)
 
 
-@partial(jax.jit, static_argnames=("by_rewards", "seated"))
+@on_cells(static=("by_rewards", "seated"))
 def _chance(pairs: _Pairs, by_rewards: bool, seated: bool) -> Array:
     if by_rewards:
         sd = np.sqrt(2) * pairs.first.hyper["reward_noise"]
-        return norm.cdf((pairs.first.utility - pairs.second.utility) / sd).mean(1, keepdims=True)
-    return jax.nn.sigmoid(pairs.gap(seated)).mean(1, keepdims=True)
+        return special.ndtr((pairs.first.utility - pairs.second.utility) / sd).mean(
+            1, keepdims=True
+        )
+    return sigmoid(pairs.gap(seated)).mean(1, keepdims=True)
 
 
 def predict_pairs(record: Record, pairs: object) -> np.ndarray:

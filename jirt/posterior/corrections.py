@@ -3,15 +3,12 @@
 Both serve every engine. Draws are by chain and draw, and come back on the standardised scale.
 """
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from scipy.special import ndtri
 
+from jirt.arrays import Array, xp
 from jirt.data.responses import Responses, parts_of
 from jirt.likelihoods.binomial import REPEAT_SITE, Binomial, Counts
-from jirt.models.curves import linear_predictor, with_asymptotes
+from jirt.models.curves import asymptote_rates, linear_predictor, with_asymptotes
 from jirt.models.item_curves import ItemCurves
 from jirt.models.standardise import standard
 from jirt.posterior.design_effects import DesignEffects
@@ -47,6 +44,8 @@ def _by_chain(record: Record, draws: Draws) -> Draws:
 
 def widened(record: Record, effects: DesignEffects) -> Draws:
     """The abilities, spread about their means as the design effects of the clusters ask."""
+    from scipy.special import ndtri
+
     draws = record.pooled()
     count = len(draws["ability"])
     # Each draw has its own effect, which gives the tails of a t. Mirrored draws share one.
@@ -76,11 +75,13 @@ def _score_gap(curves: ItemCurves, successes: Array, trials: Array, rho: Array) 
     family, values = Binomial(), curves.values
     cells = Counts(*(x[None, :, None] for x in (successes, trials, rho)))
     logit = linear_predictor(values)
-    slope = jnp.broadcast_to(values["discrimination"], logit.shape)
-    odds, pace = jax.jvp(lambda x: with_asymptotes(x, values), (logit,), (slope,))
+    odds, pace = (
+        with_asymptotes(logit, values),
+        values["discrimination"] * asymptote_rates(logit, values)[0],
+    )
     plain = family.derivatives(cells._replace(correlation=None), odds)[0]
     gap = plain / (1 + (trials - 1) * rho)[None, :, None] - family.derivatives(cells, odds)[0]
-    return jnp.mean(pace * gap, 2)[0]
+    return xp.mean(pace * gap, 2)[0]
 
 
 def recentred(record: Record) -> Draws:

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, NamedTuple, Protocol, Self
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from scipy import sparse
 
+from jirt.arrays import Array, jit, random, to_host, trees, xp
+from jirt.arrays.backend import JAX, NUMPY, Backend, in_jax, narrowed, using
+from jirt.arrays.random import Key
+from jirt.arrays.threads import in_threads
 from jirt.models.blocking import tile_cells
 from jirt.support.errors import DataError
 from jirt.support.progress import tracked
@@ -22,6 +22,7 @@ Bins = tuple[np.ndarray, np.ndarray]  # the lower and upper recorded scores, by 
 UNITS = ("cell", "item")
 
 _BATCH = 8  # draws that are replicated together
+_MOST_IN_NUMPY = 10**9  # cells times draws: on more, compiling pays off
 
 
 def thinned(available: int, wanted: int) -> np.ndarray:
@@ -43,25 +44,53 @@ def log_mean_exp(values: np.ndarray) -> np.ndarray:
 
 def add_by(table: np.ndarray, rows: np.ndarray, values: np.ndarray) -> None:
     """As ``np.add.at(table, rows, values)``, and much quicker."""
+    from scipy import sparse
+
     present, row = np.unique(rows, return_inverse=True)
     adder = sparse.csr_array((np.ones(len(row), values.dtype), (row, np.arange(len(row)))))
     table[present] += adder @ values
 
 
+def backend_for(evaluations: float, runs_in_numpy: bool = True) -> Backend:
+    """For an analysis that evaluates so many cells times draws."""
+    return NUMPY if runs_in_numpy and evaluations < _MOST_IN_NUMPY else JAX
+
+
+def on_cells(function: Any = None, *, static: Any = ()) -> Any:
+    """Mark a kernel of an analysis. In NumPy too, it takes its floats as JAX would."""
+    if function is None:
+        return partial(on_cells, static=static)
+    compiled = jit(function, static=static)
+    return lambda *x: compiled(*(x if in_jax() else trees.map(narrowed, x)))
+
+
 def in_chunks(
-    kernel: Callable[[np.ndarray], Any], count: int, depth: int, label: str = "Predicting"
+    kernel: Callable[[np.ndarray], Any],
+    count: int,
+    depth: int,
+    label: str = "Predicting",
+    runs_in_numpy: bool = True,
+    may_compile: bool = True,
 ) -> Iterator[tuple[slice, Any]]:
     """Apply `kernel` to runs of positions, each of which takes `depth` numbers.
 
-    Its arrays have the position second to last. Every run has one length, so that one shape is
-    compiled for all tables.
+    Its arrays have the position second to last. In JAX every run has one length, so that one shape
+    is compiled for all tables.
     """
-    width = int(np.clip(tile_cells() // depth, 1, max(tile_cells() // 64, 1)))
-    starts = range(0, count, width)
-    for start in tracked(label, starts, len(starts)) if label else starts:
+    with using(chosen := backend_for(may_compile * count * depth, runs_in_numpy)):
+        width = int(np.clip(tile_cells() // depth, 1, tile_cells() // 8))
+
+    def run(start: int) -> tuple[slice, Any]:
         size = min(width, count - start)
-        found = jax.device_get(kernel(np.minimum(start + np.arange(width), count - 1)))
-        yield slice(start, start + size), jax.tree.map(lambda x, n=size: x[..., :n, :], found)
+        found = to_host(
+            kernel(np.minimum(start + np.arange(width if in_jax() else size), count - 1))
+        )
+        return slice(start, start + size), trees.map(lambda x: x[..., :size, :], found)
+
+    starts = range(0, count, width)
+    with using(chosen):
+        walk = in_threads(run, starts)
+    return tracked(label, walk, len(starts)) if label else walk
 
 
 class Chunk(Protocol):
@@ -73,24 +102,24 @@ class Chunk(Protocol):
     def moments(self) -> tuple[Array, Array]:
         """The mean and the variance of the total, first by metric."""
 
-    def sample(self, key: Array, start: Array) -> Array:
-        """New totals. The `key` is that of the whole table, and `start` tells this chunk."""
+    def sample(self, key: Key, whole: Key) -> Array:
+        """New totals. The second key is the same for every chunk of a table."""
 
 
-@jax.jit
+@on_cells
 def _log_likelihood(chunk: Chunk, scores: Any) -> tuple[Array, Array]:
     return chunk.log_likelihood(scores)
 
 
-@jax.jit
+@on_cells
 def _moments(chunk: Chunk) -> Array:
     mean, variance = chunk.moments()
-    return jnp.stack([mean.mean(2), variance.mean(2), mean.var(2)])[..., None]
+    return xp.stack([mean.mean(2), variance.mean(2), mean.var(2)])[..., None]
 
 
-@partial(jax.jit, static_argnames="moments")
-def _replicate(chunk: Chunk, key: Array, start: Array, moments: bool) -> list[Array]:
-    return jnp.broadcast_arrays(chunk.sample(key, start), *(chunk.moments() if moments else ()))
+@on_cells(static="moments")
+def _replicate(chunk: Chunk, key: Key, whole: Key, moments: bool) -> list[Array]:
+    return xp.broadcast_arrays(chunk.sample(key, whole), *(chunk.moments() if moments else ()))
 
 
 class Outcomes(NamedTuple):
@@ -116,7 +145,7 @@ class Observations(ABC):
     """
 
     units: dict[str, np.ndarray]  # with the unit last
-    predictor: Any  # the draws, with `count`, `depth` and `with_draws`
+    predictor: Any  # the draws, with `count`, `depth`, `runs_in_numpy` and `with_draws`
 
     noun: ClassVar[str]
 
@@ -178,10 +207,11 @@ class Observations(ABC):
         """What `Chunk.log_likelihood` takes."""
         return self.totals[0, at, None]
 
-    def _map(self, kernel: Callable, label: str) -> Iterator[tuple[slice, Any]]:
-        # A small table takes short runs, since sampling their padding would be most of the work.
-        depth = max(self.predictor.depth, 512 if self.size < 2**14 else 1)
-        return in_chunks(kernel, self.size, depth, label)
+    def _map(
+        self, kernel: Callable, label: str, may_compile: bool = True
+    ) -> Iterator[tuple[slice, Any]]:
+        depth = self.predictor.depth
+        return in_chunks(kernel, self.size, depth, label, self.predictor.runs_in_numpy, may_compile)
 
     def log_likelihood(self, label: str = "") -> Iterator[tuple[slice, np.ndarray]]:
         """A few units at a time, as units by draws."""
@@ -209,19 +239,22 @@ class Observations(ABC):
         walk = self._map(lambda at: _moments(self._chunk(at)), "Predicting")
         return np.concatenate([x[..., 0] for _, x in walk], -1, dtype=float)
 
-    def replicate(self, key: Array, moments: bool = False) -> Iterator[tuple[slice, list]]:
+    def replicate(self, key: Key, moments: bool = False) -> Iterator[tuple[slice, list]]:
         """New totals, and if asked their mean and variance; each by metric, unit and draw."""
-        return self._map(lambda at: _replicate(self._chunk(at), key, at[0], moments), "")
 
-    def batches(
-        self, draws: np.ndarray, seed: int, label: str
-    ) -> Iterator[tuple[int, Self, Array]]:
+        def drawn(at: np.ndarray) -> list[Array]:
+            keys = map(random.for_backend, (random.fold_in(key, at[0]), key))
+            return _replicate(self._chunk(at), *keys, moments)
+
+        return self._map(drawn, "", may_compile=False)  # NumPy draws sooner than JAX.
+
+    def batches(self, draws: np.ndarray, seed: int, label: str) -> Iterator[tuple[int, Self, Key]]:
         """The draws a few at a time: how many count, the view with only those, and a key."""
         starts = range(0, len(draws), _BATCH)
         for start in tracked(label, starts, len(starts)):
             own = draws[start : start + _BATCH]
             few = self.with_draws(np.resize(own, _BATCH))
-            yield len(own), few, jax.random.fold_in(jax.random.key(seed), start)
+            yield len(own), few, random.fold_in(random.key(seed), start)
 
     def replicates(self, draws: np.ndarray, seed: int, label: str) -> Iterator[np.ndarray]:
         """New totals by metric and unit, from each of these draws in turn."""

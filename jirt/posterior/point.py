@@ -4,16 +4,15 @@ from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from typing import TYPE_CHECKING, Any
 
-import jax
 import numpy as np
 import pandas as pd
-from jax import Array
 
+from jirt.arrays import Array
+from jirt.arrays.backend import to_device
 from jirt.data.comparisons import Comparisons
 from jirt.data.responses import Responses
 from jirt.data.sources import Sources
 from jirt.models.base import Model
-from jirt.models.program import with_program
 from jirt.models.standardise import difficulty
 from jirt.models.starts import start_values
 from jirt.posterior.comparison_observations import predict_pairs
@@ -123,7 +122,9 @@ class Estimate:
 
         They are on the model's own scale. Pass them to ``numpyro.infer.init_to_value(values=...)``.
         """
-        return jax.device_put(
+        from jirt.models.program import with_program
+
+        return to_device(
             dict(self._sites or start_values(with_program(self._model), self._values))  # type: ignore[arg-type]
         )
 

@@ -3,9 +3,10 @@
 from importlib import metadata
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
+from jirt.arrays import backend
+from jirt.arrays.backend import NUMPY, jax
 from jirt.data.parts import Parts
 from jirt.data.responses import Responses, parts_of
 from jirt.data.sources import Sources
@@ -60,12 +61,14 @@ def end_to_end(chains: np.ndarray) -> np.ndarray:
 def provenance(
     model: Model, by_default: bool, method: str, options: dict[str, Any]
 ) -> dict[str, Any]:
+    in_use = backend.current() != NUMPY or method == "nuts"
     return {
         "model": repr(model),
         "model_chosen_by": "default" if by_default else "user",
         "method": method,
         **options,
-        "device": jax.devices()[0].device_kind,
+        "backend": "jax" if in_use else "numpy",
+        "device": jax().devices()[0].device_kind if in_use else "cpu",
         "versions": {"jirt": VERSION}
         | {x: metadata.version(x) for x in ("jax", "numpyro", "numpy")},
     }

@@ -16,7 +16,6 @@ from jirt.posterior import arviz_adapter, storage
 from jirt.posterior.arviz_groups import requested_groups
 from jirt.posterior.comparison_observations import predict_pairs
 from jirt.posterior.free_slopes import spanning_free_difficulties, spanning_free_slopes
-from jirt.posterior.from_numpyro import from_sampler
 from jirt.posterior.intervals import check_resolution, summarise
 from jirt.posterior.labelled import ids_along, label, label_cells
 from jirt.posterior.record import Record, answers_of
@@ -64,6 +63,8 @@ class Posterior:
         data, model
             What `jirt.numpyro_model` was given.
         """
+        from jirt.posterior.from_numpyro import from_sampler
+
         return cls(from_sampler(mcmc, data, model))
 
     @property

@@ -2,16 +2,16 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any, NamedTuple, Self
 
-import jax
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from jax import Array, lax
-from jaxtyping import Float
 
+from jirt.arrays import Array, Float, as_float, loops, trees, xp
+from jirt.arrays.backend import to_device, using
+from jirt.arrays.random import Key
+from jirt.arrays.threads import in_threads
 from jirt.data.direction import as_recorded
 from jirt.data.ids import locate
 from jirt.data.parts import Parts
@@ -24,7 +24,15 @@ from jirt.models.curves import linear_predictor
 from jirt.models.item_curves import Encoded, ItemCurves
 from jirt.models.variables import DIMS
 from jirt.posterior.encoding import ScoreEncoding, make_encoding
-from jirt.posterior.observations import Bins, Draws, Observations, in_chunks, thinned
+from jirt.posterior.observations import (
+    Bins,
+    Draws,
+    Observations,
+    backend_for,
+    in_chunks,
+    on_cells,
+    thinned,
+)
 from jirt.posterior.offset import Offset
 from jirt.posterior.record import Record
 from jirt.support.errors import DataError
@@ -34,6 +42,7 @@ from jirt.support.sequences import golden_sequence
 from jirt.support.text import listed
 
 _FEW_DRAWS, _MOST_EVALUATIONS = (64, 8, 1), 5 * 10**7  # Few sizes, so that few programs compile.
+_MEANS_A_CELL = 3  # A table's means take NumPy so much less time than chosen cells' moments.
 _FEWEST_PHASES, _STRATA, _STRATA_ALONE = 64, 8, 24
 
 
@@ -62,8 +71,8 @@ def make_curves(encoding: ScoreEncoding, draws: Draws) -> ItemCurves:
         values["loading"] = draws["loading"].swapaxes(0, 1)[None]
     if isinstance(likelihood, Binomial):
         values |= {"parameter": draws[REPEAT_SITE][None, None]} if REPEAT_SITE in draws else {}
-    elif sites := {x: jnp.asarray(draws[x]) for x in likelihood.hyperpriors()}:
-        values["parameter"] = np.asarray(jax.vmap(likelihood.parameter)(sites)).T[None]
+    elif sites := {x: xp.asarray(draws[x]) for x in likelihood.hyperpriors()}:
+        values["parameter"] = np.asarray(loops.batched(likelihood.parameter, sites)).T[None]
     trait, continuous = encoding.trait, encoding.is_continuous(encoding.trait)[..., None]
     if len(encoding.ranges) > 1:
         values["trait"] = trait[..., None]
@@ -85,7 +94,7 @@ def make_curves(encoding: ScoreEncoding, draws: Draws) -> ItemCurves:
     return ItemCurves(values, encoding.likelihoods)
 
 
-@partial(jax.jit, static_argnames="kernel")
+@on_cells(static="kernel")
 def _apply(kernel: Callable[..., Array], curves: ItemCurves, *more: Any) -> Array:
     return kernel(curves, *more)[..., None]
 
@@ -137,6 +146,10 @@ class ScorePredictor:
         """About how many numbers a cell takes."""
         return self.count * len(self.encoding.trait) * len(self.curves.values["intercept"])
 
+    @property
+    def runs_in_numpy(self) -> bool:
+        return self.curves.runs_in_numpy
+
     def with_draws(self, at: np.ndarray) -> Self:
         offset = self.offset and self.offset._replace(draws=self.offset.draws[at])
         curves = self.curves.take(slice(None), at)
@@ -146,7 +159,7 @@ class ScorePredictor:
 
     @cached_property
     def _contiguous(self) -> tuple[ItemCurves, np.ndarray]:
-        return jax.tree.map(np.ascontiguousarray, (self.curves, self.traits))
+        return trees.map(np.ascontiguousarray, (self.curves, self.traits))
 
     def at(self, item: np.ndarray, subject: np.ndarray) -> ItemCurves:
         """Curves with an item for each cell, at that cell's subject."""
@@ -164,15 +177,15 @@ class ScorePredictor:
         """``kernel(curves, *more)`` for some cells, which are the last axis of all the arrays."""
 
         def of_chunk(at: np.ndarray) -> Array:
-            own = jax.tree.map(lambda x: x[..., at], more)
+            own = trees.map(lambda x: x[..., at], more)
             return _apply(kernel, self.at(item[at], subject[at]), *own)
 
         if not len(item):  # One cell gives the shape.
-            blank = jax.tree.map(
+            blank = trees.map(
                 lambda x: np.zeros((*x.shape[:-1], 1), x.dtype), (item, subject, *more)
             )
             return self.each(kernel, *blank)[..., :0]
-        walk = in_chunks(of_chunk, len(item), self.depth, "")
+        walk = in_chunks(of_chunk, len(item), self.depth, "", self.runs_in_numpy)
         return np.concatenate([x[..., 0] for _, x in walk], -1)
 
     def moments(self, item: np.ndarray, subject: np.ndarray) -> np.ndarray:
@@ -202,11 +215,12 @@ class _Cells(NamedTuple):
         return self.curves.log_likelihood(scores)
 
     def moments(self) -> tuple[Array, Array]:
-        return self.curves.moments(jnp.ones((1, 1, 1)) if self.trials is None else self.trials)
+        return self.curves.moments(
+            as_float(xp.ones((1, 1, 1))) if self.trials is None else self.trials
+        )
 
-    def sample(self, key: Array, start: Array) -> Array:
-        trials = 1 if self.trials is None else self.trials
-        return self.curves.sample(jax.random.fold_in(key, start), trials)
+    def sample(self, key: Key, whole: Key) -> Array:
+        return self.curves.sample(key, 1 if self.trials is None else self.trials)
 
 
 @dataclass(frozen=True, eq=False)
@@ -294,11 +308,11 @@ class ScoreObservations(Observations):
         return _Cells(curves, trials)  # type: ignore[arg-type]
 
     def _scores(self, at: np.ndarray) -> Encoded:
-        return jax.tree.map(lambda x: x[:, at], self.encoded)
+        return trees.map(lambda x: x[:, at], self.encoded)
 
 
 def _mean(curves: ItemCurves) -> Array:
-    return curves.moments(jnp.ones((1, 1, 1)))[0].mean(2)
+    return curves.mean().mean(2)
 
 
 def _mean_given_others(curves: ItemCurves, others: Encoded) -> Array:
@@ -306,7 +320,7 @@ def _mean_given_others(curves: ItemCurves, others: Encoded) -> Array:
     return likelihood.conditional_mean(cells, linear_predictor(curves.values)).mean(2)  # type: ignore[attr-defined]
 
 
-@jax.jit
+@on_cells
 def _table_mean(curves: ItemCurves, traits: Array) -> Float[Array, "subject item"]:
     """`_mean` for a whole block, a draw at a time, which spares gathering each cell's draws.
 
@@ -320,11 +334,14 @@ def _table_mean(curves: ItemCurves, traits: Array) -> Float[Array, "subject item
         values["ability"] = own[..., fixed["trait"][0, 0]] if "trait" in fixed else own[..., :1]
         if "loading" in values:
             values["factor"] = own[:, :, None, 1:]
-        return total + replace(curves, values=values).moments(jnp.ones((1, 1, 1)))[0][0], None
+        return total + replace(curves, values=values).mean()[0], None
 
     (subjects, _, count), items = traits.shape, curves.values["intercept"].shape[3]
-    steps = drawn, jnp.moveaxis(traits, 2, 0)
-    return lax.scan(add, jnp.zeros((subjects, items)), steps, unroll=min(4, count))[0] / count
+    steps = drawn, xp.moveaxis(traits, 2, 0)
+    return (
+        loops.scan(add, as_float(xp.zeros((subjects, items))), steps, unroll=min(4, count))[0]
+        / count
+    )
 
 
 def predicted_table(
@@ -358,13 +375,9 @@ def predicted_table(
         curves = make_curves(encoding, record.pooled()).with_strata(_STRATA)
         at = np.arange(predictor.count).repeat(-(-_FEWEST_PHASES // predictor.count))
         predictor = replace(predictor, curves=curves).with_draws(at)
-    height = min(len(rows), max(tile_cells() // len(columns), 1))
-    is_plain = not metrics and record.offset is None
-    if is_plain:
-        asked = predictor.curves if items is None else predictor.curves.take(columns)
-        placed = jax.device_put(jax.tree.map(lambda x: np.moveaxis(x, 2, 0)[:, :, None], asked))
-    scores, starts = np.empty((len(rows), len(columns))), range(0, len(rows), height)
-    for start in tracked("Predicting", starts, len(starts)):
+    scores, is_plain = np.empty((len(rows), len(columns))), not metrics and record.offset is None
+
+    def fill(start: int) -> None:
         # The last block overlaps the one before, so that one shape is compiled.
         block = slice(min(start, len(rows) - height), start + height)
         item, subject = np.tile(columns, height), np.repeat(rows[block], len(columns))
@@ -380,4 +393,14 @@ def predicted_table(
         else:
             merit = predictor.each(_mean, item, subject)
         scores[block] = encoding.recorded(item, merit.astype(float))[layer].reshape(height, -1)
+
+    with using(backend_for(scores.size * predictor.depth / _MEANS_A_CELL, predictor.runs_in_numpy)):
+        blocks = -(-scores.size // tile_cells())
+        starts = range(0, len(rows), height := -(-len(rows) // blocks))
+        if is_plain:
+            asked = predictor.curves if items is None else predictor.curves.take(columns)
+            placed = to_device(
+                trees.map(lambda x: np.ascontiguousarray(np.moveaxis(x, 2, 0))[:, :, None], asked)
+            )
+        list(tracked("Predicting", in_threads(fill, starts, fewest=2), len(starts)))
     return pd.DataFrame(scores, data.subjects[rows], data.items[columns], copy=False)

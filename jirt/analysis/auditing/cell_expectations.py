@@ -4,15 +4,14 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-from jax import Array
 from scipy.special import expit, logit
 
 from jirt.analysis.scoring.assessment import answers_in
 from jirt.analysis.scoring.bank import Bank, scorable
 from jirt.analysis.scoring.locating import locate_subject
+from jirt.arrays import Array, xp
 from jirt.data.comparisons import Comparisons
 from jirt.data.ids import locate
 from jirt.data.responses import Responses
@@ -274,7 +273,7 @@ def _of_comparisons(post: Posterior, pairs: Comparisons) -> CellExpectations:
 
 def _logit_moments(curves: ItemCurves) -> Array:
     logits = linear_predictor(curves.values)[0]
-    return jnp.stack([logits.mean(1), logits.var(1)])
+    return xp.stack([logits.mean(1), logits.var(1)])
 
 
 def _tidied(expectations: CellExpectations) -> CellExpectations:

@@ -5,16 +5,17 @@ import json
 from functools import cached_property
 from typing import NamedTuple
 
-import jax
 import numpy as np
 import pandas as pd
 
+from jirt.arrays import Array, trees
+from jirt.arrays.backend import using
 from jirt.data.responses import Responses, parts_of
 from jirt.data.sampling import Sampling
 from jirt.likelihoods.binomial import REPEAT_SITE
 from jirt.models.item_curves import ItemCurves
 from jirt.posterior.encoding import make_encoding
-from jirt.posterior.observations import thinned
+from jirt.posterior.observations import backend_for, on_cells, thinned
 from jirt.posterior.result import Posterior, of_answers, view_of
 from jirt.posterior.score_observations import make_curves, traits_of
 from jirt.support.errors import DataError
@@ -25,8 +26,8 @@ _MOST_PEERS, _MOST_PEER_CELLS, _MOST_FACTORS = 400, 10**7, 24
 LEAST_VARIANCE = 0.012  # of any answer, as a share of the greatest mean variance
 
 
-@jax.jit
-def _moments(curves: ItemCurves, traits: jax.Array) -> jax.Array:
+@on_cells
+def _moments(curves: ItemCurves, traits: Array) -> Array:
     return curves.at(traits).marginal_moments()[:3]
 
 
@@ -55,6 +56,7 @@ class Bank:
         self.abilities = self.draws["ability"][:, self.scored].astype(float)
         self.trait_draws = traits_of(self.draws)[:, self.scored]
         self.view, self.at = view, at
+        self.backend = backend_for(0, self.curves.runs_in_numpy)  # One subject is little work.
 
         traits = self.trait_draws.reshape(self.abilities.size, -1).astype(float)
         joint = np.cov(np.column_stack([traits, self.abilities.ravel()]).T, bias=True)
@@ -122,9 +124,9 @@ class Bank:
         return hashlib.sha256(json.dumps(sorted(self.items)).encode()).hexdigest()[:16]
 
     @cached_property
-    def _on_device(self) -> dict[int, ItemCurves]:
+    def _by_draws(self) -> dict[int, ItemCurves]:
         few = self.curves.take(slice(None), slice(None, None, DRAWS // ROUGH_DRAWS))
-        return jax.device_put({DRAWS: self.curves, ROUGH_DRAWS: few})
+        return trees.map(np.ascontiguousarray, {DRAWS: self.curves, ROUGH_DRAWS: few})
 
     @cached_property
     def slopes(self) -> np.ndarray:
@@ -140,7 +142,8 @@ class Bank:
 
     def predictions_by_metric(self, traits: np.ndarray) -> list[ItemPredictions]:
         """For each metric, given `DRAWS` or `ROUGH_DRAWS` draws of a subject's traits."""
-        mean, variance, rise = np.asarray(_moments(self._on_device[len(traits)], traits), float)
+        with using(self.backend):
+            mean, variance, rise = np.asarray(_moments(self._by_draws[len(traits)], traits), float)
         gradient = rise[..., None] * self.slopes
         return list(map(ItemPredictions, mean, variance, rise, gradient))
 

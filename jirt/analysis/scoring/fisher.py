@@ -3,17 +3,19 @@
 from collections.abc import Iterable
 from dataclasses import replace
 
-import jax
 import numpy as np
 
 from jirt.analysis.scoring.bank import Bank
+from jirt.arrays import trees
+from jirt.arrays.backend import using
 from jirt.models.item_curves import ItemCurves
+from jirt.posterior.observations import on_cells
 
 KINDS = ("expected", "point")
 
 _MOST_SUBJECTS = 64
 
-_information = jax.jit(ItemCurves.information)
+_information = on_cells(ItemCurves.information)
 
 
 def information_at(bank: Bank, kind: str, subjects: Iterable[np.ndarray]) -> np.ndarray:
@@ -25,10 +27,11 @@ def information_at(bank: Bank, kind: str, subjects: Iterable[np.ndarray]) -> np.
         }
         curves = replace(curves, values=means)
         subjects = (np.atleast_2d(x).mean(0) for x in subjects)
-    curves = jax.device_put(curves)
-    return np.array(
-        [_information(curves, np.atleast_2d(x), bank.direction) for x in subjects], float
-    )
+    curves = trees.map(np.ascontiguousarray, curves)
+    with using(bank.backend):
+        return np.array(
+            [_information(curves, np.atleast_2d(x), bank.direction) for x in subjects], float
+        )
 
 
 def mean_information(bank: Bank, kind: str) -> np.ndarray:

@@ -3,14 +3,15 @@
 from functools import cache
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 from scipy import special
 
 from jirt.analysis.scoring.bank import Bank
+from jirt.arrays import Array, jit, to_host, xp
+from jirt.arrays.backend import using
+from jirt.arrays.derivatives import expand
 from jirt.models.item_curves import Encoded, ItemCurves
+from jirt.posterior.observations import on_cells
 
 _CHUNK, _GRID, _NODES = 128, 32, 256
 _TAIL = 8.0  # degrees of freedom: a new subject is often unlike those before it
@@ -65,23 +66,14 @@ class Belief(NamedTuple):
         return picked + (self.weights @ self.nodes - picked.mean(0))
 
 
-@jax.jit
-def _at_nodes(curves: ItemCurves, answers: Encoded, nodes: Array) -> Array:
-    return jax.vmap(lambda x: curves.marginal_log_likelihood(answers, x).sum())(nodes)
+_at_nodes = on_cells(ItemCurves.marginal_log_likelihood)
 
 
-@jax.jit
+@jit
 def _expansion(curves: ItemCurves, answers: Encoded, traits: Array) -> Array:
     """The value, and then rows of the gradient and the Hessian."""
-
-    def slopes(traits: Array) -> tuple[Array, tuple[Array, Array]]:
-        value, gradient = jax.value_and_grad(
-            lambda x: curves.marginal_log_likelihood(answers, x).sum()
-        )(traits)
-        return gradient, (value, gradient)
-
-    hessian, (value, gradient) = jax.jacfwd(slopes, has_aux=True)(traits)
-    return jnp.vstack([jnp.full_like(gradient, value), gradient, hessian])
+    found = expand(lambda x: (curves.marginal_log_likelihood(answers, x), None), traits)
+    return xp.vstack([xp.full_like(found.gradient, found.value), found.gradient, found.hessian])
 
 
 class _Density:
@@ -93,12 +85,10 @@ class _Density:
         # Continuous scores are dear to evaluate, and their likelihood is smooth.
         self.thinning = 4 if any(bank.encoding.latent) else 1
         draws = slice(None, None, self.thinning)
-        # Chunks of one size compile once. Their padding has no answers.
         for start in range(0, len(answers.items), _CHUNK):
-            items = answers.items[start : start + _CHUNK]
-            padding = [(0, 0), (0, _CHUNK - len(items))]
-            own = [tuple(np.pad(x[:, start : start + _CHUNK], padding) for x in y) for y in encoded]
-            self.chunks.append((bank.curves.take(np.resize(items, _CHUNK), draws), own))
+            chunk = slice(start, start + _CHUNK)
+            own = [tuple(x[:, chunk] for x in y) for y in encoded]
+            self.chunks.append((bank.curves.take(answers.items[chunk], draws), own))
 
     def traits(self, white: np.ndarray) -> np.ndarray:
         return self.centre + white @ self.root.T
@@ -108,12 +98,12 @@ class _Density:
 
     def __call__(self, white: np.ndarray) -> np.ndarray:
         parts = [_at_nodes(*x, self.traits(white)) for x in self.chunks]
-        return np.sum(jax.device_get(parts), 0, float) + self._prior(white)
+        return np.sum(to_host(parts), 0, float) + self._prior(white)
 
     def expansion(self, white: np.ndarray) -> tuple[float, np.ndarray, np.ndarray]:
         """The value, the gradient and a positive curvature."""
         parts = [_expansion(*x, self.traits(white)) for x in self.chunks]
-        rows = np.sum(jax.device_get(parts), 0, float) + np.zeros((len(white) + 2, len(white)))
+        rows = np.sum(to_host(parts), 0, float) + np.zeros((len(white) + 2, len(white)))
         values, vectors = np.linalg.eigh(-self.root.T @ rows[2:] @ self.root)
         prior_weight = (_TAIL + len(white)) / (_TAIL + max(white @ white, len(white)))
         curvature = vectors * (np.maximum(values, 0) + prior_weight) @ vectors.T
@@ -165,7 +155,8 @@ def _around_mode(density: _Density) -> tuple[np.ndarray, np.ndarray]:
 
 def locate_subject(bank: Bank, answers: Answers) -> Belief:
     density = _Density(bank, answers)
-    white, logs = (_on_grid if len(bank.centre) == 1 else _around_mode)(density)
+    with using(bank.backend):
+        white, logs = (_on_grid if len(bank.centre) == 1 else _around_mode)(density)
     nodes, weights = density.traits(white), special.softmax(logs)
     abilities = bank.level + (nodes - bank.centre) @ bank.weights
     mean = weights @ abilities

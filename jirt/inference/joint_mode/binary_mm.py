@@ -1,25 +1,16 @@
 """The tuned MM solver: one visit to each tile a sweep, and a loss that never rises."""
 
-from functools import partial
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
-from jaxtyping import Float
 
+from jirt.arrays import Array, Float, kernel, loops, to_host, trees, xp
+from jirt.arrays.backend import in_jax
+from jirt.arrays.functions import at
+from jirt.arrays.loops import choose
 from jirt.inference.status import Status
 from jirt.inference.tiling.table import Table
-from jirt.inference.tiling.tiles import (
-    Tiles,
-    choose,
-    column_sums,
-    cross,
-    extent,
-    row_sums,
-    scan_tiles,
-)
+from jirt.inference.tiling.tiles import Tiles, column_sums, cross, extent, row_sums, scan_tiles
 from jirt.likelihoods.binomial import Binomial
 from jirt.models.gaussians import apply, inverse, outer
 from jirt.models.irt import Logistic
@@ -52,15 +43,15 @@ class Solution(NamedTuple):
 
     @classmethod
     def begin(cls, point: Point, max_sweeps: int) -> "Solution":
-        return cls(point, jnp.zeros(()), jnp.zeros(max_sweeps), jnp.array(0), jnp.array(False))
+        return cls(point, xp.zeros(()), xp.zeros(max_sweeps), xp.array(0), xp.array(False))
 
     def after(self, trial: Point, loss: Array, change: Array, converged: Array) -> "Solution":
         """Record one sweep, and keep its point unless the loss rose."""
         better = change <= 0
         return Solution(
             choose(better, trial, self.point),
-            jnp.where(self.sweeps == 0, loss, self.first_loss),
-            self.changes.at[self.sweeps].set(jnp.where(better, change, 0.0)),
+            xp.where(self.sweeps == 0, loss, self.first_loss),
+            at(self.changes)[self.sweeps].set(xp.where(better, change, 0.0)),
             self.sweeps + 1,
             converged,
         )
@@ -75,7 +66,7 @@ class Solution(NamedTuple):
     def fetched(self, table: Table) -> "Solution":
         """On the host, without the padding."""
         point = Point(table.get(SUBJECTS, self.point[0]), table.get(ITEMS, self.point[1]))
-        return Solution(point, *jax.device_get(self[1:]))
+        return Solution(point, *to_host(self[1:]))
 
     def unfinished(self) -> Array:
         return ~self.converged & (self.sweeps < len(self.changes))
@@ -88,34 +79,34 @@ def start(tiles: Tiles, items: int) -> Point:
     def visit(tile: Tiles, *_: Array) -> tuple[Array, Array]:
         successes, trials, _correlation = Binomial().decode(tile)
         rate = (row_sums(tile, successes) + 0.5) / (row_sums(tile, trials) + 1)
-        expected = column_sums(tile, trials, jnp.stack([rate, rate * (1 - rate)], 1))
-        lead = column_sums(tile, successes, jnp.ones((len(rate), 1)))[0] - expected[0]
-        return jnp.stack([lead, expected[1]]), jnp.log(rate) - jnp.log1p(-rate)
+        expected = column_sums(tile, trials, xp.stack([rate, rate * (1 - rate)], 1))
+        lead = column_sums(tile, successes, xp.ones((len(rate), 1)))[0] - expected[0]
+        return xp.stack([lead, expected[1]]), xp.log(rate) - xp.log1p(-rate)
 
-    (lead, information), odds = scan_tiles(visit, tiles, jnp.zeros(items), jnp.zeros((2, subjects)))
-    ability = jnp.clip(lead / (information + 1), -4, 4)
+    (lead, information), odds = scan_tiles(visit, tiles, xp.zeros(items), xp.zeros((2, subjects)))
+    ability = xp.clip(lead / (information + 1), -4, 4)
     return Point(
-        jnp.stack([ability, jnp.ones(subjects)], axis=1),
-        jnp.stack([jnp.ones(items), jnp.clip(odds, -12, 12)], axis=1),
+        xp.stack([ability, xp.ones(subjects)], axis=1),
+        xp.stack([xp.ones(items), xp.clip(odds, -12, 12)], axis=1),
     )
 
 
 def _guess_slopes(tiles: Tiles, slope_precision: Array, point: Point) -> Point:
     """Fisher's discriminant for each item: close to its logistic fit, and it takes no sigmoid."""
     ability = point.subjects[:, 0]
-    powers = jnp.stack([jnp.ones_like(ability), ability, ability**2], axis=1)
+    powers = xp.stack([xp.ones_like(ability), ability, ability**2], axis=1)
 
     def visit(tile: Tiles, items: Array, _: Array) -> tuple[None, Array]:
         successes, trials, _correlation = Binomial().decode(tile)
         right, right_sum = row_sums(tile, successes, powers[:, :2]).T
         count, total, square = row_sums(tile, trials, powers).T
         wrong = count - right
-        high, low = right_sum / jnp.maximum(right, 1), (total - right_sum) / jnp.maximum(wrong, 1)
-        within = jnp.maximum(square - right * high**2 - wrong * low**2, 0) / jnp.maximum(count, 1)
-        weight = right * wrong / jnp.maximum(count, 1)
+        high, low = right_sum / xp.maximum(right, 1), (total - right_sum) / xp.maximum(wrong, 1)
+        within = xp.maximum(square - right * high**2 - wrong * low**2, 0) / xp.maximum(count, 1)
+        weight = right * wrong / xp.maximum(count, 1)
         slope = (weight * (high - low) + slope_precision) / (weight * within + slope_precision)
-        slope = jnp.clip(slope, -4, 4)
-        return None, jnp.stack([slope, items[:, 1] - slope * (high + low) / 2], axis=1)
+        slope = xp.clip(slope, -4, 4)
+        return None, xp.stack([slope, items[:, 1] - slope * (high + low) / 2], axis=1)
 
     return point._replace(items=scan_tiles(visit, tiles, point.items, None)[1])
 
@@ -133,15 +124,15 @@ def _total(loss: Point) -> Array:
 
 def _rise(before: Point, after: Point) -> Array:
     """Unit by unit: the difference of two float32 totals could not see the last improvements."""
-    return _total(jax.tree.map(jnp.subtract, after, before))
+    return _total(trees.map(xp.subtract, after, before))
 
 
 def _newton_step(gradient: Array, curvature: Array, free: slice, reach: Array) -> Array:
     """Step each unit's free coordinates. Shortening a step keeps it downhill on its parabola."""
     step = apply(inverse(curvature[:, free, free]), gradient[:, free])
-    length = jnp.abs(step).max(axis=1, keepdims=True)
-    step = step * reach / jnp.maximum(1, length / _LONGEST_STEP)
-    return jnp.zeros_like(gradient).at[:, free].set(step)
+    length = xp.abs(step).max(axis=1, keepdims=True)
+    step = step * reach / xp.maximum(1, length / _LONGEST_STEP)
+    return at(xp.zeros_like(gradient))[:, free].set(step)
 
 
 def sweep(
@@ -169,7 +160,11 @@ def sweep(
         logit = cross(tile, items, subjects)
         loss = -row_sums(tile, likelihood.log_density(cells, logit))
         residual, weight = likelihood.derivatives(cells, logit)
-        weight = jnp.where(safe, likelihood.curvature_bound(cells, logit), weight)
+        weight = (
+            weight
+            if not in_jax() and not safe
+            else xp.where(safe, likelihood.curvature_bound(cells, logit), weight)
+        )
 
         gradient = row_sums(tile, residual, subjects) - item_precision * (items - ITEM_CENTRE)
         curvature = row_sums(tile, weight, subject_squares).reshape(-1, axes, axes)
@@ -180,17 +175,17 @@ def sweep(
 
         # The residual after the item step is residual - weight * (step . subject).
         loading = moved[:, subject_free]
-        factors = loading[..., None] * jnp.concatenate([loading, step], 1)[:, None]
+        factors = loading[..., None] * xp.concatenate([loading, step], 1)[:, None]
         weighted = column_sums(tile, weight, factors.reshape(len(items), -1))
         return (column_sums(tile, residual, loading), weighted), (moved, loss)
 
     free = subjects[:, subject_free].shape[1]
-    zeros = jnp.zeros((free, count)), jnp.zeros((free * (free + axes), count))
+    zeros = xp.zeros((free, count)), xp.zeros((free * (free + axes), count))
     (summed, weighted), (items, loss) = scan_tiles(visit, tiles, point.items, zeros)
 
     weighted = weighted.T.reshape(count, free, -1)
     gradient = -SUBJECT_PRECISION * (subjects - SUBJECT_CENTRE)
-    gradient = gradient.at[:, subject_free].add(summed.T - apply(weighted[..., free:], subjects))
+    gradient = at(gradient)[:, subject_free].add(summed.T - apply(weighted[..., free:], subjects))
     curvature = weighted[..., :free] + (SUBJECT_PRECISION * np.eye(axes))[None, :free, :free]
     moved = subjects + _newton_step(gradient, curvature, subject_free, reach)
     penalties = _penalties(point, real, item_precision)
@@ -218,14 +213,14 @@ def regauge(has_slopes: bool, real: Real, item_precision: Array, point: Point) -
         shrunk = slope_precision * slope_square / stretch**2
         gradient = spread - shrunk + slope_precision * slope_sum / stretch
         curvature = 2 * spread + 2 * shrunk - slope_precision * slope_sum / stretch
-        step = -gradient / jnp.maximum(curvature, spread + shrunk)
-        return shift, stretch * jnp.exp(jnp.clip(step, -0.5, 0.5))
+        step = -gradient / xp.maximum(curvature, spread + shrunk)
+        return shift, stretch * xp.exp(xp.clip(step, -0.5, 0.5))
 
-    shift, stretch = lax.fori_loop(0, 12, improve, (jnp.zeros(()), jnp.ones(())))
+    shift, stretch = loops.fori_loop(12, improve, (xp.zeros(()), xp.ones(())))
     slope = point.items[:, 0]
     moved = Point(
-        point.subjects.at[:, 0].set(stretch * (ability + shift)),
-        jnp.stack([slope / stretch, intercept - slope * shift], axis=1),
+        at(point.subjects)[:, 0].set(stretch * (ability + shift)),
+        xp.stack([slope / stretch, intercept - slope * shift], axis=1),
     )
     change = _rise(*(_penalties(x, real, item_precision) for x in (point, moved)))
     return choose(change < 0, moved, point)
@@ -240,7 +235,7 @@ class _Search(NamedTuple):
     guaranteed: Array  # the trial came from a safe step
 
 
-@partial(jax.jit, static_argnames=("has_slopes", "max_sweeps"))
+@kernel(static=("has_slopes", "max_sweeps"))
 def solve(
     has_slopes: bool,
     tiles: Tiles,
@@ -250,35 +245,35 @@ def solve(
     max_sweeps: int,
 ) -> Solution:
     """Sweep until the loss falls by less than `tol` of itself. A rise is never kept."""
-    item_precision = jnp.array([[slope_precision, INTERCEPT_PRECISION]])
+    item_precision = xp.array([[slope_precision, INTERCEPT_PRECISION]])
 
     def advance(search: _Search) -> _Search:
         solution, first = search.solution, search.solution.sweeps == 0
-        reach = jnp.where(search.retreated, 1.0, search.reach)
+        reach = xp.where(search.retreated, 1.0, search.reach)
         loss, proposal = sweep(
             has_slopes, tiles, real, item_precision, search.trial, search.retreated, reach
         )
-        change = jnp.where(first | search.retreated, 0.0, _rise(search.loss, loss))
+        change = xp.where(first | search.retreated, 0.0, _rise(search.loss, loss))
         better = change <= 0
-        flat = ~first & ~search.retreated & (jnp.abs(change) <= tol * reach * _total(loss))
+        flat = ~first & ~search.retreated & (xp.abs(change) <= tol * reach * _total(loss))
         # Only rounding can make a safe step go up, so nothing is then left to gain.
-        converged = jnp.where(search.guaranteed, change >= 0, flat)
+        converged = xp.where(search.guaranteed, change >= 0, flat)
         return _Search(
             solution.after(search.trial, _total(loss), change, converged),
             choose(better, loss, search.loss),
             choose(better, proposal, solution.point),
-            jnp.where(better, jnp.minimum(1.0, search.reach * 1.2), search.reach / 3),
+            xp.where(better, xp.minimum(1.0, search.reach * 1.2), search.reach / 3),
             ~better,
             search.retreated,
         )
 
-    point, no = start(tiles, len(real[1])), jnp.array(False)
+    point, no = start(tiles, len(real[1])), xp.array(False)
     if has_slopes:
         point = _guess_slopes(tiles, item_precision[0, 0], point)
     point = regauge(has_slopes, real, item_precision, point)
-    unknown = Point(*(jnp.zeros(len(x)) for x in real))
-    search = _Search(Solution.begin(point, max_sweeps), unknown, point, jnp.ones(()), no, no)
-    return lax.while_loop(lambda search: search.solution.unfinished(), advance, search).solution
+    unknown = Point(*(xp.zeros(len(x)) for x in real))
+    search = _Search(Solution.begin(point, max_sweeps), unknown, point, xp.ones(()), no, no)
+    return loops.while_loop(lambda search: search.solution.unfinished(), advance, search).solution
 
 
 def slope_precision(model: Logistic, table: Table) -> float:

@@ -1,15 +1,13 @@
 """cBMM: the constrained block majorisation-minimisation of Qu, Heng, Zeng and Liu."""
 
-from functools import partial
-
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
-from jaxtyping import Float
 
+from jirt.arrays import Array, Float, kernel, loops, xp
+from jirt.arrays.backend import using
+from jirt.arrays.functions import at, dot
 from jirt.data.direction import as_successes
 from jirt.data.responses import Responses, parts_of
+from jirt.inference.backends import OF_A_LIST, Work, choose_backend
 from jirt.inference.contrast import contrast_warnings
 from jirt.inference.estimation import package
 from jirt.inference.jobs import check_agreement
@@ -18,7 +16,7 @@ from jirt.inference.outcomes import Mode
 from jirt.inference.seeding import residual_axes
 from jirt.inference.tiling.placement import Devices, Placement
 from jirt.inference.tiling.table import Table
-from jirt.inference.tiling.tiles import Tiles, column_sums, cross, dot, row_sums, scan_tiles
+from jirt.inference.tiling.tiles import Tiles, column_sums, cross, row_sums, scan_tiles
 from jirt.models.gaussians import apply, inverse, outer
 from jirt.models.irt import TwoPL
 from jirt.models.registry import model_for
@@ -40,6 +38,7 @@ def cbmm(
     tol: float = 1e-4,
     max_sweeps: int = 1000,
     devices: Devices = None,
+    backend: str = "auto",
 ) -> Estimate:
     """Maximise the likelihood of ``P(right) = sigmoid(X / temperature)``, with no penalty.
 
@@ -56,7 +55,7 @@ def cbmm(
         The number of factors.
     tol
         Stop when a sweep lowers the loss by less than this share of it.
-    devices
+    devices, backend
         As in `jirt.fit`.
 
     Returns
@@ -74,8 +73,13 @@ def cbmm(
     True
     """
     data, table = prepare(data, temperature, dims, tol, max_sweeps, Placement.of(devices))
-    with table.placement.watched():
+    chosen = choose_backend(backend, table.placement, work(table, dims))
+    with table.placement.watched(), using(chosen):
         return announced(finish(data, table, None, temperature, dims, tol, max_sweeps))
+
+
+def work(table: Table, dims: int) -> Work:
+    return Work(table.count * dims * (OF_A_LIST if table.is_listed else 1))
 
 
 def prepare(
@@ -155,8 +159,8 @@ def start(tiles: Tiles, items: int, dims: int) -> binary_mm.Point:
     contrasts = np.linalg.svd(np.ones((1, dims)))[2][1:]
     factors = point.subjects[:, :1] + dot(basis, contrasts) * np.sqrt(dims)
     return binary_mm.Point(
-        jnp.concatenate([factors, point.subjects[:, 1:]], axis=1),
-        jnp.concatenate([jnp.full((items, dims), 1 / dims), point.items[:, 1:]], axis=1),
+        xp.concatenate([factors, point.subjects[:, 1:]], axis=1),
+        xp.concatenate([xp.full((items, dims), 1 / dims), point.items[:, 1:]], axis=1),
     )
 
 
@@ -169,10 +173,10 @@ def _nonnegative_step(
     def update(turn: Array, step: Array) -> Array:
         k = turn % dims
         slack = gradient[:, k] - (gram[:, k] * step).sum(1)
-        wanted = step[:, k] + slack / jnp.maximum(gram[:, k, k], 1e-12)
-        return step.at[:, k].set(jnp.maximum(wanted, -loadings[:, k]))
+        wanted = step[:, k] + slack / xp.maximum(gram[:, k, k], 1e-12)
+        return at(step)[:, k].set(xp.maximum(wanted, -loadings[:, k]))
 
-    return lax.fori_loop(0, 1 if dims == 1 else 30 * dims, update, jnp.zeros_like(loadings))
+    return loops.fori_loop(1 if dims == 1 else 30 * dims, update, xp.zeros_like(loadings))
 
 
 def sweep(tiles: Tiles, point: binary_mm.Point) -> tuple[Float[Array, " item"], binary_mm.Point]:
@@ -193,10 +197,8 @@ def sweep(tiles: Tiles, point: binary_mm.Point) -> tuple[Float[Array, " item"], 
         gradient = row_sums(tile, gap, subjects)
 
         tilt = _nonnegative_step(gram[:, :-1, :-1], gradient[:, :-1], items[:, :-1])
-        lift = (gradient[:, -1] - (gram[:, -1, :-1] * tilt).sum(1)) / jnp.maximum(
-            gram[:, -1, -1], 1
-        )
-        step = jnp.concatenate([tilt, lift[:, None]], axis=1)
+        lift = (gradient[:, -1] - (gram[:, -1, :-1] * tilt).sum(1)) / xp.maximum(gram[:, -1, -1], 1)
+        step = xp.concatenate([tilt, lift[:, None]], axis=1)
         moved = items + step
         gap -= cells.trials * cross(tile, step, subjects)
         loadings = moved[:, :-1]
@@ -205,16 +207,16 @@ def sweep(tiles: Tiles, point: binary_mm.Point) -> tuple[Float[Array, " item"], 
         return sums, (moved, loss)
 
     dims = axes - 1
-    zeros = jnp.zeros((dims, count)), jnp.zeros((dims**2, count))
+    zeros = xp.zeros((dims, count)), xp.zeros((dims**2, count))
     (gradient, gram), (items, loss) = scan_tiles(visit, tiles, point.items, zeros)
     gram = gram.T.reshape(count, dims, dims)
     # A trace of damping leaves in place a subject that the data do not determine.
-    damping = 1e-6 * jnp.trace(gram, axis1=1, axis2=2) + 1e-9
-    step = apply(inverse(gram + damping[:, None, None] * jnp.eye(dims)[None]), gradient.T)
-    return loss, binary_mm.Point(subjects.at[:, :-1].add(step), items)
+    damping = 1e-6 * xp.trace(gram, axis1=1, axis2=2) + 1e-9
+    step = apply(inverse(gram + damping[:, None, None] * xp.eye(dims)[None]), gradient.T)
+    return loss, binary_mm.Point(at(subjects)[:, :-1].add(step), items)
 
 
-@partial(jax.jit, static_argnames=("items", "dims", "max_sweeps"))
+@kernel(static=("items", "dims", "max_sweeps"))
 def solve(tiles: Tiles, items: int, dims: int, tol: float, max_sweeps: int) -> binary_mm.Solution:
     def advance(
         state: tuple[binary_mm.Solution, Array, binary_mm.Point],
@@ -222,11 +224,11 @@ def solve(tiles: Tiles, items: int, dims: int, tol: float, max_sweeps: int) -> b
         solution, last_loss, point = state
         loss, proposal = sweep(tiles, point)
         first = solution.sweeps == 0
-        change = jnp.where(first, 0.0, (loss - last_loss).sum())
+        change = xp.where(first, 0.0, (loss - last_loss).sum())
         # Only rounding can raise the loss; that ends the search at the point before.
         settled = ~first & (-change <= tol * last_loss.sum())
         return solution.after(point, loss.sum(), change, settled), loss, proposal
 
-    point, unknown = start(tiles, items, dims), jnp.zeros(items)
+    point, unknown = start(tiles, items, dims), xp.zeros(items)
     state = binary_mm.Solution.begin(point, max_sweeps), unknown, point
-    return lax.while_loop(lambda state: state[0].unfinished(), advance, state)[0]
+    return loops.while_loop(lambda state: state[0].unfinished(), advance, state)[0]

@@ -4,15 +4,13 @@ With asymptotes no parabola bounds the loss. So each unit steps on Fisher's curv
 up the slow directions, and a step uphill is halved.
 """
 
-from functools import partial
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from scipy.special import logit
 
+from jirt.arrays import Array, kernel, xp
+from jirt.arrays.derivatives import two_derivatives
+from jirt.arrays.functions import dot
 from jirt.inference.joint_mode import binary_mm
 from jirt.inference.lbfgs import Minimum, Point, minimise_by_blocks
 from jirt.inference.plan import Plan, placed_units
@@ -20,14 +18,12 @@ from jirt.inference.tiling.table import Table
 from jirt.inference.tiling.tiles import Tiles, scan_tiles
 from jirt.inference.variational.cell_expectations import columns_of, joined, tile_derivatives
 from jirt.inference.variational.loop import Problem, column_zeros
-from jirt.likelihoods.base import two_derivatives
 from jirt.models.design import Design
-from jirt.models.gaussians import Gaussian, apply, dot, inverse
+from jirt.models.gaussians import Gaussian, apply, inverse
 from jirt.models.irt import Logistic
-from jirt.models.joint_density import parameter_of
 from jirt.models.populations import Prior, Units
 from jirt.models.predictors import ITEMS, SUBJECTS
-from jirt.models.spec import Priors, constrain, hyper_start
+from jirt.models.spec import Priors, constrain, hyper_start, log_hyperprior, parameter_of
 
 _POOL_SD, _POOL_MEAN_SD = 0.4, 1.5
 _POOL_MEANS = {"guessing": 0.15, "ceiling": 0.93}
@@ -53,10 +49,10 @@ def fixed_penalty(model: Logistic, table: Table, pools: np.ndarray | None) -> Pe
         ),
         "loading": (0, max((0.2 * noise) ** 2, 4), 0),
         "intercept": (0, binary_mm.INTERCEPT_PRECISION, 0),
-    } | {site: (logit(x), _POOL_SD**-2, 1) for site, x in _POOL_MEANS.items()}
+    } | {site: (np.log(x / (1 - x)), _POOL_SD**-2, 1) for site, x in _POOL_MEANS.items()}
     rows = np.empty((predictor.sizes[ITEMS], 3))
-    for site, at in predictor.layouts[ITEMS].items():
-        rows[at] = (0, 1, 0) if site in predictor.given else usual[site]
+    for site, place in predictor.layouts[ITEMS].items():
+        rows[place] = (0, 1, 0) if site in predictor.given else usual[site]
     centre, precision, pooled = rows.T
     if pools is not None:
         centre, pooled = np.where(pooled, pools, centre), 0 * pooled
@@ -69,22 +65,28 @@ def fixed_penalty(model: Logistic, table: Table, pools: np.ndarray | None) -> Pe
 
 
 def _known(means: Array) -> Gaussian:
-    return Gaussian(means, jnp.zeros((*means.shape, means.shape[-1])))
+    return Gaussian(means, xp.zeros((*means.shape, means.shape[-1])))
 
 
-def _penalties(penalty: Penalty, units: tuple, subjects: Array, items: Array) -> Array:
+def _penalties(
+    penalty: Penalty, units: tuple, subjects: Array, items: Array
+) -> tuple[Array, list[Array]]:
+    """Their terms, and the gradients of their sum."""
     priors = [prior.of(own) for prior, own in zip(penalty.priors, units, strict=False)]
     offsets = [x - prior.mean for x, prior in zip((subjects, items), priors, strict=True)]
     level = penalty.pooled * dot(units[ITEMS].real, offsets[ITEMS]) / units[ITEMS].real.sum()
-    offsets[ITEMS] -= level[None]
-    terms = [
-        own.real * (x * apply(prior.precision, x)).sum(1)
+    offsets[ITEMS] = offsets[ITEMS] - level[None]
+    slopes = [
+        own.real[:, None] * apply(prior.precision, x)
         for own, x, prior in zip(units, offsets, priors, strict=True)
     ]
-    return jnp.concatenate([*terms, (level / _POOL_MEAN_SD) ** 2]) / 2
+    terms = [(x * slope).sum(1) for x, slope in zip(offsets, slopes, strict=True)]
+    by_level = penalty.pooled * (level / _POOL_MEAN_SD**2 - slopes[ITEMS].sum(0))
+    slopes[ITEMS] += xp.outer(units[ITEMS].real / units[ITEMS].real.sum(), by_level)
+    return xp.concatenate([*terms, (level / _POOL_MEAN_SD) ** 2]) / 2, slopes
 
 
-@partial(jax.jit, static_argnames="plan")
+@kernel(static="plan")
 def value_and_grad(
     plan: Plan, problem: Problem, penalty: Penalty, point: Point
 ) -> tuple[Array, Point, Point]:
@@ -92,8 +94,10 @@ def value_and_grad(
     (spec, tiles, units), parameter = problem, penalty.priors.parameter
 
     def shared(free: Array) -> Any:
-        values, log_prior = constrain(spec.hyperpriors_by_part()[2], free)
-        return spec.likelihood.parameter(values), log_prior
+        priors = spec.hyperpriors_by_part()[2]
+        return spec.likelihood.parameter(constrain(priors, free)), log_hyperprior(
+            priors, free
+        ).sum()
 
     if len(point.shared):
         parameter = shared(point.shared[0])[0]
@@ -109,10 +113,7 @@ def value_and_grad(
     (by_group, (first, second)), (density, of_items) = scan_tiles(
         visit, tiles, (point.items, units[ITEMS]), zeros, units[ITEMS].group
     )
-    penalties = partial(_penalties, penalty, units)
-    slopes, terms = jax.grad(lambda *x: (penalties(*x).sum(), penalties(*x)), (0, 1), True)(
-        *point[:2]
-    )
+    terms, slopes = _penalties(penalty, units, *point[:2])
     gradients, inverses = [], []
     for own, prior, slope, found in zip(
         units, penalty.priors, slopes, (joined(by_group), of_items), strict=False
@@ -125,9 +126,9 @@ def value_and_grad(
         slope = -(first.sum() * rate + prior_slope)[None]
         curvature = second.sum() * rate**2 - first.sum() * second_rate - prior_second
         # The second bound keeps the step under 1.
-        curvature = jnp.maximum(jnp.abs(curvature)[None], jnp.abs(slope) + 0.25)
-        terms = jnp.append(terms, -shared(point.shared[0])[1])
-    loss = jnp.concatenate([-density, terms])
+        curvature = xp.maximum(xp.abs(curvature)[None], xp.abs(slope) + 0.25)
+        terms = xp.append(terms, -shared(point.shared[0])[1])
+    loss = xp.concatenate([-density, terms])
     return (
         loss,
         Point._make([*gradients, slope]),

@@ -2,16 +2,18 @@
 
 from typing import Literal, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jaxtyping import Float
 
+from jirt.arrays import Array, Float, random, xp
+from jirt.arrays.backend import float_type
+from jirt.arrays.random import Key
+from jirt.arrays.threads import in_threads
 from jirt.inference.plan import Plan
 from jirt.inference.tiling.table import Table
 from jirt.inference.variational.loop import Problem, VariationalState
 from jirt.models.design import Design
+
+_BLOCK = 256  # units that take their noise from one stream
 
 
 class Centre(NamedTuple):
@@ -39,15 +41,22 @@ class Sample(NamedTuple):
     warnings: tuple[str, ...] = ()
 
 
-def mirrored(half: np.ndarray, draws: int) -> np.ndarray:
+def mirrored(half: Array, draws: int) -> Array:
     """Antithetic pairs along the last axis, so that posterior means hardly depend on the seed."""
-    return np.concatenate([half, -half], axis=-1)[..., :draws]
+    join = np.concatenate if isinstance(half, np.ndarray) else xp.concatenate
+    return join([half, -half], axis=-1)[..., :draws]
 
 
 def noise_by_unit(
-    key: Array, numbers: Array, size: int, draws: int
-) -> Float[Array, "unit size draw"]:
-    """Mirrored standard normals that depend on each unit's number alone, and so on no tiling."""
-    shape = size, (draws + 1) // 2
-    half = jax.vmap(lambda x: jax.random.normal(jax.random.fold_in(key, x), shape))(numbers)
-    return jnp.concatenate([half, -half], axis=-1)[..., :draws]
+    key: Key, units: range, size: int, draws: int
+) -> Float[np.ndarray, "unit size half"]:
+    """Standard normals to be `mirrored`. They follow from a unit's number, whatever the tiling."""
+    blocks = range(units.start // _BLOCK, -(-units.stop // _BLOCK))
+    noise = np.empty((len(blocks) * _BLOCK, size, (draws + 1) // 2), float_type())
+
+    def fill(block: int) -> None:
+        own = noise[(block - blocks.start) * _BLOCK :][: min(_BLOCK, units.stop - block * _BLOCK)]
+        random.generator(random.fold_in(key, block)).standard_normal(dtype=own.dtype, out=own)
+
+    list(in_threads(fill, blocks))
+    return noise[units.start % _BLOCK :][: len(units)]

@@ -12,12 +12,10 @@ a cohort that shares few items with the rest. Subspace iteration finds them.
 from functools import partial
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jaxtyping import Float
 
+from jirt.arrays import Array, Float, as_float, kernel, xp
+from jirt.arrays.functions import einsum
 from jirt.inference.laplace.draws import Centre
 from jirt.inference.plan import Plan
 from jirt.inference.tiling.cellwise import COLUMNS, ROWS, contracted, from_tile, spread, summed
@@ -25,7 +23,6 @@ from jirt.inference.tiling.tiles import Tiles, scan_tiles
 from jirt.inference.variational import cubature
 from jirt.inference.variational.cell_expectations import (
     columns_of,
-    einsum,
     expect,
     joined,
     read_by,
@@ -33,11 +30,11 @@ from jirt.inference.variational.cell_expectations import (
     vectors,
 )
 from jirt.inference.variational.loop import own_derivatives
-from jirt.models.curves import linear_predictor, with_asymptotes
+from jirt.models.curves import asymptote_rates, linear_predictor
 from jirt.models.gaussians import Gaussian, GradientAndCurvature, product
-from jirt.models.joint_density import parameter_of
 from jirt.models.populations import Units
 from jirt.models.predictors import ITEMS
+from jirt.models.spec import parameter_of
 
 _FEWEST_ROUNDS, _MOST_ROUNDS, _SETTLED = 3, 30, 0.03
 _SURELY_FOUND = 0.7  # if even the last direction is tied this tightly, more lie beyond it
@@ -65,7 +62,7 @@ def _linearise(
     if not plan.predictor.is_bilinear:
         return _linearise_curve(plan, tile, rows, columns, parameter)
     sides = list(map(partial(vectors, plan), plan.sides, (rows, columns)))
-    cells = expect(plan._replace(nodes=7 if plan.thin else 2), tile, sides[0], sides[1], parameter)
+    cells = expect(plan._replace(nodes=6 if plan.thin else 2), tile, sides[0], sides[1], parameter)
     jacobians = [
         spread(tile, other, einsum("laf,lua->lfu", selection(plan, side), sides[other].mean))
         for side, other in zip(plan.sides, (COLUMNS, ROWS), strict=True)
@@ -82,19 +79,18 @@ def _linearise_curve(
         cubature.linearise(plan, tile, point, 1.0, parameter),
         cubature.named(plan, point),
     )
-    logit = linear_predictor(values)
-    rate = jax.jvp(lambda x: with_asymptotes(x, values), (logit,), (jnp.ones_like(logit),))[1]
+    rate = asymptote_rates(linear_predictor(values), values)[0]
     weight = (found.curvature * rate**2).mean(0, keepdims=True) + 1e-20
-    rates = cubature.partials(
-        lambda x: linear_predictor(cubature.named(plan, x)), cubature.at_means(tile, rows, columns)
-    )
+    means, one = cubature.at_means(tile, rows, columns), xp.ones_like(weight)
+    still = dict.fromkeys(("guessing", "ceiling"), 0 * one)
+    rates = cubature.chained(plan, means, cubature.named(plan, means), one, still)
     first = plan.sizes[0] if plan.by_subject else 0
     for site, at in plan.predictor.layouts[ITEMS].items():
         if site in ("guessing", "ceiling") and isinstance(at, int):
             own = (found.curvature * found.rates[first + at] ** 2).mean(0, keepdims=True)
-            rates[first + at] = jnp.sqrt(own / weight)
-    jacobians = jnp.split(jnp.stack(rates, axis=1), plan.sizes[:1], axis=1)
-    return _Linear(jnp.zeros_like(weight), weight, jacobians)
+            rates[first + at] = xp.sqrt(own / weight)
+    jacobians = xp.split(xp.stack(rates, axis=1), plan.sizes[:1], axis=1)
+    return _Linear(xp.zeros_like(weight), weight, jacobians)
 
 
 def _scan(
@@ -118,7 +114,7 @@ def _scan(
     return scan_tiles(linearised, tiles, (rows, row_units, by_row), zeros, row_units.group)
 
 
-@partial(jax.jit, static_argnames="plan")
+@kernel(static="plan")
 def curvatures(
     plan: Plan, tiles: Tiles, units: tuple, gaussians: tuple, parameter: Any
 ) -> tuple[Array, Array]:
@@ -141,7 +137,7 @@ def curvatures(
     return of_rows, of_columns.curvature
 
 
-@partial(jax.jit, static_argnames="plan")
+@kernel(static="plan")
 def _respond(
     plan: Plan,
     tiles: Tiles,
@@ -158,17 +154,17 @@ def _respond(
         return x if rates is None else product(rates.mT if back else rates, x)
 
     columns, (row_side, column_side) = plan.orient(gaussians)[1], plan.sides
-    linear = chained(column_side, columns, moves).transpose(1, 2, 0)
+    linear = as_float(chained(column_side, columns, moves)).transpose(1, 2, 0)
 
     def visit(tile: Tiles, found: _Linear, row: Gaussian, own: Units, cov: Array) -> tuple:
         between = (found.jacobians[ROWS][:, :, None] * found.weighted(COLUMNS)[:, None]).sum(0)
         read = spread(tile, COLUMNS, read_by(plan, linear, own.group[0], 0))
         pushed = contracted(tile, ROWS, between.swapaxes(0, 1), read)
         response = product(cov, chained(row_side, row, pushed, back=True))
-        moved = spread(tile, ROWS, chained(row_side, row, response).transpose(1, 2, 0))
+        moved = spread(tile, ROWS, as_float(chained(row_side, row, response)).transpose(1, 2, 0))
         return contracted(tile, COLUMNS, between, moved), response
 
-    zeros = jnp.zeros((plan.predictor.groups, len(moves), plan.sizes[1], moves.shape[2]))
+    zeros = xp.zeros((plan.predictor.groups, len(moves), plan.sizes[1], moves.shape[2]))
     image, response = _scan(plan, tiles, units, gaussians, parameter, visit, row_cov, zeros)
     return chained(column_side, columns, image.swapaxes(0, 1).reshape(moves.shape), True), response
 

@@ -6,12 +6,12 @@ for which ``C - l l'`` must be positive definite; so ``l = L u``, with ``C = L L
 unit ball. Metropolis steps on u, under the prior alone, leave the posterior as it is.
 """
 
-import jax
-import jax.numpy as jnp
-import numpy as np
-from jax import Array, lax
-from jaxtyping import Float
+from typing import Any
 
+import numpy as np
+
+from jirt.arrays import Array, Float, jit, loops, random, xp
+from jirt.arrays.random import Key
 from jirt.models.gaussians import apply
 from jirt.models.spec import Spec
 
@@ -19,41 +19,40 @@ _STEPS = 400
 _SHORTEST_STEP = 0.05
 
 
-@jax.jit
-def _walk(
-    spec: Spec, root: Array, start: Float[Array, "draw trait"], key: Array
-) -> Float[Array, "draw trait"]:
-    prior, traits = spec.hyperpriors()["offset_scale"], spec.predictor.traits
-    power = spec.subjects.residual.concentration - 1  # type: ignore[attr-defined]
+@jit
+def _walk(spec: Spec, root: Array, start: Float[Array, "draw trait"], noise: tuple) -> Array:
+    """The `noise` is each step's moves, and the logarithms of its uniforms."""
+    prior: Any = spec.hyperpriors()["offset_scale"]
+    traits, power = spec.predictor.traits, spec.subjects.residual.concentration - 1  # type: ignore[attr-defined]
 
     def log_density(u: Array) -> Array:
         loading, room = apply(root, u), 1 - (u**2).sum(1)
-        allowed = (room > 0) & (loading > 0).all(1) & (loading < 1).all(1)
-        loading = jnp.where(allowed[:, None], loading, 0.5)
+        allowed = (room > 0) & ((loading > 0) & (loading < 1)).all(1)
         rest = 1 - loading**2
-        with jax.numpy_rank_promotion("allow"):  # NumPyro's densities rely on it.
-            scale = jnp.sqrt(rest) / loading
-            terms = jnp.where(prior.support(scale), prior.log_prob(scale), -jnp.inf)
         # LKJ's determinant, and the Jacobians from the loadings to D and from C to R.
-        terms -= 2 * jnp.log(loading) + (traits / 2 + power) * jnp.log(rest)
-        return jnp.where(allowed, terms.sum(1) + power * jnp.log(room), -jnp.inf)
+        jacobian = 2 * xp.log(loading) + (traits / 2 + power) * xp.log(rest)
+        terms = prior.log_density_at(xp.sqrt(rest) / loading) - jacobian
+        return xp.where(allowed, terms.sum(1) + power * xp.log(room), -np.inf)
 
-    def step(state: tuple[Array, Array], key: Array) -> tuple[tuple[Array, Array], None]:
-        keys = jax.random.split(key, 2)
-        length, uniform = jax.random.uniform(keys[0], (2, len(start)))
-        move = jax.random.normal(keys[1], start.shape) / np.sqrt(traits)
-        proposal = state[0] + move * (_SHORTEST_STEP**length)[:, None]
-        density = log_density(proposal)
-        taken = jnp.log(uniform) < density - state[1]
+    def step(state: tuple[Array, Array], own: tuple[Array, Array]) -> tuple[tuple, None]:
+        density = log_density(proposal := state[0] + own[0])
+        taken = own[1] < density - state[1]
         return (
-            jnp.where(taken[:, None], proposal, state[0]),
-            jnp.where(taken, density, state[1]),
+            xp.where(taken[:, None], proposal, state[0]),
+            xp.where(taken, density, state[1]),
         ), None
 
-    return lax.scan(step, (start, log_density(start)), jax.random.split(key, _STEPS))[0][0]
+    return loops.scan(step, (start, log_density(start)), noise)[0][0]
 
 
-def redraw(spec: Spec, hyper: dict[str, np.ndarray], key: Array) -> dict[str, np.ndarray]:
+def _noise(key: Key, draws: int, traits: int) -> tuple[np.ndarray, np.ndarray]:
+    """Moves of many lengths."""
+    lengths, uniforms = random.uniform(random.fold_in(key, 0), (2, _STEPS, draws))
+    moves = random.normal(random.fold_in(key, 1), (_STEPS, draws, traits)) / traits**0.5
+    return moves * _SHORTEST_STEP ** lengths[..., None], np.log1p(-uniforms)
+
+
+def redraw(spec: Spec, hyper: dict[str, np.ndarray], key: Key) -> dict[str, np.ndarray]:
     """Redraw ``offset_scale`` and ``offset_correlation`` in named draws, the draw first."""
 
     def outer(x: np.ndarray) -> np.ndarray:
@@ -65,7 +64,7 @@ def redraw(spec: Spec, hyper: dict[str, np.ndarray], key: Array) -> dict[str, np
     totals = outer(loading) * (1 + outer(scale) * between)
     root = np.linalg.cholesky(totals)
     start = np.linalg.solve(root, loading[..., None])[..., 0]
-    end = np.asarray(_walk(spec, root, start, key), float)
+    end = np.asarray(_walk(spec, root, start, _noise(key, *start.shape)), float)
     stayed = np.abs(end - start).max(1, keepdims=True) < 1e-6  # and so needs no rounding
     loading = (root @ np.where(stayed, start, end)[..., None])[..., 0]
     rest = np.sqrt(1 - loading**2)

@@ -6,27 +6,18 @@ hyperparameters. The tests compare every block with autodiff.
 
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jaxtyping import Float
 
+from jirt.arrays import Array, Float, as_float, jit, linalg, xp
+from jirt.arrays.derivatives import expand
+from jirt.arrays.functions import at, dot, tensordot
 from jirt.inference.plan import Plan
 from jirt.inference.tiling.tiles import Tiles
 from jirt.inference.variational.cell_expectations import expect, vectors
 from jirt.inference.variational.hyper_update import Step
-from jirt.models.gaussians import (
-    Gaussian,
-    cholesky,
-    diagonal,
-    dot,
-    flat,
-    inverse,
-    product,
-)
-from jirt.models.populations import Prior, Units
-from jirt.models.spec import Priors, Spec, constrain, free_size
+from jirt.models.gaussians import Gaussian, cholesky, diagonal, flat, inverse, product
+from jirt.models.populations import Units
+from jirt.models.spec import Priors, Spec, constrain, log_hyperprior
 
 
 class PriorTerms(NamedTuple):
@@ -40,13 +31,13 @@ class PriorTerms(NamedTuple):
     def coupling(self, means: Array, units: Units) -> Float[Array, "unit free hyper+1"]:
         """The energy's gradient in a unit's mean: its rate in each hyperparameter, then itself."""
         offset = means - dot(units.covariates, self.coefficients)
-        drift = jnp.tensordot(units.covariates, self.coefficient_rates, 1, precision="highest")
-        rates = jnp.tensordot(offset, self.precision_rates, 1, precision="highest")
+        drift = tensordot(units.covariates, self.coefficient_rates, 1)
+        rates = tensordot(offset, self.precision_rates, 1)
         gradient = dot(offset, self.precision)[..., None]
-        return jnp.concatenate([rates - product(self.precision, drift), gradient], axis=-1)
+        return xp.concatenate([rates - product(self.precision, drift), gradient], axis=-1)
 
 
-@jax.jit
+@jit
 def moments(gaussians: tuple, units: tuple, priors: Priors) -> list[Array]:
     """All that the hyperparameters see of each side.
 
@@ -54,13 +45,13 @@ def moments(gaussians: tuple, units: tuple, priors: Priors) -> list[Array]:
     """
     sums = []
     for (mean, cov), own, prior in zip(gaussians, units, priors, strict=False):
-        both = jnp.hstack([own.covariates, (mean - prior.of(own).mean) * own.real[:, None]])
+        both = xp.hstack([own.covariates, (mean - prior.of(own).mean) * own.real[:, None]])
         first, spread = own.covariates.shape[1], dot(own.real, flat(cov)).reshape(cov.shape[1:])
-        sums.append(dot(both.T, both).at[first:, first:].add(spread))
+        sums.append(at(dot(both.T, both))[first:, first:].add(spread))
     return sums
 
 
-@jax.jit
+@jit
 def prior_blocks(
     spec: Spec, step: Step, sums: list[Array]
 ) -> tuple[list[PriorTerms], Float[Array, "hyper hyper+1"]]:
@@ -71,28 +62,28 @@ def prior_blocks(
     of_subjects, of_items, _ = spec.hyperpriors_by_part()
     hyperpriors, size = of_subjects | of_items, len(step.hyper)
 
-    def sides(hyper: Array) -> tuple[list[Prior], Array]:
-        values, log_prior = constrain(hyperpriors, hyper)
-        return [spec.part(side, values) for side in range(2)], log_prior
+    here = [spec.part(side, constrain(hyperpriors, step.hyper)) for side in range(2)]
 
     def energy(hyper: Array) -> tuple[Array, list[tuple[Array, Array]]]:
-        (priors, log_prior), found = sides(hyper), []
-        for (coefficients, cov), here, own in zip(priors, sides(step.hyper)[0], sums, strict=True):
-            residual = jnp.vstack([(here.coefficients - coefficients)[0], jnp.eye(cov.shape[1])])
-            found.append((coefficients[0], inverse(cov)[0]))
-            log_prior -= (found[-1][1] * dot(dot(residual.T, own), residual)).sum() / 2
-            log_prior -= own[0, 0] * jnp.log(diagonal(cholesky(cov))).sum()
-        return -log_prior, found
+        values, total, found = (
+            constrain(hyperpriors, hyper),
+            -log_hyperprior(hyperpriors, hyper).sum(-1),
+            [],
+        )
+        for side, own in enumerate(sums):
+            coefficients, cov = (x[..., 0, :, :] for x in spec.part(side, values))
+            same = xp.broadcast_to(np.eye(cov.shape[-1]), cov.shape)
+            residual = xp.concatenate([here[side].coefficients[0] - coefficients, same], -2)
+            found.append((coefficients, inverse(cov)))
+            total = total + (found[-1][1] * dot(dot(residual.mT, own), residual)).sum((-2, -1)) / 2
+            total = total + own[0, 0] * xp.log(diagonal(cholesky(cov))).sum(-1)
+        return total, found
 
-    def slope(hyper: Array) -> tuple[Any, Any]:
-        both = jax.grad(energy, has_aux=True)(hyper)
-        return both, both
-
-    (hessian, rates), (gradient, values) = jax.jacfwd(slope, has_aux=True)(step.hyper)
-    own = slice(sum(map(free_size, hyperpriors.values())), size)
-    hessian = hessian.at[own, own].set(step.information[own, own])
+    _, gradient, hessian, values, rates = expand(energy, step.hyper)
+    own = slice(sum(spec.sizes()[:2]), size)
+    hessian = at(hessian)[own, own].set(step.information[own, own])
     terms = [PriorTerms(*x, *y) for x, y in zip(values, rates, strict=True)]
-    return terms, jnp.column_stack([hessian, gradient])
+    return terms, xp.column_stack([hessian, gradient])
 
 
 def _symmetric_basis(plan: Plan) -> Float[np.ndarray, "direction free free"]:
@@ -106,7 +97,7 @@ def _symmetric_basis(plan: Plan) -> Float[np.ndarray, "direction free free"]:
 def variance_rates(plan: Plan, rows: Gaussian) -> Float[Array, "row direction free free"]:
     """The directions in which a thin row's covariance L L' varies: L E L' for orthonormal E."""
     root = cholesky(rows.cov)[:, None]
-    return product(product(root, jnp.asarray(_symmetric_basis(plan))[None]), root.mT)
+    return product(product(root, xp.asarray(_symmetric_basis(plan))[None]), root.mT)
 
 
 class Blocks(NamedTuple):
@@ -128,23 +119,23 @@ def tile_blocks(
 ) -> Blocks:
     cov_rates = variance_rates(plan, rows)
     (own, between, of_columns), gradient = _likelihood_blocks(plan, tile, rows, columns, parameter)
-    own += jax.scipy.linalg.block_diag(prior.precision, jnp.eye(cov_rates.shape[1]) / 2)[None]
+    own = own + linalg.block_diag(prior.precision, xp.eye(cov_rates.shape[1]) / 2)[None]
 
     # A row's variance is at its optimum already, so only its mean has a gradient.
-    by_mean = prior.coupling(rows.mean, units).at[..., -1].add(gradient)
-    by_cov = jnp.tensordot(cov_rates, prior.precision_rates, precision="highest") / 2
-    by_cov = jnp.concatenate([by_cov, jnp.zeros((*by_cov.shape[:2], 1))], axis=-1)
-    by_hyper = jnp.concatenate([by_mean, by_cov], axis=1)
-    return Blocks(own, jnp.concatenate([between, by_hyper], axis=-1), of_columns)
+    by_mean = at(prior.coupling(rows.mean, units))[..., -1].add(gradient)
+    by_cov = tensordot(cov_rates, prior.precision_rates) / 2
+    by_cov = xp.concatenate([by_cov, xp.zeros((*by_cov.shape[:2], 1))], axis=-1)
+    by_hyper = xp.concatenate([by_mean, by_cov], axis=1)
+    return Blocks(own, xp.concatenate([between, as_float(by_hyper)], axis=-1), of_columns)
 
 
 def _likelihood_blocks(
     plan: Plan, tile: Tiles, rows: Gaussian, columns: Gaussian, parameter: Any
 ) -> tuple[Blocks, Array]:
     """The likelihood's blocks and the rows' gradient, via each logit's mean m and variance v."""
-    cov_rates = variance_rates(plan, rows)
+    cov_rates = as_float(variance_rates(plan, rows))
     row, column = vectors(plan, plan.sides[0], rows), vectors(plan, plan.sides[1], columns)
-    cells = expect(plan, tile, row, column, parameter)
+    cells = expect(plan, tile, row, column, parameter, higher=True)
     residual, weight, third, fourth = (x[0, :, None] for x in (*cells[:2], *cells[4:]))
     # From here on the units are their vectors, of which these entries are free.
     rows, columns = (Gaussian(x.mean[0], x.cov[0]) for x in (row, column))
@@ -154,15 +145,15 @@ def _likelihood_blocks(
     # Each local direction changes a row's mean and its second moment, apart from m squared.
     extra = cov_rates.shape[1]
     around = (row_free.start, axes - row_free.stop)
-    all_cov_rates = jnp.pad(cov_rates, [(0, 0), (size, 0), around, around])
-    mean_rates = np.pad(np.eye(axes)[row_free], [(0, extra), (0, 0)])
+    all_cov_rates = xp.pad(cov_rates, [(0, 0), (size, 0), around, around])
+    mean_rates = np.pad(np.eye(axes, dtype=np.float32)[row_free], [(0, extra), (0, 0)])
     outer_rates = 2 * rows.mean[:, None, None, :] * mean_rates[None, :, :, None]
 
     # Arrays of (row, direction, column).
     row_m = dot(mean_rates, columns.mean.T)[None]
     row_v = dot(
-        jnp.concatenate([flat(all_cov_rates), flat(outer_rates)], axis=-1),
-        jnp.concatenate([flat(column.outer()[0]), flat(columns.cov)], axis=-1).T,
+        xp.concatenate([flat(all_cov_rates), flat(outer_rates)], axis=-1),
+        xp.concatenate([flat(column.outer()[0]), flat(columns.cov)], axis=-1).T,
     )
     column_m = rows.mean[:, column_free, None]
     column_v = 2 * dot(rows.cov[:, column_free], columns.mean.T)
@@ -172,7 +163,7 @@ def _likelihood_blocks(
         return by_m[:, :, None] * other_m[:, None] + by_v[:, :, None] * other_v[:, None]
 
     # Arrays of (row, direction, direction, column).
-    column_cov = jnp.pad(columns.cov[:, row_free, row_free], [(0, 0)] + [(0, extra)] * 2)
+    column_cov = xp.pad(columns.cov[:, row_free, row_free], [(0, 0)] + [(0, extra)] * 2)
     own = (second_order(row_m, row_v, row_m, row_v) + weight[:, None] * column_cov.T[None]).sum(-1)
     between = second_order(row_m, row_v, column_m, column_v) + (
         weight[:, None] * dot(all_cov_rates[:, :, column_free], columns.mean.T)
@@ -181,6 +172,6 @@ def _likelihood_blocks(
     row_cov = rows.cov[:, column_free, column_free, None]
     column_own = second_order(column_m, column_v, column_m, column_v) + weight[:, None] * row_cov
     column_gradient = weight * column_v / 2 - residual * column_m
-    of_columns = jnp.concatenate([column_own, column_gradient[:, :, None]], axis=2).sum(0)
+    of_columns = xp.concatenate([column_own, column_gradient[:, :, None]], axis=2).sum(0)
     gradient = (weight * row_v / 2 - residual * row_m)[:, :size].sum(-1)
     return Blocks(own, flat(between), of_columns), gradient

@@ -12,22 +12,22 @@ then the rows. Correlated traits have their own P in each draw, so that is facto
 """
 
 from collections.abc import Iterator
-from functools import partial
 from typing import NamedTuple
 
-import jax
 import numpy as np
-from jax import Array
-from jaxtyping import Float
 
+from jirt.arrays import Array, Float, jit, loops, random, to_host, trees, xp
+from jirt.arrays.backend import float_type, narrowed
+from jirt.arrays.derivatives import jacobian, jvp
+from jirt.arrays.functions import dot, einsum
+from jirt.arrays.random import Key
+from jirt.arrays.threads import in_threads
 from jirt.inference.laplace import gauss_newton, trait_covariance
 from jirt.inference.laplace.draws import Centre, Draws, Sample, mirrored, noise_by_unit
 from jirt.inference.laplace.gauss_newton import Coupling
-from jirt.inference.tiling.placement import host_generator
-from jirt.inference.variational.cell_expectations import einsum
 from jirt.inference.variational.hyper_update import hyperprior_derivatives
 from jirt.models.blocking import tile_cells
-from jirt.models.gaussians import dot, inverse, product
+from jirt.models.gaussians import inverse, product
 from jirt.models.populations import GeneralPlusOffsets, Units
 from jirt.models.predictors import SUBJECTS
 from jirt.models.spec import Spec, priors_at
@@ -56,14 +56,14 @@ class _Side(NamedTuple):
         return np.linalg.inv(np.linalg.cholesky(self.curvature + self.units.own(precision))).mT
 
 
-@jax.jit
+@jit
 def _coefficient_rates(spec: Spec, hyper: Array) -> tuple[list[Array], Array]:
     """Those of the subjects and of the items; and the hyperpriors' curvature."""
-    rates = jax.jacfwd(lambda x: [side.coefficients for side in priors_at(spec, x)[:2]])(hyper)
+    rates = jacobian(lambda x: [side.coefficients for side in priors_at(spec, x)[:2]], hyper)[1]
     return rates, hyperprior_derivatives(spec, hyper)[1]
 
 
-@jax.jit
+@jit
 def _precision_moves(spec: Spec, hyper: Array, draws: Float[Array, "draw hyper"]) -> list[Array]:
     """Of each side's prior, by draw: exactly for correlated traits, and else to first order."""
 
@@ -71,12 +71,12 @@ def _precision_moves(spec: Spec, hyper: Array, draws: Float[Array, "draw hyper"]
         return [inverse(side.cov) for side in priors_at(spec, x)[:2]]
 
     def moves(draw: Array) -> list[Array]:
-        here, found = jax.jvp(precisions, (hyper,), (draw - hyper,))
+        here, found = jvp(precisions, xp.broadcast_to(hyper, draw.shape), draw - hyper)
         if isinstance(spec.subjects.residual, GeneralPlusOffsets):
             found[SUBJECTS] = precisions(draw)[SUBJECTS] - here[SUBJECTS]
         return found
 
-    return jax.vmap(moves)(draws)
+    return loops.batched(moves, draws)
 
 
 def _sides(centre: Centre, rates: list[np.ndarray]) -> Iterator[_Side]:
@@ -84,7 +84,7 @@ def _sides(centre: Centre, rates: list[np.ndarray]) -> Iterator[_Side]:
     arguments = problem.tiles, problem.units, state.units, state.priors.parameter
     for side, found in zip(plan.sides, gauss_newton.curvatures(plan, *arguments), strict=True):
         mean, curvature = table.get(side, (state.units[side].mean, found))
-        units, (coefficients, cov) = design.units[side], jax.device_get(state.priors[side])
+        units, (coefficients, cov) = design.units[side], to_host(state.priors[side])
         offset = mean - (units.covariates[:, None] @ units.own(coefficients))[:, 0]
         precision = np.linalg.inv(cov.astype(float))
         yield _Side(units, mean, offset, curvature.astype(float), precision, rates[side])
@@ -137,7 +137,7 @@ def _draw_columns(
         )
 
     half, batch = (draws + 1) // 2, 1 if refactors else _BATCH
-    drawn = np.empty((count, size, draws), columns.mean.dtype)
+    drawn = np.empty((count, size, draws), float_type())
     shared = np.empty((len(lower), draws))
     root, whitened, shared_root = factored(columns.precision)
     for start in range(0, half, batch):
@@ -158,38 +158,44 @@ def _draw_columns(
     return drawn, shared[:directions], shared[directions:]
 
 
-@partial(jax.jit, static_argnames="draws")
-def _draw_block(by_row: tuple, shared: tuple, key: Array, draws: int) -> Array:
-    units, mean, offset, root, response, numbers = by_row
+@jit
+def _draw_block(by_row: tuple, shared: tuple, noise: Array) -> Array:
+    units, mean, offset, root, response = by_row
     along, precision_moves, shift_moves = shared
     gradient = einsum("uabd,ub->uad", units.own(precision_moves), offset)
-    gradient -= einsum("uxad,ux->uad", units.own(shift_moves), units.covariates)
-    whitened = noise_by_unit(key, numbers, mean.shape[1], draws) - product(root.mT, gradient)
-    return mean[..., None] + product(root, whitened) - dot(response, along)
+    gradient = gradient - einsum("uxad,ux->uad", units.own(shift_moves), units.covariates)
+    whitened = mirrored(noise, along.shape[1]) - product(root.mT, gradient)
+    shift = (
+        dot(response.reshape(-1, len(along)), along).reshape(whitened.shape) if len(along) else 0
+    )
+    return mean[..., None] + product(root, whitened) - shift
 
 
-def _draw_rows(by_row: tuple, shared: tuple, key: Array, draws: int) -> np.ndarray:
+def _draw_rows(by_row: tuple, shared: tuple, key: Key, numbers: range) -> np.ndarray:
     """A block of rows at a time, so that the draws are held only once."""
-    (count, size), shared = by_row[1].shape, jax.device_put(shared)
+    by_row, shared = trees.map(narrowed, (by_row, shared))
+    (count, size), draws = by_row[1].shape, shared[0].shape[1]
     drawn = np.empty((count, size, draws), by_row[1].dtype)
-    height = min(count, max(4 * tile_cells() // (size**2 * draws), 1))
-    for start in range(0, count, height):
+    height = min(count, max(4 * tile_cells() // (size**2 * draws), 256))
+
+    def fill(start: int) -> None:
         rows = slice(min(start, count - height), start + height)  # One shape is compiled.
-        drawn[rows] = _draw_block(
-            jax.tree.map(lambda x, at=rows: x[at], by_row), shared, key, draws
-        )
+        noise = noise_by_unit(key, numbers[rows], size, draws)
+        drawn[rows] = _draw_block(trees.map(lambda x: x[rows], by_row), shared, noise)
+
+    list(in_threads(fill, range(0, count, height)))
     return drawn
 
 
-def sample(centre: Centre, key: Array, draws: int) -> Sample:
+def sample(centre: Centre, key: Key, draws: int) -> Sample:
     """Draw around the centre."""
     design, plan, table, _, state = centre
     spec, (hyper, information) = (
         design.spec,
-        jax.device_get((state.step.hyper, state.step.information)),
+        to_host((state.step.hyper, state.step.information)),
     )
-    rng, warnings = host_generator(key), list[str]()
-    rates, prior_curvature = jax.device_get(_coefficient_rates(spec, hyper))
+    rng, warnings = random.generator(key), list[str]()
+    rates, prior_curvature = to_host(_coefficient_rates(spec, hyper))
     moves_means = np.logical_or(*(x.any((0, 1, 2)) for x in rates))
     rows, columns = _sides(centre, [x[..., moves_means].astype(float) for x in rates])
     try:
@@ -210,25 +216,28 @@ def sample(centre: Centre, key: Array, draws: int) -> Sample:
     drawn = np.tile(hyper[:, None], draws)
     drawn[others] += root @ mirrored(rng.standard_normal((len(others), (draws + 1) // 2)), draws)
     if refactors := isinstance(spec.subjects.residual, GeneralPlusOffsets):
-        own, warnings = trait_covariance.sample(centre, key, (draws + 1) // 2)
+        own, warnings = trait_covariance.sample(centre, random.fold_in(key, 1), (draws + 1) // 2)
         drawn[: len(own)] = np.tile(own, 2)[:, :draws]
-    row_moves, column_moves = plan.orient(jax.device_get(_precision_moves(spec, hyper, drawn.T)))
+    row_moves, column_moves = plan.orient(to_host(_precision_moves(spec, hyper, drawn.T)))
     of_columns, along, of_means = _draw_columns(
         columns, coupling, terms, column_moves[:, 0], refactors, rng
     )
     drawn[moves_means] += of_means
 
-    numbers = table.get(plan.sides[0], table.numbers(plan.sides[0]))
     by_row = (
         rows.units._replace(counts=None),
         rows.mean,
         rows.offset,
         row_root,
         coupling.rows,
-        numbers,
     )
     shift_moves = rows.precision[:, None] @ rows.rates @ of_means
-    of_rows = _draw_rows(by_row, (along, np.moveaxis(row_moves, 0, -1), shift_moves), key, draws)
+    of_rows = _draw_rows(
+        by_row,
+        (along, np.moveaxis(row_moves, 0, -1), shift_moves),
+        random.fold_in(key, 0),
+        table.numbers(plan.sides[0]),
+    )
     kind = "linked" if coupling.rows.size else "blockwise"
     warnings += [] if coupling.is_complete else [_LOOSE]
     return Sample(Draws(*plan.orient((of_rows, of_columns)), drawn), kind, None, tuple(warnings))  # type: ignore[arg-type]

@@ -8,9 +8,11 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
+from jirt.arrays import trees
+from jirt.arrays.backend import to_device
+from jirt.arrays.trees import STATIC
 from jirt.data.sources import Sources
 from jirt.likelihoods.binomial import REPEAT_SITE
 from jirt.models.blocking import tile_cells
@@ -31,7 +33,7 @@ class BlockSpec(NamedTuple):
     repeated: int  # the first so many subjects may have an interaction
 
 
-@jax.tree_util.register_dataclass
+@trees.node
 @dataclass(frozen=True)
 class Block:
     """Every array has the item first. Without votes, all the items have the same subjects."""
@@ -43,7 +45,7 @@ class Block:
     outcomes: Any  # outcomes by votes
     answers: Any  # each interaction's position among the repeated answers, or -1
     items: Any  # the positions, or -1
-    spec: BlockSpec = field(metadata={"static": True})
+    spec: BlockSpec = field(metadata=STATIC)
     covariates: Any = None  # of the cohorts, where the items' prior has any
 
 
@@ -84,7 +86,7 @@ def make_blocks(model: PairwiseModel, sources: Sources) -> list[Block]:
     if not (covariates := model._cohorts(sources)[1]).size:
         return blocks
     padded = np.pad(covariates, [(0, 1), (0, 0)])
-    return [replace(x, covariates=jax.device_put(padded[np.asarray(x.items)])) for x in blocks]
+    return [replace(x, covariates=to_device(padded[np.asarray(x.items)])) for x in blocks]
 
 
 def _vote_blocks(
@@ -213,6 +215,6 @@ def _tiles(
         static = own.static and cells(own.static, 0)
         rewards = own.rewards and cells(own.rewards, np.nan)[0]
         votes = rows(pairs, -1), rows(outcomes, 0, float), rows(answers, -1)
-        return jax.device_put(Block(columns.clip(0), static, rewards, *votes, at, spec))
+        return to_device(Block(columns.clip(0), static, rewards, *votes, at, spec))
 
     return [tile(start) for start in range(0, len(items), height)]

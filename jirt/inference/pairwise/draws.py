@@ -4,20 +4,20 @@ from functools import partial
 from itertools import groupby
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
+from jirt.arrays import Array, as_float, jit, loops, random, to_host, trees, xp
+from jirt.arrays.backend import JAX, jax, using
+from jirt.arrays.functions import at, dot
+from jirt.arrays.random import Key
 from jirt.data.sources import Sources
-from jirt.inference import nuts
 from jirt.inference.pairwise import item
 from jirt.inference.pairwise.blocks import Block
 from jirt.inference.pairwise.item import Message
 from jirt.inference.pairwise.marginal import SCALARS, Marginal, Spec, centred, log_prior, to_raw
 from jirt.inference.pairwise.mode import Laplace
-from jirt.inference.tiling.placement import host_generator
-from jirt.inference.tiling.tiles import dot
+from jirt.inference.sampling import nuts
+from jirt.inference.sampling.brief import sample_briefly
 from jirt.models.gaussians import apply
 from jirt.models.pairwise.hyperpriors import SITES, constrain
 from jirt.posterior.record import end_to_end
@@ -51,11 +51,14 @@ class Whitening(NamedTuple):
 
         The abilities' spread follows the scalar sites by a factor, since that ridge is curved.
         """
-        shift = dot(self.root, noise)
-        log_spread, ability = dot(self.stretch, shift[:SCALARS]), self.centre[SCALARS:]
+        shift = dot(noise, self.root.T)
+        log_spread, ability = (
+            dot(shift[..., :SCALARS], self.stretch)[..., None],
+            self.centre[SCALARS:],
+        )
         moved = self.centre + shift
-        stretched = jnp.exp(log_spread) * (moved[SCALARS:] - log_spread * ability)
-        return moved.at[SCALARS:].set(stretched), len(ability) * log_spread
+        stretched = xp.exp(log_spread) * (moved[..., SCALARS:] - log_spread * ability)
+        return at(moved)[..., SCALARS:].set(stretched), len(ability) * log_spread[..., 0]
 
 
 def whiten(fit: FitState) -> Whitening:
@@ -77,29 +80,29 @@ def whiten(fit: FitState) -> Whitening:
     return Whitening(laplace.position, root, stretch)
 
 
-@partial(jax.jit, static_argnames="spec")
+@jit(static="spec")
 def _raw(spec: Spec, whitening: Whitening, noise: Array) -> tuple[Array, Array]:
-    raw = jax.vmap(lambda x: to_raw(spec, whitening.position(x)[0]))(noise)
-    return raw, jax.vmap(centred)(raw)
+    raw = loops.batched(lambda x: to_raw(spec, whitening.position(x)[0]), noise)
+    return as_float(raw), loops.batched(centred, raw)
 
 
 def _item_values(part: Part, reference: Array, point: Array, noise: Array) -> tuple:
     """One item's values, its density against the noise, and that noise once it has followed."""
-    (block, message, gain), at = part, item.addresses(part[0])
-    noise = noise.at[:2].add(apply(gain, point[at] - reference[at]))
-    return *item.noise_to_parameters(block, message, point[at], noise), noise
+    (block, message, gain), places = part, item.addresses(part[0])
+    noise = at(noise)[:2].add(apply(gain, point[places] - reference[places]))
+    return *item.noise_to_parameters(block, message, point[places], noise), noise
 
 
-@jax.jit
-def _draw_tile(part: Part, weights: Array, reference: Array, points: Array, key: Array) -> Array:
+@jit
+def _draw_tile(part: Part, weights: Array, reference: Array, points: Array, key: Key) -> Array:
     """Items by draws by values."""
-    block, keys = part[0], jax.random.split(key)
+    block, keys = part[0], random.split(key)
     nodes, shape = item.hermite_grid(block)[0], (len(block.items), len(points))
-    share = jax.random.uniform(keys[0], (*shape, 1))
+    share = random.uniform(keys[0], (*shape, 1))
     picked = nodes[(share > weights.cumsum(1)[:, None, :-1]).sum(2)]
-    noise = jax.random.normal(keys[1], (*shape, 2 + block.spec.repeated))
+    noise = random.normal(keys[1], (*shape, 2 + block.spec.repeated))
     noise = noise.at[..., :2].set(_JITTER * noise[..., :2] + np.sqrt(1 - _JITTER**2) * picked)
-    each = jax.vmap(jax.vmap(_item_values, (None, None, 0, 0)), (0, None, None, 0))
+    each = jax().vmap(jax().vmap(_item_values, (None, None, 0, 0)), (0, None, None, 0))
     return each(part, reference, points, noise)[0]
 
 
@@ -113,24 +116,29 @@ def _name(fit: FitState, raw: np.ndarray, tiles: Any) -> Values:
     if "interaction_scale" in sites:
         sites["interaction"] = np.empty((len(raw), len(fit.sources._repeated)), raw.dtype)
     for block, drawn in tiles:
-        at, drawn = np.asarray(block.items), np.asarray(drawn)
-        items[..., at[at >= 0]] = drawn[at >= 0, :, :2].T
+        rows, drawn = np.asarray(block.items), np.asarray(drawn)
+        items[..., rows[rows >= 0]] = drawn[rows >= 0, :, :2].T
         if block.spec.repeated:
-            at = np.asarray(block.answers)
-            sites["interaction"][:, at[at >= 0]] = drawn[..., 2:].swapaxes(0, 1)[:, at >= 0]
+            rows = np.asarray(block.answers)
+            sites["interaction"][:, rows[rows >= 0]] = drawn[..., 2:].swapaxes(0, 1)[:, rows >= 0]
     return sites | {"discrimination": np.exp(items[0]), "intercept": items[1]}
 
 
-def by_laplace(fit: FitState, key: Array, count: int, items: bool) -> Values:
+def by_laplace(fit: FitState, key: Key, count: int, items: bool) -> Values:
     """The second half of the subjects' noise mirrors the first."""
-    whitening, rng = whiten(fit), host_generator(key)
+    whitening, rng = whiten(fit), random.generator(key)
     noise = rng.normal(size=(-(-count // 2), whitening.root.shape[1]))
     noise = np.vstack([noise, -noise])[:count]
-    raw, points = jax.device_get(_raw(fit.marginal.spec, whitening, noise))
+    raw, points = to_host(_raw(fit.marginal.spec, whitening, noise))
     reference, points = fit.laplace.reference, fit.marginal.padded(points)
     weights = [x.weights for x in fit.laplace.posteriors]
     tiles = (
-        (x[0], _draw_tile(x, weights[k], reference, points, jax.random.fold_in(key, k)))
+        (
+            x[0],
+            _draw_tile(
+                x, weights[k], reference, points, random.for_backend(random.fold_in(key, k))
+            ),
+        )
         for k, x in enumerate(fit.parts())
         if x[0].spec.prefix is not None
     )
@@ -161,8 +169,8 @@ def _transform(spec: Spec, coords: Coordinates, noise: Array) -> tuple[Array, li
     density += log_prior(position, raw, coords.axes)
     for group, (rows, columns) in zip(coords.groups, coords.shapes(), strict=True):
         own = noise[start : start + rows * columns].reshape(rows, columns)
-        own, start = own if columns else jnp.zeros((rows, 2)), start + rows * columns
-        each = jax.vmap(_item_values, (0, None, None, 0))
+        own, start = own if columns else xp.zeros((rows, 2)), start + rows * columns
+        each = jax().vmap(_item_values, (0, None, None, 0))
         drawn, terms, followed = each(group, coords.reference, centred(raw), own)
         density += (terms - (followed[:, :columns] ** 2).sum(1) / 2).sum()
         values.append(drawn[:, :columns])
@@ -177,12 +185,13 @@ def decode(spec: Spec, coords: Coordinates, noise: Array, _: Array) -> tuple[Arr
     return _transform(spec, coords, noise)[:2]
 
 
+@using(JAX)
 def make_coordinates(fit: FitState) -> Coordinates:
     def shape(tile: Any) -> Any:
-        return jax.tree.structure(tile), [x.shape for x in jax.tree.leaves(tile)]
+        return jax().tree.structure(tile), [x.shape for x in trees.leaves(tile)]
 
-    alike = groupby(jax.device_get(fit.parts()), shape)
-    groups = [jax.tree.map(lambda *x: np.concatenate(x), *parts) for _, parts in alike]
+    alike = groupby(to_host(fit.parts()), shape)
+    groups = [trees.map(lambda *x: np.concatenate(x), *parts) for _, parts in alike]
     return Coordinates(whiten(fit), fit.laplace.reference, groups, fit.marginal.axes)
 
 
@@ -194,18 +203,19 @@ def name_draws(fit: FitState, coords: Coordinates, decoded: Any) -> Values:
     return _name(fit, raw, tiles)
 
 
-def by_nuts(fit: FitState, key: Array, settings: nuts.Settings) -> tuple[Values, Values]:
+def by_nuts(fit: FitState, key: Key, settings: nuts.Settings) -> tuple[Values, Values]:
     """The sites with the chains end to end, and the sampler's statistics."""
     coords = make_coordinates(fit)
     target = nuts.Target(potential, decode, static=(fit.marginal.spec,))
     decoded, stats = nuts.sample(target, coords, settings, key)
-    return name_draws(fit, coords, jax.tree.map(end_to_end, decoded)), stats
+    return name_draws(fit, coords, trees.map(end_to_end, decoded)), stats
 
 
-def by_brief_nuts(fit: FitState, key: Array, count: int) -> tuple[Values, list[str]]:
+def by_brief_nuts(fit: FitState, key: Key, count: int) -> tuple[Values, list[str]]:
     coords = make_coordinates(fit)
     target = nuts.Target(potential, decode, static=(fit.marginal.spec,), depth=_BRIEF_DEPTH)
-    decoded, warnings = nuts.sample_briefly(
-        target, coords, count, key, _BRIEF_WARMUP, lambda x: np.diff(x[0][..., SCALARS:])
+    run = partial(nuts.sample, target, coords, key=key)
+    decoded, warnings = sample_briefly(
+        run, count, 2, _BRIEF_WARMUP, lambda x: np.diff(x[0][..., SCALARS:])
     )
     return name_draws(fit, coords, decoded), warnings

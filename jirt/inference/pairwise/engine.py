@@ -3,15 +3,14 @@
 from dataclasses import replace
 from typing import Any, cast
 
-import jax
 import numpy as np
-from jax import Array
-from scipy.special import logit
 
+from jirt.arrays import random
+from jirt.arrays.random import Key
 from jirt.data.sources import Sources
 from jirt.inference.jobs import Job
 from jirt.inference.outcomes import Mode, Outcome, Request, Values
-from jirt.inference.pairwise import draws, mode, paper
+from jirt.inference.pairwise import draws, mode
 from jirt.inference.pairwise.draws import FitState
 from jirt.inference.pairwise.marginal import SCALARS, Marginal
 from jirt.inference.status import Status
@@ -32,7 +31,7 @@ _MOST_DRAWN = 2e9  # numbers
 def posterior(job: Job, request: Request, head: None) -> Outcome:
     model, sources = cast(PairwiseModel, job.model), cast(Sources, job.data)
     method, settings, seed, max_sweeps, start = request
-    keys, count = jax.random.split(jax.random.key(seed)), request.chains * settings.draws
+    keys, count = random.split(random.key(seed)), request.chains * settings.draws
     numbers = count * (2 * sources.shape[1] + model._interacts * len(sources._repeated))
     if model._has_items and numbers > _MOST_DRAWN:
         raise DataError(
@@ -62,7 +61,7 @@ def posterior(job: Job, request: Request, head: None) -> Outcome:
 def _plain_ability(model: PairwiseModel, sources: Sources) -> np.ndarray:
     """The log-odds of each subject's scores, centred in each source."""
     scores = np.array([model._mean_scores(sources, name)[0] for name in sources._members])
-    odds = np.ma.masked_invalid(logit(np.clip(scores, 0.05, 0.95)))
+    odds = np.ma.masked_invalid(2 * np.arctanh(np.clip(2 * scores - 1, -0.9, 0.9)))
     return (odds - odds.mean(1, keepdims=True)).mean(0).filled(0)
 
 
@@ -77,6 +76,8 @@ def find_mode(
     if seed is None:
         seed = _plain_ability(model, sources)
         if isinstance(model, DualEval):
+            from jirt.inference.pairwise import paper
+
             with stage("Estimating"):
                 problem = paper.make_problem(DualEval(repeats=model.repeats), sources, _SEED_LAGS)
                 start = problem, sources, _standard(seed), _SEED_TOLERANCE, _SEED_SWEEPS
@@ -87,7 +88,7 @@ def find_mode(
         return FitState(sources, marginal, mode.solve(marginal, seed, max_sweeps))
 
 
-def _draw(fit: FitState, key: Array, count: int, items: bool) -> tuple[Values, str, list[str]]:
+def _draw(fit: FitState, key: Key, count: int, items: bool) -> tuple[Values, str, list[str]]:
     """Laplace's draws, or a short run of NUTS where those would mislead; which; and warnings."""
     status = fit.laplace.status
     if status.reason in ("limit", "not finite") or (status.converged and fit.laplace.concave):
@@ -99,7 +100,7 @@ def _draw(fit: FitState, key: Array, count: int, items: bool) -> tuple[Values, s
 
 
 def each_alone(
-    model: PairwiseModel, sources: Sources, joint: np.ndarray, key: Array, max_sweeps: int
+    model: PairwiseModel, sources: Sources, joint: np.ndarray, key: Key, max_sweeps: int
 ) -> tuple[np.ndarray, list[str]]:
     """Draws of ability from each source alone, NaN where it lacks a subject; and warnings.
 
@@ -116,7 +117,7 @@ def each_alone(
         if name == "static":
             single = replace(single, position=None)
         fit = find_mode(single, own, level[at], max_sweeps)
-        sites, _, notes = _draw(fit, jax.random.fold_in(key, number), len(joint), False)
+        sites, _, notes = _draw(fit, random.fold_in(key, number), len(joint), False)
         warnings += [f"With the {name} data alone: {text}" for text in notes]
         ability = sites["ability"]
         shared = present[:, at].sum(0) > 1
@@ -133,6 +134,8 @@ def point(job: Job, tol: float, max_sweeps: int, head: None) -> Mode:
     model, sources = cast(PairwiseModel, job.model), cast(Sources, job.data)
     learnt = model._learnt(sources)
     if isinstance(model, DualEval):
+        from jirt.inference.pairwise import paper
+
         problem, seed = paper.make_problem(model, sources), _plain_ability(model, sources)
         found, loss, status = paper.minimise(problem, sources, _standard(seed), tol, max_sweeps)
     else:

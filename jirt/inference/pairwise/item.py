@@ -7,12 +7,11 @@ around their priors times a Gaussian message. Quadrature, Laplace's draws and NU
 from functools import partial
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jaxtyping import Float
 
+from jirt.arrays import Array, Float, xp
+from jirt.arrays.backend import jax, to_device
+from jirt.arrays.functions import at, dot, log_sigmoid, one_hot
 from jirt.inference.pairwise.blocks import Block
 from jirt.likelihoods import comparisons
 from jirt.likelihoods.base import hermite_points
@@ -34,6 +33,13 @@ class Message(NamedTuple):
     eigenvalues: Any = None
 
 
+class NodeWeights(NamedTuple):
+    """An item's posterior, in terms of its noise."""
+
+    weights: Float[Array, "item node"]
+    gain: Float[Array, "item 2 local"]  # how its mean follows the local coordinates
+
+
 class ItemState(NamedTuple):
     """An item at one value of its parameters, before any interaction."""
 
@@ -46,51 +52,62 @@ class ItemState(NamedTuple):
     logit: Any
 
 
+def flat_message(block: Block) -> Message:
+    """One that says nothing. Any interactions are still to be diagonalised."""
+    count = len(block.items)
+    zeros: Any = map(np.zeros, ((count, 2, 2), (count, 2), block.subjects.shape))
+    message = Message(*zeros)
+    if block.spec.repeated:
+        weight = np.asarray(block.outcomes).sum(1) / 6
+        message = message._replace(vote_precision=weight, vote_shift=0 * weight)
+    return to_device(message)
+
+
 def hermite_grid(block: Block) -> tuple[Float[Array, "node 2"], Float[Array, "node"]]:
     """The product Gauss-Hermite rule for the item's noise: its nodes and log weights."""
     (first, left), (second, right) = map(hermite_points, block.spec.nodes)
-    nodes = jnp.stack(jnp.meshgrid(first, second), -1).reshape(-1, 2)
-    return nodes, jnp.log(jnp.outer(right, left)).ravel()
+    nodes = xp.stack(xp.meshgrid(first, second), -1).reshape(-1, 2)
+    return nodes, xp.log(xp.outer(right, left)).ravel()
 
 
 def addresses(block: Block) -> Array:
     """Where an item's local coordinates stand in the vector of scalar sites and then subjects."""
     scalars = np.array([SITES.index(x) for x in block.spec.sites])
-    return jnp.concatenate([scalars, len(SITES) + block.subjects])
+    return xp.concatenate([scalars, len(SITES) + block.subjects])
 
 
 def unpack(block: Block, local: Array) -> tuple[dict[str, Array], Array]:
     sites = block.spec.sites
-    return {x: constrain(x, local[k]) for k, x in enumerate(sites)}, local[len(sites) :]
+    return {x: constrain(x, local[..., k]) for k, x in enumerate(sites)}, local[..., len(sites) :]
 
 
 def prior(block: Block, hyper: comparisons.Hyper) -> tuple[Array, Array]:
     """The means and the SDs of the item's log discrimination and intercept."""
     mean, sd = comparisons.item_prior(hyper, block.spec.prefix or "")
-    return mean.at[1].add(cohort_shift(hyper, block.covariates)), sd
+    return at(mean)[1].add(cohort_shift(hyper, block.covariates)), sd
 
 
 def gaussian(block: Block, message: Message, hyper: comparisons.Hyper) -> tuple[Array, Array]:
     """The mean and the Cholesky factor of the message times the prior."""
     mean, sd = prior(block, hyper)
-    cov = inverse(message.precision + jnp.diag(sd**-2))
+    cov = inverse(message.precision + xp.diag(sd**-2))
     return apply(cov, message.shift + mean / sd**2), cholesky(cov)
 
 
 def incidence(block: Block, subjects: int) -> Float[Array, "2 vote subject"]:
-    return jax.nn.one_hot(block.pairs.T, subjects, dtype=float)
+    return one_hot(block.pairs.T, subjects)
 
 
 def evaluate(block: Block, message: Message, local: Array, noise: Array) -> ItemState:
     hyper, ability = unpack(block, local)
-    parameters, density, logit, gap, fail = noise, jnp.zeros(()), None, None, None
+    parameters, density, logit, gap, fail = noise, xp.zeros(()), None, None, None
     if block.spec.prefix is not None:
         location, root = gaussian(block, message, hyper)
         parameters = location + apply(root, noise)
         mean, sd = prior(block, hyper)
         standardised = (parameters - mean) / sd
-        density = (jnp.log(jnp.diag(root) / sd) + (noise**2 - standardised**2) / 2).sum()
-        curve = {"discrimination": jnp.exp(parameters[0]), "intercept": parameters[1]}
+        density = (xp.log(xp.diag(root) / sd) + (noise**2 - standardised**2) / 2).sum()
+        curve = {"discrimination": xp.exp(parameters[0]), "intercept": parameters[1]}
         logit = linear_predictor(curve | {"ability": ability})
     utility = comparisons.utility(hyper, ability, logit)
     if block.static is not None:
@@ -102,7 +119,7 @@ def evaluate(block: Block, message: Message, local: Array, noise: Array) -> Item
         first, second = incidence(block, len(ability))
         gap = comparisons.vote_gap(hyper, apply(first - second, utility))
         if "both_bad_weight" in hyper:
-            fail = apply(first + second, jax.nn.log_sigmoid(-logit))  # type: ignore[operator]
+            fail = apply(first + second, log_sigmoid(-logit))  # type: ignore[operator]
     return ItemState(hyper, parameters, density, gap, fail, utility, logit)
 
 
@@ -118,7 +135,7 @@ def interaction_design(block: Block) -> Float[Array, "vote subject"]:
 
 def interactions(block: Block, message: Message, state: ItemState) -> tuple[Array, Array, Array]:
     """Along the eigenvectors: how they enter the gaps, their means and their variances."""
-    entry = jnp.matmul(interaction_design(block), message.eigenvectors, precision="highest")
+    entry = dot(interaction_design(block), message.eigenvectors)
     variance = 1 / (message.eigenvalues + state.hyper["interaction_scale"] ** -2)
     shift = apply(entry.T, message.vote_shift - message.vote_precision * state.gap)
     return entry, variance * shift, variance
@@ -126,38 +143,38 @@ def interactions(block: Block, message: Message, state: ItemState) -> tuple[Arra
 
 def _against_prior(hyper: comparisons.Hyper, square: Array, variance: Array, noise: Any) -> Array:
     prior = hyper["interaction_scale"] ** 2
-    return (jnp.log(variance / prior) + noise - square / prior).sum() / 2
+    return (xp.log(variance / prior) + noise - square / prior).sum() / 2
 
 
 def gaps_at_nodes(block: Block, message: Message, state: ItemState) -> tuple[list, Array]:
     """The votes' gaps at weighted nodes of the interactions; and minus their KL divergence."""
     if not block.spec.repeated:
-        return [(1.0, state.gap)], jnp.zeros(())
+        return [(1.0, state.gap)], xp.zeros(())
     entry, mean, variance = interactions(block, message, state)
-    middle, sd = state.gap + apply(entry, mean), jnp.sqrt(apply(entry**2, variance) + 1e-6)
+    middle, sd = state.gap + apply(entry, mean), xp.sqrt(apply(entry**2, variance) + 1e-6)
     nodes = [(w, middle + x * sd) for x, w in zip(*hermite_points(3), strict=True)]
     return nodes, _against_prior(state.hyper, mean**2 + variance, variance, 1)
 
 
 def information(block: Block, state: ItemState) -> Float[Array, "subject"]:
     """Fisher's, about each subject's ability, at these parameters of the item."""
-    slope, logit, ones = jnp.exp(state.parameters[0]), state.logit, jnp.ones_like(state.utility)
+    slope, logit, ones = xp.exp(state.parameters[0]), state.logit, xp.ones_like(state.utility)
     hyper, total = state.hyper, 0 * ones
     moves = (ones, logit), (ones, None if logit is None else slope * ones)
-    derivative = jax.jvp(partial(comparisons.utility, hyper), *moves)[1]
+    derivative = jax().jvp(partial(comparisons.utility, hyper), *moves)[1]
     if block.static is not None:
         cells = Binomial().decode(block.static)
-        inflation = 1 + jnp.maximum(cells.trials - 1, 0) * hyper.get(REPEAT_SITE, 0.0)
+        inflation = 1 + xp.maximum(cells.trials - 1, 0) * hyper.get(REPEAT_SITE, 0.0)
         total += slope**2 * Binomial().derivatives(cells, logit)[1] / inflation
     if block.rewards is not None:
-        seen = jnp.isfinite(block.rewards)
+        seen = xp.isfinite(block.rewards)
         unpooled = 1 - comparisons.reward_pooling(hyper, seen.sum())
         total += seen * unpooled * (derivative / hyper["reward_noise"]) ** 2
     if block.pairs is not None:
         weights = block.outcomes.sum(0) * comparisons.vote_information(hyper, state.gap)
         weights = apply(incidence(block, len(ones)).sum(0).T, weights)
         if block.spec.repeated:
-            own = jnp.pad(block.answers >= 0, (0, len(ones) - block.spec.repeated))
+            own = xp.pad(block.answers >= 0, (0, len(ones) - block.spec.repeated))
             weights /= 1 + own * hyper["interaction_scale"] ** 2 * weights
         total += weights * (hyper["vote_weight"] * derivative) ** 2
     return total
@@ -182,7 +199,7 @@ def bound(block: Block, message: Message, local: Array, noise: Array) -> Array:
         return density
     nodes, total = gaps_at_nodes(block, message, state)
     votes = sum(weight * vote_log_density(block, state, gap) for weight, gap in nodes)
-    return density + total + jnp.sum(votes)
+    return density + total + xp.sum(votes)
 
 
 def noise_to_parameters(block: Block, message: Message, local: Array, noise: Array) -> tuple:
@@ -191,9 +208,9 @@ def noise_to_parameters(block: Block, message: Message, local: Array, noise: Arr
     values, density, gap = state.parameters, state.log_density, state.gap
     if block.spec.repeated:
         entry, mean, variance = interactions(block, message, state)
-        along = mean + jnp.sqrt(variance) * noise[2:]
+        along = mean + xp.sqrt(variance) * noise[2:]
         density += _against_prior(state.hyper, along**2, variance, noise[2:] ** 2)
-        values = jnp.append(values, apply(message.eigenvectors, along))
+        values = xp.append(values, apply(message.eigenvectors, along))
         gap += apply(entry, along)
     if block.pairs is not None:
         density += vote_log_density(block, state, gap).sum()

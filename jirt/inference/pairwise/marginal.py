@@ -4,21 +4,23 @@ A *position* holds a standard normal coordinate for each scalar site and then th
 *raw* form has each site unconstrained. The kernels' *point* is that, centred and padded.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
+from importlib import import_module
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
+from jirt.arrays import Array, jit, to_host, xp
+from jirt.arrays.backend import jax, to_device
+from jirt.arrays.derivatives import jvp
 from jirt.data.sources import Sources
-from jirt.inference.pairwise import quadrature
-from jirt.inference.pairwise.blocks import make_blocks, rounded_up
-from jirt.inference.pairwise.item import Message
+from jirt.inference.pairwise import promptless
+from jirt.inference.pairwise.blocks import Block, make_blocks, rounded_up
+from jirt.inference.pairwise.item import Message, NodeWeights, flat_message
 from jirt.likelihoods.comparisons import HELD
-from jirt.models.pairwise.base import COHORT_SD, PairwiseModel
+from jirt.models.cohorts import COHORT_SD
+from jirt.models.pairwise.base import PairwiseModel
 from jirt.models.pairwise.hyperpriors import SITES, unconstrain
 
 SCALARS = len(SITES)
@@ -36,14 +38,19 @@ class Spec(NamedTuple):
 
 def to_raw(spec: Spec, position: Array) -> Array:
     """Each site unconstrained, and then the abilities before they are centred. Elementwise."""
-    model, ability = spec.model, position[SCALARS:]
+    model, ability = spec.model, position[..., SCALARS:]
     scalars = [
-        unconstrain(x, model._link(x)(position[k]) if x in spec.learnt else HELD.get(x, 0.5))
+        unconstrain(
+            x,
+            model._link(x)(position[..., k])
+            if x in spec.learnt
+            else xp.full_like(position[..., k], HELD.get(x, 0.5)),
+        )
         for k, x in enumerate(SITES)
     ]
     if "ability" in model._given:
         ability = model._link("ability")(ability)
-    return jnp.append(jnp.array(scalars), ability)
+    return xp.concatenate([xp.stack(scalars, -1), ability], -1)
 
 
 def centred(raw: Any) -> Any:
@@ -59,9 +66,14 @@ def log_prior(position: Any, raw: Any, axes: Any) -> Any:
     return -squares / 2 - len(ability) * raw[SCALE]
 
 
-@partial(jax.jit, static_argnames="spec")
+@jit(static="spec")
 def _with_jacobian(spec: Spec, position: Array) -> tuple[Array, Array]:
-    return jax.jvp(partial(to_raw, spec), (position,), (jnp.ones_like(position),))
+    return jvp(partial(to_raw, spec), position)
+
+
+def kernels_for(block: Block) -> Any:
+    """The module whose kernels read this block. Only that for votes without prompts needs no JAX."""
+    return promptless if promptless.applies(block) else import_module(f"{__package__}.quadrature")
 
 
 class Marginal:
@@ -91,16 +103,20 @@ class Marginal:
         return raw, jacobian
 
     def point(self, raw: np.ndarray) -> Array:
-        return jax.device_put(self.padded(centred(raw)))
+        return to_device(self.padded(centred(raw)))
 
     def _sum(self, vectors: Sequence[Array]) -> np.ndarray:
-        return np.sum(jax.device_get(vectors), 0, float)[: self.size]
+        return np.sum(to_host(vectors), 0, float)[: self.size]
 
-    def _each(self, kernel: Callable, raw: np.ndarray, messages: list[Message]) -> Iterator[tuple]:
+    def _each(self, name: str, raw: np.ndarray, messages: list[Message]) -> Iterator[tuple]:
         self.passes += 1
         point = self.point(raw)
         return zip(
-            *(kernel(*x, point) for x in zip(self.blocks, messages, strict=True)), strict=True
+            *(
+                getattr(kernels_for(x), name)(x, y, point)
+                for x, y in zip(self.blocks, messages, strict=True)
+            ),
+            strict=True,
         )
 
     def value_and_grad(
@@ -111,7 +127,7 @@ class Marginal:
         The abilities' posterior widens with their scale, so its entropy cancels the prior's norm.
         """
         raw, jacobian = self.raw(position)
-        values, gradients = self._each(quadrature.value_and_grad, raw, messages)
+        values, gradients = self._each("value_and_grad", raw, messages)
         gradient = centred(self._sum(gradients))
         ability, of_prior = position[SCALARS:], self._prior_gradient(position, raw)
         gradient[SCALE] += of_prior @ ability
@@ -119,30 +135,40 @@ class Marginal:
         value = sum(np.asarray(x).sum(dtype=float) for x in values) + len(ability) * raw[SCALE]
         return float(value + log_prior(position, raw, self.axes)), gradient
 
+    def _diagonalised(self, messages: Sequence[Message]) -> list[Message]:
+        """One at a time: two LAPACK calls at once can deadlock a small CPU."""
+        return [
+            jax().block_until_ready(kernels_for(block).diagonalise(block, x))
+            if block.spec.repeated
+            else x
+            for block, x in zip(self.blocks, messages, strict=True)
+        ]
+
+    def flat_messages(self) -> list[Message]:
+        return self._diagonalised(list(map(flat_message, self.blocks)))
+
     def update_messages(self, position: np.ndarray, messages: list, times: int) -> list[Message]:
         raw, jacobian = self.raw(position)
         for _ in range(times if self.spec.model._has_items else 1):
-            better, fisher = self._each(quadrature.update, raw, messages)
+            better, fisher = self._each("update", raw, messages)
             precision = (
                 jacobian[SCALARS:] ** -2 + np.exp(2 * raw[SCALE]) * self._sum(fisher)[SCALARS:]
             )
             variance, messages = (1 - 1 / len(precision)) / precision, []  # less one, for centring
-            for block, x in zip(self.blocks, better, strict=True):
-                if block.spec.repeated:  # One at a time: two LAPACK calls can deadlock a small CPU.
-                    x = jax.block_until_ready(quadrature.diagonalise(block, x))
+            for block, x in zip(self.blocks, self._diagonalised(better), strict=True):
                 own = variance[np.asarray(block.subjects)]
-                messages.append(x._replace(variance=jax.device_put(own)))
+                messages.append(x._replace(variance=to_device(own)))
         return messages
 
     def curvature(
         self, position: np.ndarray, messages: list[Message]
-    ) -> tuple[np.ndarray, list[quadrature.NodeWeights]]:
+    ) -> tuple[np.ndarray, list[NodeWeights]]:
         """Minus the Hessian of the bound; and the items' posteriors."""
         self.passes += 1
         raw, jacobian = self.raw(position)
-        point, total, posteriors = (self.point(raw), jnp.zeros((self.length, self.length)), [])
+        point, total, posteriors = (self.point(raw), xp.zeros((self.length, self.length)), [])
         for block, message in zip(self.blocks, messages, strict=True):
-            total, posterior = quadrature.add_hessian(block, message, point, total)
+            total, posterior = kernels_for(block).add_hessian(block, message, point, total)
             posteriors.append(posterior)
         matrix = np.asarray(total, float)[: self.size, : self.size]
         matrix = -centred(centred(matrix).T) * np.outer(jacobian, jacobian)

@@ -3,12 +3,10 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import linalg
 
 from jirt.inference import lbfgs
-from jirt.inference.pairwise import quadrature
-from jirt.inference.pairwise.item import Message
-from jirt.inference.pairwise.marginal import SCALARS, SCALE, Marginal
+from jirt.inference.pairwise.item import Message, NodeWeights
+from jirt.inference.pairwise.marginal import SCALARS, SCALE, Marginal, kernels_for
 from jirt.inference.status import Reason, Status
 from jirt.models.pairwise.hyperpriors import SITES
 from jirt.support.errors import DataError
@@ -24,7 +22,7 @@ class Laplace(NamedTuple):
     position: np.ndarray
     cov: np.ndarray
     messages: list[Message]
-    posteriors: list[quadrature.NodeWeights]
+    posteriors: list[NodeWeights]
     reference: Any  # the point that the nodes' weights are for
     concave: bool
     status: Status
@@ -35,9 +33,10 @@ def _inverse(matrix: np.ndarray) -> tuple[np.ndarray, bool]:
     if not np.isfinite(matrix).all():
         raise DataError("the curvature overflowed; enable float64 with JAX_ENABLE_X64=1.")
     try:
-        return linalg.cho_solve(linalg.cho_factor(matrix), np.eye(len(matrix))), True
-    except linalg.LinAlgError:
-        values, vectors = linalg.eigh(matrix)
+        np.linalg.cholesky(matrix)
+        return np.linalg.inv(matrix), True
+    except np.linalg.LinAlgError:
+        values, vectors = np.linalg.eigh(matrix)
         return vectors / np.where(values < 0, 1 - values, values + 1e-3) @ vectors.T, False
 
 
@@ -54,7 +53,9 @@ def _rescale(
         return position, messages
     point = marginal.point(raw)
     logs = [
-        np.asarray(quadrature.mean_log_slopes(block, message, point))[np.asarray(block.items) >= 0]
+        np.asarray(kernels_for(block).mean_log_slopes(block, message, point))[
+            np.asarray(block.items) >= 0
+        ]
         for block, message in zip(marginal.blocks, messages, strict=True)
         if block.spec.prefix == anchor
     ]
@@ -87,7 +88,7 @@ def descend(
 def solve(marginal: Marginal, ability: np.ndarray, max_sweeps: int) -> Laplace:
     """Variational EM from the given abilities: each round updates the messages, then descends."""
     position = np.append(np.zeros(SCALARS), ability)
-    messages = [quadrature.flat_message(block) for block in marginal.blocks]
+    messages = marginal.flat_messages()
     messages, distance = marginal.update_messages(position, messages, _FIRST_UPDATES), np.inf
     damping, last, due = 1.0, np.zeros(marginal.size), 0
     # The curvature takes a pass for each subject of an item with votes, so is kept for as many.

@@ -8,8 +8,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 from jax.nn import log_sigmoid, sigmoid
-from jaxtyping import Float
 
+from jirt.arrays import Float
 from jirt.data.sources import Sources
 from jirt.inference.lbfgs import Point, minimise_by_blocks
 from jirt.inference.status import Status
@@ -20,8 +20,6 @@ from jirt.models.curves import linear_predictor
 from jirt.models.dualeval import DualEval
 from jirt.models.gaussians import inverse
 from jirt.models.pairwise.design import Design, make_design
-
-MAX_SWEEPS = 2000
 
 
 class Problem(NamedTuple):

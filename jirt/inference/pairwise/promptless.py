@@ -3,13 +3,20 @@
 These are the passes of `quadrature` with the row as the last axis, which is twenty times quicker.
 """
 
-import jax
-import jax.numpy as jnp
-from jax import Array
+from functools import partial
 
+import numpy as np
+
+from jirt.arrays import Array, kernel, xp
+from jirt.arrays.derivatives import expand, jacobian, jvp, two_derivatives, vjp
+from jirt.arrays.functions import at, segment_sum
 from jirt.inference.pairwise import item
 from jirt.inference.pairwise.blocks import Block
+from jirt.inference.pairwise.item import Message, NodeWeights
 from jirt.likelihoods import comparisons
+from jirt.models.pairwise.hyperpriors import SITES
+
+_WIDER = 100.0  # Differences of differences need longer steps.
 
 
 def applies(block: Block) -> bool:
@@ -18,51 +25,61 @@ def applies(block: Block) -> bool:
 
 def _split(block: Block, point: Array) -> tuple[Array, Array, Array, Array]:
     """The addresses of the scalar sites and of the two subjects, and each row's lead."""
-    at = jax.vmap(item.addresses)(block)
-    return at[0, :-2], at[:, -2], at[:, -1], point[at[:, -2]] - point[at[:, -1]]
+    first, second = len(SITES) + block.subjects.T
+    return (
+        np.array([SITES.index(x) for x in block.spec.sites]),
+        first,
+        second,
+        point[first] - point[second],
+    )
 
 
-def _terms(block: Block, scalars: Array, lead: Array) -> tuple[Array, Array]:
-    """Each row's log density, and its information about either ability."""
-    hyper, outcomes = item.unpack(block, scalars)[0], block.outcomes[..., 0].T
+def _terms(block: Block, scalars: Array, lead: Array) -> tuple[comparisons.Hyper, Array, Array]:
+    """The sites, each row's log density, and its information about either ability."""
+    hyper = {site: x[..., None] for site, x in item.unpack(block, scalars)[0].items()}
+    outcomes = block.outcomes[..., 0].T
     gap = comparisons.vote_gap(hyper, comparisons.utility(hyper, lead, None))
-    derivative = hyper["vote_weight"] * comparisons.utility(hyper, jnp.ones(()), None)
+    derivative = hyper["vote_weight"] * comparisons.utility(hyper, 1.0, None)
     fisher = outcomes.sum(0) * comparisons.vote_information(hyper, gap) * derivative**2
-    return comparisons.vote_log_density(hyper, outcomes, gap, None), fisher
+    return hyper, comparisons.vote_log_density(hyper, outcomes, gap, None), fisher
 
 
-def _gradients(block: Block, variance: Array, scalars: Array, lead: Array) -> tuple[tuple, Array]:
-    def bound(scalars: Array, lead: Array) -> tuple[Array, Array]:
-        density, fisher = _terms(block, scalars, lead)
-        rows = density - item.variance_penalty(
-            item.unpack(block, scalars)[0], variance.sum(1), fisher
-        )
-        return rows.sum(), rows
-
-    return jax.grad(bound, (0, 1), has_aux=True)(scalars, lead)
+def _bound(block: Block, message: Message, scalars: Array, lead: Array) -> Array:
+    hyper, density, fisher = _terms(block, scalars, lead)
+    return density - item.variance_penalty(hyper, message.variance.sum(1), fisher)
 
 
-def value_and_grad(block: Block, variance: Array, point: Array) -> tuple[Array, Array]:
+def _by_subject(values: Array, first: Array, second: Array, size: int, sign: int = -1) -> Array:
+    return segment_sum(values, first, size) + sign * segment_sum(values, second, size)
+
+
+@kernel
+def value_and_grad(block: Block, message: Message, point: Array) -> tuple[Array, Array]:
+    (sites, first, second, lead), bound = _split(block, point), partial(_bound, block, message)
+    values, by_lead = jvp(partial(bound, point[sites]), lead)
+    by_site = vjp(lambda x: bound(x, lead).sum(-1), point[sites][None])[1](xp.ones(1))[0]
+    return values, at(_by_subject(by_lead, first, second, len(point)))[sites].add(by_site)
+
+
+@kernel
+def update(block: Block, message: Message, point: Array) -> tuple[Message, Array]:
     sites, first, second, lead = _split(block, point)
-    (by_site, by_lead), values = _gradients(block, variance, point[sites], lead)
-    gradient = jnp.zeros_like(point).at[sites].add(by_site)
-    return values, gradient.at[first].add(by_lead).at[second].add(-by_lead)
+    return message, _by_subject(_terms(block, point[sites], lead)[2], first, second, len(point), 1)
 
 
-def information(block: Block, point: Array) -> Array:
-    sites, first, second, lead = _split(block, point)
-    fisher = _terms(block, point[sites], lead)[1]
-    return jnp.zeros_like(point).at[first].add(fisher).at[second].add(fisher)
-
-
-def hessian(block: Block, variance: Array, point: Array) -> Array:
-    sites, first, second, lead = _split(block, point)
-    linear = jax.linearize(lambda *x: _gradients(block, variance, *x)[0], point[sites], lead)[1]
-    by_lead = linear(jnp.zeros(len(sites)), jnp.ones_like(lead))[1]
-    among, mixed = jax.lax.map(lambda x: linear(x, jnp.zeros_like(lead)), jnp.eye(len(sites)))
-    across = jnp.zeros((len(point), len(sites))).at[first].add(mixed.T).at[second].add(-mixed.T)
-    total = jnp.zeros((len(point),) * 2).at[first, second].add(-by_lead)
-    total += total.T
-    total -= jnp.diag(total.sum(1))
-    total = total.at[:, sites].add(across).at[sites].add(across.T)
-    return total.at[sites[:, None], sites[None]].add(among)
+@kernel
+def add_hessian(block: Block, message: Message, point: Array, total: Array) -> tuple:
+    (sites, first, second, lead), bound = _split(block, point), partial(_bound, block, message)
+    scalars, size = point[sites], len(point)
+    by_lead = two_derivatives(partial(bound, scalars), lead)[1]
+    among = expand(lambda x: (bound(x, lead).sum(-1), None), scalars).hessian
+    mixed = jacobian(lambda x: jvp(partial(bound, x), lead, scale=_WIDER)[1], scalars)[1]
+    across = _by_subject(mixed, first, second, size)
+    own = -segment_sum(by_lead, first * size + second, size**2).reshape(size, size)
+    own = own + own.T - xp.diag(own.sum(0) + own.sum(1))
+    own = at(at(at(own)[:, sites].add(across))[sites].add(across.T))[
+        sites[:, None], sites[None]
+    ].add(among)
+    return total + own, NodeWeights(
+        xp.ones((len(lead), 1)), xp.zeros((len(lead), 2, len(sites) + 2))
+    )

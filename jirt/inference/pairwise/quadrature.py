@@ -2,42 +2,24 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
-from jaxtyping import Float
 
-from jirt.inference.pairwise import item, promptless
+from jirt.arrays import Float
+from jirt.arrays.derivatives import two_derivatives
+from jirt.arrays.functions import dot
+from jirt.inference.pairwise import item
 from jirt.inference.pairwise.blocks import Block
-from jirt.inference.pairwise.item import Message
-from jirt.inference.tiling.tiles import dot
+from jirt.inference.pairwise.item import Message, NodeWeights
 from jirt.likelihoods import comparisons
-from jirt.likelihoods.base import two_derivatives
 from jirt.models.blocking import tile_cells
 from jirt.models.gaussians import apply, inverse, outer, product
 
 _LEAST_VARIANCE = 0.2  # of the nodes' variance: what one update can narrow them to
 _VOTE_STEP = 0.8
-
-
-class NodeWeights(NamedTuple):
-    """An item's posterior, in terms of its noise."""
-
-    weights: Float[Array, "item node"]
-    gain: Float[Array, "item 2 local"]  # how its mean follows the local coordinates
-
-
-def flat_message(block: Block) -> Message:
-    count, repeated = len(block.items), block.spec.repeated
-    zeros: Any = map(np.zeros, ((count, 2, 2), (count, 2), block.subjects.shape))
-    message = Message(*zeros)
-    if repeated:
-        weight = np.asarray(block.outcomes).sum(1) / 6
-        message = diagonalise(block, message._replace(vote_precision=weight, vote_shift=0 * weight))
-    return jax.device_put(message)
 
 
 @jax.jit
@@ -113,8 +95,6 @@ def diagonalise(block: Block, message: Message) -> Message:
 @jax.jit
 def value_and_grad(block: Block, message: Message, point: Array) -> tuple[Array, Array]:
     """Each item's marginal log-likelihood, and the gradient of their sum."""
-    if promptless.applies(block):
-        return promptless.value_and_grad(block, message.variance, point)
     at = jax.vmap(item.addresses)(block)
     each = jax.vmap(jax.value_and_grad(_marginal, 2, has_aux=True))
     (values, _), gradients = each(block, message, point[at])
@@ -124,8 +104,6 @@ def value_and_grad(block: Block, message: Message, point: Array) -> tuple[Array,
 @jax.jit
 def update(block: Block, message: Message, point: Array) -> tuple[Message, Array]:
     """Better messages, not yet diagonalised; and the information about each subject."""
-    if promptless.applies(block):
-        return message, promptless.information(block, point)
     at = jax.vmap(item.addresses)(block)
 
     def one(block: Block, message: Message, local: Array) -> tuple[Message, Array]:
@@ -140,10 +118,6 @@ def update(block: Block, message: Message, point: Array) -> tuple[Message, Array
 @partial(jax.jit, donate_argnames="total")
 def add_hessian(block: Block, message: Message, point: Array, total: Array) -> tuple:
     """Add the Hessian of the tile's marginal log-likelihood to `total`; also give `NodeWeights`."""
-    if promptless.applies(block):
-        count, local = len(block.items), len(block.spec.sites) + 2
-        still = NodeWeights(jnp.ones((count, 1)), jnp.zeros((count, 2, local)))
-        return total + promptless.hessian(block, message.variance, point), still
     at = jax.vmap(item.addresses)(block)
     if block.pairs is None:
         hessian, posterior = _table_hessian(block, message, point[at[0]])

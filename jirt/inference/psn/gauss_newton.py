@@ -7,8 +7,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jirt.arrays.functions import dot
 from jirt.inference.psn.network import Outputs, asymptotes
-from jirt.inference.tiling.tiles import Tiles, dot, scan_tiles
+from jirt.inference.tiling.tiles import Tiles, scan_tiles
 from jirt.likelihoods.binomial import Binomial
 from jirt.models.curves import linear_predictor, with_asymptotes
 

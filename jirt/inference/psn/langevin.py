@@ -15,13 +15,14 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jirt.inference.nuts.langevin import refreshed
+from jirt.arrays.functions import dot
 from jirt.inference.psn.gauss_newton import sum_derivatives
 from jirt.inference.psn.last_layer import Layer, make_layers
 from jirt.inference.psn.network import PRIOR_DF, Outputs
 from jirt.inference.psn.training import Network
+from jirt.inference.sampling.langevin import refreshed
 from jirt.inference.status import Status
-from jirt.inference.tiling.tiles import Tiles, dot
+from jirt.inference.tiling.tiles import Tiles
 from jirt.likelihoods.binomial import Binomial
 from jirt.models.gaussians import apply, inverse_root
 

@@ -18,10 +18,10 @@ from jirt.inference.psn.training import Network
 from jirt.inference.status import Status
 from jirt.inference.tiling.tiles import Tiles
 from jirt.likelihoods.binomial import Binomial
+from jirt.models.cohorts import COHORT_SD
 
 _WEIGHT_SCALE = 0.25  # of a last-layer weight about its trained value, in SDs of an id's effect
 _MEAN_SCALES = ((0.0,), (2.5, 0.0, 1.5, 1.5), (0.0,))  # of each output's mean about its start
-_COHORT_SCALE = 2.0  # of the effect of a cohort covariate on a level
 _MAX_SWEEPS, _TOLERANCE = 200, 0.02  # the root mean square step, in posterior SDs
 
 
@@ -48,7 +48,7 @@ def make_layers(network: Network) -> list[Layer]:
         rotated = rotated if len(hidden) > 1 else np.zeros((len(expected), 0))
         scales = np.outer(SCALES[side], np.full(rotated.shape[1], _WEIGHT_SCALE))
         of_cohorts = np.zeros((len(scales), known.shape[1] - 1))
-        of_cohorts[0] = _COHORT_SCALE
+        of_cohorts[0] = COHORT_SD
         basis = np.column_stack([known, rotated])
         scales = np.column_stack([_MEAN_SCALES[side], of_cohorts, scales])
         layers.append(Layer(expected + STARTS[side], basis, scales, np.array(SCALES[side])))

@@ -7,9 +7,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.lax import stop_gradient
-from jaxtyping import Float
 
-from jirt.inference.tiling.tiles import dot
+from jirt.arrays import Float
+from jirt.arrays.functions import dot
 
 # By side: subjects, items, and the correlation of a cell's trials. A subject's output is its
 # ability. An item's are its intercept, its slope and the logits of its asymptotes. The first of

@@ -21,12 +21,11 @@ from jirt.inference.psn.validation_split import ValidationCells, split_cells
 from jirt.inference.status import Status
 from jirt.inference.tiling.tiles import Tiles, make_tiles
 from jirt.likelihoods.binomial import REPEAT_SITE, Binomial, Counts
-from jirt.models.cohorts import cohort_covariates
+from jirt.models.cohorts import MOST_AXES, cohort_covariates
 from jirt.models.psn import PSN
 from jirt.support.errors import DataError
 from jirt.support.progress import stage
 
-_MOST_AXES = 16
 _SMALLEST_GAIN = 1e-4  # as a share of the loss, or of 100 where that is more
 
 
@@ -75,7 +74,7 @@ class _State(NamedTuple):
 def train(model: PSN, data: Responses, seed: int) -> Trained:
     """Train on most cells until the others stop improving, then briefly on all."""
     parts, rng = parts_of(data), np.random.default_rng(seed)
-    cohorts = cohort_covariates(parts.cells, _MOST_AXES, np.asarray)
+    cohorts = cohort_covariates(parts.cells, MOST_AXES, np.asarray)
     features = (
         np.c_[feature_matrix(parts.subjects, model.subject_features), cohorts[0]],
         np.c_[feature_matrix(parts.items, model.item_features), cohorts[1]],

@@ -4,10 +4,8 @@ A block's cells are two axes, the column and then the row, so that the longer is
 also two: one of length 1, and the entry.
 """
 
-import jax
-import jax.numpy as jnp
-from jax import Array
-
+from jirt.arrays import Array, xp
+from jirt.arrays.functions import einsum, segment_sum
 from jirt.inference.tiling.tiles import Listed, Tiles
 
 ROWS, COLUMNS = 0, 1
@@ -29,8 +27,8 @@ def summed(tile: Tiles, axis: int, cells: Array) -> Array:
     """Sum each row's cells, or each column's. The unit becomes the last axis."""
     if not isinstance(tile, Listed):
         return cells.sum(axis - 2)
-    by_entry = jnp.moveaxis(cells[..., 0, :], -1, 0)
-    return jnp.moveaxis(jax.ops.segment_sum(by_entry, tile.places[axis], tile.extent[axis]), 0, -1)
+    by_entry = xp.moveaxis(cells[..., 0, :], -1, 0)
+    return xp.moveaxis(segment_sum(by_entry, tile.places[axis], tile.extent[axis]), 0, -1)
 
 
 def contracted(tile: Tiles, axis: int, left: Array, right: Array) -> Array:
@@ -39,5 +37,5 @@ def contracted(tile: Tiles, axis: int, left: Array, right: Array) -> Array:
     Both have two leading axes, and the first is summed over. On a block it is one matrix product.
     """
     if isinstance(tile, Listed):
-        return jnp.moveaxis(summed(tile, axis, (left[:, :, None] * right[:, None]).sum(0)), -1, 0)
-    return jnp.einsum(f"lacr,lbcr->{'rc'[axis]}ab", left, right, precision="highest")
+        return xp.moveaxis(summed(tile, axis, (left[:, :, None] * right[:, None]).sum(0)), -1, 0)
+    return einsum(f"lacr,lbcr->{'rc'[axis]}ab", left, right)

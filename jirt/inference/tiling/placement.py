@@ -7,11 +7,10 @@ from functools import cached_property
 from numbers import Integral
 from typing import Any, Literal, TypeAlias
 
-import jax
 import numpy as np
-from jax import Array
-from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from jirt.arrays import Array, to_host, trees
+from jirt.arrays.backend import in_jax, jax
 from jirt.support.errors import DataError, check_count
 from jirt.support.text import counted
 
@@ -20,14 +19,9 @@ Devices: TypeAlias = int | Literal["all"] | Sequence[Any] | None
 ROWS = "rows"  # the mesh's one axis
 
 
-def host_generator(key: Array) -> np.random.Generator:
-    """For draws that are made on the host, and follow from the same seed."""
-    return np.random.default_rng(np.asarray(jax.random.key_data(key)))
-
-
 @dataclass(frozen=True)
 class Placement:
-    """With no `devices`, arrays go wherever JAX puts them."""
+    """With no `devices`, arrays go wherever the backend keeps them."""
 
     devices: tuple[Any, ...] = ()
 
@@ -35,10 +29,10 @@ class Placement:
     def of(cls, devices: Devices) -> "Placement":
         if devices is None:
             return cls()
-        chosen = jax.devices()
+        chosen = jax().devices()
         if isinstance(devices, Integral):
             check_count("devices", devices)
-            if len(local := jax.local_devices()) < int(devices):
+            if len(local := jax().local_devices()) < int(devices):
                 raise DataError(
                     f"devices={devices}, but JAX sees {counted(len(local), 'device')} here; ask "
                     "for fewer. JAX_NUM_CPU_DEVICES splits a CPU into several."
@@ -50,8 +44,8 @@ class Placement:
             raise DataError(
                 f"devices={devices!r} is unknown; give a number, 'all', or some of jax.devices()."
             )
-        owners = np.bincount([x.process_index for x in chosen], minlength=jax.process_count())
-        if owners[jax.process_index()] < len(chosen) and np.ptp(owners):
+        owners = np.bincount([x.process_index for x in chosen], minlength=jax().process_count())
+        if owners[jax().process_index()] < len(chosen) and np.ptp(owners):
             raise DataError(
                 f"the processes have {owners.tolist()} of the devices; give each the same number."
             )
@@ -59,7 +53,7 @@ class Placement:
 
     @property
     def local(self) -> list[Any]:
-        return [x for x in self.devices if x.process_index == jax.process_index()]
+        return [x for x in self.devices if x.process_index == jax().process_index()]
 
     @property
     def shards(self) -> int:
@@ -72,32 +66,36 @@ class Placement:
         return len(self.local) < len(self.devices)
 
     @cached_property
-    def _mesh(self) -> Mesh:
-        return Mesh(np.array(self.devices), (ROWS,))
+    def _mesh(self) -> Any:
+        return jax().sharding.Mesh(np.array(self.devices), (ROWS,))
 
-    def _put(self, tree: Any, spec: PartitionSpec) -> Any:
+    def _put(self, tree: Any, *axes: str) -> Any:
+        if not in_jax():
+            return tree
         if len(self.devices) < 2:
-            return jax.device_put(tree, *self.devices)
-        sharding = NamedSharding(self._mesh, spec)
+            return jax().device_put(tree, *self.devices)
+        sharding = jax().sharding.NamedSharding(self._mesh, jax().sharding.PartitionSpec(*axes))
         if not self.shared:
-            return jax.device_put(tree, sharding)
-        return jax.tree.map(
-            lambda x: jax.make_array_from_process_local_data(sharding, np.asarray(x)), tree
+            return jax().device_put(tree, sharding)
+        return trees.map(
+            lambda x: jax().make_array_from_process_local_data(sharding, np.asarray(x)), tree
         )
 
     def spread(self, tree: Any) -> Any:
         """Split this process's arrays, along their first axis, over its devices."""
-        return self._put(tree, PartitionSpec(ROWS))
+        return self._put(tree, ROWS)
 
     def copied(self, tree: Any) -> Any:
         """Put the whole of each array on every device."""
-        return self._put(tree, PartitionSpec())
+        return self._put(tree)
 
     def own(self, array: Array) -> np.ndarray:
         """This process's rows of an array."""
         if not self.shared:
             return np.asarray(array)
-        array = jax.device_put(array, NamedSharding(self._mesh, PartitionSpec(ROWS)))
+        array = jax().device_put(
+            array, jax().sharding.NamedSharding(self._mesh, jax().sharding.PartitionSpec(ROWS))
+        )
         shards = sorted(array.addressable_shards, key=lambda x: x.index[0].start)
         return np.concatenate([x.data for x in shards])
 
@@ -118,15 +116,17 @@ class Placement:
     def whole(self, tree: Any) -> Any:
         """Every process's rows of each array, on the host."""
         if self.shared:
-            tree = jax.device_put(tree, NamedSharding(self._mesh, PartitionSpec()))
-        return jax.device_get(tree)
+            tree = jax().device_put(
+                tree, jax().sharding.NamedSharding(self._mesh, jax().sharding.PartitionSpec())
+            )
+        return to_host(tree)
 
     @contextmanager
     def watched(self) -> Iterator[None]:
         """Say what a failed exchange between processes means."""
         try:
             yield
-        except (jax.errors.JaxRuntimeError, ValueError) as error:
+        except (RuntimeError, ValueError) as error:
             if not self.shared or isinstance(error, DataError):
                 raise
             raise ConnectionError(

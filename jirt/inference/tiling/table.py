@@ -4,9 +4,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-import jax
 import numpy as np
 
+from jirt.arrays import backend, trees
+from jirt.arrays.backend import NUMPY, in_jax, jax, to_device
 from jirt.data.cells import Cells
 from jirt.data.sparse import SparseCells
 from jirt.inference.tiling import tiles
@@ -81,7 +82,7 @@ class Table:
     def bucketed(self) -> tuple[int, int]:
         """The shape that this process's part shares with tables of nearly its size."""
         sizes = self.shape[SUBJECTS], int(self._counts[:, 0].max())
-        if sizes[0] * sizes[1] > _LARGEST_BUCKETED:
+        if backend.current() == NUMPY or sizes[0] * sizes[1] > _LARGEST_BUCKETED:
             return sizes
         return max(bucket(sizes[0]), self.least_room[0]), max(bucket(sizes[1]), self.least_room[1])
 
@@ -152,17 +153,19 @@ class Table:
 
     @cached_property
     def tiles(self) -> Any:
-        return self.placement.spread(self.host_tiles())
+        return (self.placement.spread if in_jax() else to_device)(self.host_tiles())
 
     def pad(self, side: int, tree: Any) -> Any:
         """Add rows of zeros to host arrays that have one for each subject, or for each item."""
 
         def longer(array: np.ndarray) -> np.ndarray:
+            if len(array) == self.room[side] and (side == SUBJECTS or len(self._group_sizes) == 1):
+                return array
             padded = np.zeros((self.room[side], *array.shape[1:]), array.dtype)
             padded[self.places[side]] = array
             return padded
 
-        return jax.tree.map(longer, tree)
+        return trees.map(longer, tree)
 
     def place(self, side: int, padded: Any) -> Any:
         return (self.placement.spread if side == self._row_side else self.placement.copied)(padded)
@@ -176,7 +179,7 @@ class Table:
         fetch = self.placement.own if side == self._row_side else np.asarray
         is_run = side == SUBJECTS or len(self._group_sizes) == 1  # which then needs no copy
         places = slice(len(self.places[side])) if is_run else self.places[side]
-        return jax.tree.map(lambda x: fetch(x)[places], tree)
+        return trees.map(lambda x: fetch(x)[places], tree)
 
     def host_real(self) -> tuple[Any, Any]:
         subjects, items = (self.pad(k, np.ones(len(x), bool)) for k, x in enumerate(self.places))
@@ -188,7 +191,8 @@ class Table:
         subjects, items = map(self.place, (SUBJECTS, ITEMS), self.host_real())
         return subjects, items
 
-    def numbers(self, side: int) -> Any:
-        """Each unit's position over all the processes, which its random draws depend on."""
-        first = self._counts[: jax.process_index(), 0].sum() if self.placement.shared else 0
-        return self.put(side, np.arange(self.cells.shape[1 - side]) + (side == ITEMS) * first)
+    def numbers(self, side: int) -> range:
+        """The positions of this process's units among those of all, which their noise follows."""
+        is_split = side == ITEMS and self.placement.shared
+        first = int(self._counts[: jax().process_index(), 0].sum()) if is_split else 0
+        return range(first, first + len(self.places[side]))

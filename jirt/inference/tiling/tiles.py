@@ -5,19 +5,18 @@ A tile is a block of the matrix, or a list of the block's observed cells. `cross
 """
 
 from collections.abc import Callable, Iterable
-from functools import partial
 from typing import Any
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
-from jax.sharding import PartitionSpec
 
+from jirt.arrays import Array, as_float, backend, loops, trees, xp
+from jirt.arrays.backend import NUMPY, in_jax, jax, to_device
+from jirt.arrays.functions import at, dot, segment_sum
+from jirt.arrays.threads import in_threads
 from jirt.data.cells import Cells
 from jirt.inference.tiling.placement import ROWS
 from jirt.models.blocking import tile_cells
-from jirt.models.gaussians import dot, product
+from jirt.models.gaussians import product
 
 # A likelihood's arrays, each by tile, any layer, row and column, and padded with missing rows.
 Tiles = tuple[Array, ...]
@@ -25,7 +24,7 @@ Tiles = tuple[Array, ...]
 _ALIGNMENT = 64  # bytes: a CPU device can then use the array as it is
 
 
-@jax.tree_util.register_pytree_node_class
+@trees.node
 class Listed(tuple):
     """Tiles whose arrays are shaped (tile, entry), and padded with missing entries."""
 
@@ -54,32 +53,33 @@ def extent(tiles: Tiles) -> tuple[int, int]:
 
 def cross(tile: Tiles, rows: Array, columns: Array) -> Array:
     """For each cell, the inner product of its row's vector and its column's."""
+    rows, columns = as_float(rows), as_float(columns)
     if isinstance(tile, Listed):
-        return (rows[tile.places[0]] * columns[tile.places[1]]).sum(1)
+        return (rows.T[:, tile.places[0]] * columns.T[:, tile.places[1]]).sum(0)
     # Two terms fuse into whatever follows, where a matrix product would not.
-    return (product if rows.shape[1] == 2 else dot)(rows, columns.T)
+    return (product if rows.shape[1] == 2 and in_jax() else dot)(rows, columns.T)
 
 
 def row_sums(tile: Tiles, cells: Array, columns: Array | None = None) -> Array:
     """For each row, the sum of its cells' values; or of those times their columns' vectors."""
     if not isinstance(tile, Listed):
-        return dot(cells, jnp.ones(cells.shape[1]) if columns is None else columns)
-    terms = cells if columns is None else cells[:, None] * columns[tile.places[1]]
-    return jax.ops.segment_sum(terms, tile.places[0], tile.extent[0], indices_are_sorted=True)
+        return dot(cells, as_float(xp.ones(cells.shape[1]) if columns is None else columns))
+    terms = cells if columns is None else (cells[None] * as_float(columns).T[:, tile.places[1]]).T
+    return segment_sum(terms, tile.places[0], tile.extent[0], is_sorted=True)
 
 
 def column_sums(tile: Tiles, cells: Array, rows: Array) -> Array:
     """The same for each column, as the last axis, with the rows' vectors along the first."""
     if not isinstance(tile, Listed):
-        return dot(rows.T, cells)
-    terms = cells[:, None] * rows[tile.places[0]]
-    return jax.ops.segment_sum(terms, tile.places[1], tile.extent[1]).T
+        return dot(as_float(rows).T, cells)
+    terms = (cells[None] * as_float(rows).T[:, tile.places[0]]).T
+    return segment_sum(terms, tile.places[1], tile.extent[1]).T
 
 
 def tiling(rows: int, work: float, shards: int = 1) -> tuple[int, int]:
     """The number of tiles and their height, where a row has `work` numbers in a kernel."""
     # A narrow row still needs room for its draws, and a wide one company in a matrix product.
-    tallest = max(int(tile_cells() // max(work, 256)), 16)
+    tallest = max(int(tile_cells() // max(work, 256 if backend.current() != NUMPY else 16)), 16)
     count = -(-rows // (tallest * shards)) * shards
     return count, -(-rows // count)
 
@@ -120,7 +120,7 @@ def make_tiles(cells: Cells) -> Tiles:
     """Put the cells on the device as blocks, with an item in each row."""
     items, subjects = cells.shape
     layout = np.arange(items), *tiling(items, subjects), subjects
-    return jax.device_put(tuple(cut(x, *layout) for x in cells.arrays))
+    return to_device(tuple(cut(x, *layout) for x in cells.arrays))
 
 
 def scan_tiles(
@@ -137,37 +137,40 @@ def scan_tiles(
     Given each row's `group`, which is the same throughout a tile, the sums are by group.
     """
     count, height = len(tiles[0]), extent(tiles)[0]
-    rows = len(jax.tree.leaves(by_row)[0])
+    rows = len(trees.leaves(by_row)[0])
 
     def split(array: Array) -> Array:
         if rows < count * height:
             padding = [(0, count * height - rows)] + [(0, 0)] * (array.ndim - 1)
-            array = jnp.pad(array, padding, mode="edge")
+            array = xp.pad(array, padding, mode="edge")
         return array.reshape(count, height, *array.shape[1:])
+
+    def add(sums: Any, terms: Any, groups: Any) -> Any:
+        if group is None:
+            return trees.map(xp.add, sums, terms)
+        return trees.map(lambda total, x: at(total)[groups[0]].add(x), sums, terms)
 
     def step(sums: Any, share: tuple[Tiles, Any, Array, Any]) -> tuple[Any, Any]:
         terms, results = visit(*share[:3])
-        if group is None:
-            return jax.tree.map(jnp.add, sums, terms), results
-        return jax.tree.map(lambda total, x: total.at[share[3][0]].add(x), sums, terms), results
+        return add(sums, terms, share[3]), results
 
     def on_one_device(shares: tuple) -> tuple[Any, Any]:
-        sums, results = lax.scan(step, jax.tree.map(jnp.zeros_like, zeros), shares)
-        return jax.tree.map(jnp.add, zeros, lax.psum(sums, ROWS)), results
+        sums, results = loops.scan(step, trees.map(xp.zeros_like, zeros), shares)
+        return trees.map(xp.add, zeros, jax().lax.psum(sums, ROWS)), results
 
-    real = jnp.arange(count * height).reshape(count, height) < rows
-    shares = tiles, jax.tree.map(split, by_row), real, jax.tree.map(split, group)
-    mesh = jax.typeof(tiles[0]).sharding.mesh
-    if ROWS in mesh.axis_names:
-        spread, whole = PartitionSpec(ROWS), PartitionSpec()
-        sums, results = jax.shard_map(
+    real = xp.arange(count * height).reshape(count, height) < rows
+    shares = tiles, trees.map(split, by_row), real, trees.map(split, group)
+    if not in_jax():
+        sums, parts = zeros, []
+        for k, (terms, own) in enumerate(in_threads(lambda x: visit(*x[:3]), loops.slices(shares))):
+            sums = add(sums, terms, None if group is None else shares[3][k])
+            parts.append(own)
+        return sums, trees.map(lambda *x: (np.concatenate(x) if count > 1 else x[0])[:rows], *parts)
+    if ROWS in (mesh := jax().typeof(tiles[0]).sharding.mesh).axis_names:
+        spread, whole = jax().sharding.PartitionSpec(ROWS), jax().sharding.PartitionSpec()
+        sums, results = jax().shard_map(
             on_one_device, mesh=mesh, in_specs=spread, out_specs=(whole, spread), check_vma=False
         )(shares)
     else:
-        sums, results = lax.scan(step, zeros, shares)
-    return sums, jax.tree.map(lambda x: x.reshape(count * height, *x.shape[2:])[:rows], results)
-
-
-def choose(condition: Array, if_true: Any, if_false: Any) -> Any:
-    """Pick one of two trees of arrays."""
-    return jax.tree.map(partial(jnp.where, condition), if_true, if_false)
+        sums, results = loops.scan(step, zeros, shares)
+    return sums, trees.map(lambda x: x.reshape(count * height, *x.shape[2:])[:rows], results)

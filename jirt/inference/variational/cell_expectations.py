@@ -19,12 +19,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
-from jaxtyping import Float
 
+from jirt.arrays import Array, Float, as_float, loops, xp
+from jirt.arrays.functions import dynamic_slice, einsum
 from jirt.inference.plan import Plan
 from jirt.inference.tiling.tiles import Tiles, column_sums, cross, row_sums
 from jirt.inference.variational import cubature
@@ -33,8 +31,6 @@ from jirt.likelihoods.base import CellDerivatives
 from jirt.models.gaussians import Gaussian, GradientAndCurvature, apply, flat
 from jirt.models.populations import UnitPrior
 from jirt.models.predictors import ITEMS
-
-einsum = partial(jnp.einsum, precision="highest")
 
 
 class Vectors(NamedTuple):
@@ -60,9 +56,11 @@ def _pairs(plan: Plan) -> tuple[np.ndarray, np.ndarray]:
 def vectors(plan: Plan, side: int, units: Gaussian) -> Vectors:
     mean, cov = plan.predictor.linearised(units) if side == ITEMS else units
     index, (first, second) = plan.predictor.vector_index(side), _pairs(plan)
-    mean = jnp.pad(mean, [(0, 0), (0, 1)], constant_values=1)[:, index].swapaxes(0, 1)
-    cov = jnp.pad(cov, [(0, 0), (0, 1), (0, 1)])[:, index[first, :, None], index[second, None]]
-    return Vectors(mean, mean[first], mean[second], cov.swapaxes(0, 1))
+    # With the unit last, NumPy's loops run along it.
+    mean = as_float(xp.concatenate([mean.T, xp.ones((1, len(mean)))]))[index]
+    left, right = index[first, :, None], index[second, None]
+    cov = as_float(cov).transpose(1, 2, 0)[left, right] * ((left >= 0) & (right >= 0))[..., None]
+    return Vectors(mean.mT, mean[first].mT, mean[second].mT, cov.transpose(0, 3, 1, 2))
 
 
 def selection(plan: Plan, side: int) -> Float[np.ndarray, "layer axis coordinate"]:
@@ -75,7 +73,7 @@ def _each(function: Callable[..., Array], *arrays: Array) -> Array:
     """Map over layers or pairs. A lone one keeps the plain matrix product, which is quicker."""
     if len(arrays[0]) == 1:
         return function(*(x[0] for x in arrays))[None]
-    return jax.vmap(function)(*arrays)
+    return loops.vmap(function, *arrays)
 
 
 def layered(plan: Plan, tile: Tiles) -> tuple[Array, ...]:
@@ -83,15 +81,17 @@ def layered(plan: Plan, tile: Tiles) -> tuple[Array, ...]:
 
 
 def expect(
-    plan: Plan, tile: Tiles, rows: Vectors, columns: Vectors, parameter: Any
+    plan: Plan, tile: Tiles, rows: Vectors, columns: Vectors, parameter: Any, higher: bool = False
 ) -> CellDerivatives:
     variance = _each(
         partial(cross, tile),
-        jnp.concatenate([flat(rows.cov), flat(rows.outer())], axis=-1),
-        jnp.concatenate([flat(columns.square(plan)), flat(columns.cov)], axis=-1),
+        xp.concatenate([flat(rows.cov), flat(rows.outer())], axis=-1),
+        xp.concatenate([flat(columns.square(plan)), flat(columns.cov)], axis=-1),
     )
     mean = _each(partial(cross, tile), rows.mean, columns.mean)
-    return plan.likelihood.expect(layered(plan, tile), parameter, mean, variance, plan.nodes)
+    return plan.likelihood.expect(
+        layered(plan, tile), parameter, mean, variance, plan.nodes, higher
+    )
 
 
 def _in_coordinates(
@@ -99,7 +99,13 @@ def _in_coordinates(
 ) -> GradientAndCurvature:
     """`sums` holds, by pair, the curvature and the matrix that acts on the unit's own mean."""
     rates, (first, second), axes = selection(plan, side), _pairs(plan), gradient.shape[-1]
-    curvature, cross_term = jnp.moveaxis(sums.reshape(len(first), -1, 2, axes, axes), 2, 0)
+    curvature, cross_term = xp.moveaxis(sums.reshape(len(first), -1, 2, axes, axes), 2, 0)
+    if plan.predictor.layers == 1:  # The coordinates are then some of the vector's entries.
+        own_axes = rates[0].argmax(0)
+        gradient = gradient[0] - apply(cross_term[0], own.right[0])
+        return GradientAndCurvature(
+            gradient[:, own_axes], curvature[0][:, own_axes[:, None], own_axes[None]]
+        )
     return GradientAndCurvature(
         einsum("lua,laf->uf", gradient, rates)
         - einsum("pua,paf->uf", apply(cross_term, own.right), rates[first]),
@@ -124,7 +130,7 @@ def tile_derivatives(
     def of_columns(moved: Gaussian) -> GradientAndCurvature:
         new = vectors(plan, plan.sides[0], moved)
         cross_term = new.cov + new.left[..., None] * (new.right - row.right)[..., None, :]
-        moments = jnp.concatenate([flat(new.square(plan)), flat(cross_term)], axis=-1)
+        moments = xp.concatenate([flat(new.square(plan)), flat(cross_term)], axis=-1)
         gradient = _each(partial(column_sums, tile), cells.gradient, new.mean).mT
         sums = _each(partial(column_sums, tile), cells.curvature, moments).mT
         return _in_coordinates(plan, plan.sides[1], column, gradient, sums)
@@ -134,7 +140,7 @@ def tile_derivatives(
         decoded = plan.likelihood.decode(layered(plan, tile), parameter)
         return row_sums(tile, plan.likelihood.log_density(decoded, logit).sum(0))
 
-    moments = jnp.concatenate([flat(column.square(plan)), flat(column.cov)], axis=-1)
+    moments = xp.concatenate([flat(column.square(plan)), flat(column.cov)], axis=-1)
     gradient = _each(partial(row_sums, tile), cells.gradient, column.mean)
     sums = _each(partial(row_sums, tile), cells.curvature, moments)
     of_rows = _in_coordinates(plan, plan.sides[0], row, gradient, sums)
@@ -146,7 +152,7 @@ def read_by(plan: Plan, columns: Array, group: Array, *axes: int) -> Array:
     """The traits that a group's items read, along these axes of the subjects' array."""
     reads = plan.predictor.reads
     for axis in axes if plan.predictor.groups > 1 else ():
-        columns = lax.dynamic_slice_in_dim(columns, group * reads, reads, axis)
+        columns = dynamic_slice(columns, group * reads, reads, axis)
     return columns
 
 

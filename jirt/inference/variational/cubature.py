@@ -6,20 +6,18 @@ Hessian is never negative.
 """
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
-from jaxtyping import Float
 
+from jirt.arrays import Array, Float, as_float, xp
+from jirt.arrays.functions import dot, softmax
 from jirt.inference.plan import Plan
 from jirt.inference.tiling.cellwise import COLUMNS, ROWS, from_tile, spread, summed
 from jirt.inference.tiling.tiles import Tiles
-from jirt.models.curves import linear_predictor, with_asymptotes
-from jirt.models.gaussians import Gaussian, GradientAndCurvature, cholesky, dot
+from jirt.models.curves import asymptote_rates, linear_predictor, with_asymptotes
+from jirt.models.gaussians import Gaussian, GradientAndCurvature, cholesky
 from jirt.models.populations import UnitPrior
 from jirt.models.predictors import ITEMS, SUBJECTS
 
@@ -64,19 +62,24 @@ def log_odds(plan: Plan, point: list[Array]) -> Array:
     return with_asymptotes(linear_predictor(values), values)
 
 
-def partials(function: Callable[[list[Array]], Array], point: list[Array]) -> list[Array]:
-    """The derivatives of an elementwise function in each of its coordinates."""
-
-    def along(axis: int, x: Array) -> Array:
-        return function([*point[:axis], x, *point[axis + 1 :]])
-
-    return [jax.jvp(partial(along, k), (x,), (jnp.ones_like(x),))[1] for k, x in enumerate(point)]
+def chained(
+    plan: Plan, point: list[Array], values: dict[str, Array], rate: Array, by_site: dict[str, Array]
+) -> list[Array]:
+    """A function's derivatives in the point, from its `rate` in the logit and in any asymptotes."""
+    by_site = by_site | {"intercept": rate, "discrimination": rate * values["ability"]}
+    by_site["ability"] = rate * values["discrimination"] if "discrimination" in values else rate
+    sides = point[: plan.sizes[0]], point[plan.sizes[0] :]
+    rows, columns = (
+        plan.predictor.pull_back(side, own, values, by_site)
+        for side, own in zip(plan.sides, sides, strict=True)
+    )
+    return rows + columns
 
 
 def at_means(tile: Tiles, rows: Gaussian, columns: Gaussian) -> list[Array]:
     return [
-        *spread(tile, ROWS, rows.mean.T[:, None]),
-        *spread(tile, COLUMNS, columns.mean.T[:, None]),
+        *spread(tile, ROWS, as_float(rows.mean).T[:, None]),
+        *spread(tile, COLUMNS, as_float(columns.mean).T[:, None]),
     ]
 
 
@@ -97,7 +100,7 @@ def gaussian_nodes(plan: Plan, tile: Tiles, rows: Gaussian, columns: Gaussian) -
     point = []
     for axis, (side, own) in enumerate(zip((rows, columns), standard, strict=True)):
         offsets = dot(own, cholesky(side.cov).transpose(1, 2, 0))
-        point += [*spread(tile, axis, side.mean.T[:, None] + offsets)]
+        point += [*spread(tile, axis, as_float(side.mean.T[:, None] + offsets))]
     return point
 
 
@@ -109,19 +112,20 @@ def _integrated_nodes(
     Each cell sees one mirror pair of its column's nodes.
     """
     nodes, weights = (np.repeat(x, 2) for x in np.polynomial.hermite_e.hermegauss(plan.nodes // 2))
-    trait = rows.mean.T + nodes[:, None] * jnp.sqrt(rows.cov[None, :, 0, 0])
-    row, column = (spread(tile, k, jnp.arange(len(x.mean))) for k, x in enumerate((rows, columns)))
+    trait = rows.mean.T + nodes[:, None] * xp.sqrt(rows.cov[None, :, 0, 0])
+    row, column = (spread(tile, k, xp.arange(len(x.mean))) for k, x in enumerate((rows, columns)))
     turn = ((2 * column + 1) * row + (row // _TURNS + 5) * column) % _TURNS
-    standard = jnp.asarray(standard_nodes(_TURNS, plan.sizes[1])).T[:, turn]
+    standard = xp.asarray(standard_nodes(_TURNS, plan.sizes[1])).T[:, turn]
     roots = spread(tile, COLUMNS, cholesky(columns.cov).transpose(1, 2, 0))
     offsets = (
         np.resize([1.0, -1.0], (1, plan.nodes, 1, 1)) * (roots * standard[None]).sum(1)[:, None]
     )
-    point = [spread(tile, ROWS, trait), *(spread(tile, COLUMNS, columns.mean.T[:, None]) + offsets)]
+    items = spread(tile, COLUMNS, columns.mean.T[:, None]) + offsets
+    point = [spread(tile, ROWS, as_float(trait)), *as_float(items)]
     density = _row_log_likelihood(plan, tile, point, parameter)
-    density -= (trait - prior.mean.T) ** 2 * prior.precision[None, :, 0, 0] / 2
+    density = density - (trait - prior.mean.T) ** 2 * prior.precision[None, :, 0, 0] / 2
     density += (np.log(weights) + nodes**2 / 2)[:, None]
-    posterior = jax.nn.softmax(density.reshape(plan.nodes // 2, 2, -1), axis=0) / 2
+    posterior = softmax(density.reshape(plan.nodes // 2, 2, -1), axis=0) / 2
     return point, trait, posterior.reshape(plan.nodes, -1)
 
 
@@ -132,35 +136,36 @@ class Linearised(NamedTuple):
     gradient: Array
     curvature: Array
     rates: list[Array]
+    shared: list[Array]  # the two in any parameter of the likelihood
 
     def scores(self) -> Float[Array, "coordinate *cell"]:
-        return jnp.stack([(self.gradient * x).sum(0) for x in self.rates])
+        return xp.stack([(self.gradient * x).sum(0) for x in self.rates])
 
     def information(self) -> Float[Array, "coordinate coordinate *cell"]:
-        lower = [
-            [(self.curvature * x * y).sum(0) for y in self.rates[: i + 1]]
-            for i, x in enumerate(self.rates)
-        ]
+        weighted = (self.curvature * x for x in self.rates)
+        lower = [[(x * y).sum(0) for y in self.rates[: i + 1]] for i, x in enumerate(weighted)]
         every = range(len(lower))
-        return jnp.array([[lower[max(i, j)][min(i, j)] for j in every] for i in every])
+        return xp.array([[lower[max(i, j)][min(i, j)] for j in every] for i in every])
 
 
 def linearise(
     plan: Plan, tile: Tiles, point: list[Array], weights: Any, parameter: Any
 ) -> Linearised:
-    odds, cells = log_odds(plan, point), plan.likelihood.decode(_arrays(tile), parameter)
-    gradient, curvature = plan.likelihood.derivatives(cells, odds)
-    rates = partials(partial(log_odds, plan), point)
-    return Linearised(odds, weights * gradient, weights * curvature, rates)
+    logit = linear_predictor(values := named(plan, point))
+    odds = with_asymptotes(logit, values)
+    found = plan.likelihood.all_derivatives(_arrays(tile), parameter, odds, 0.0)
+    gradient, curvature, *shared = (weights * x for x in found)
+    rates = chained(plan, point, values, *asymptote_rates(logit, values))
+    return Linearised(odds, gradient, curvature, rates, shared)
 
 
 def tile_derivatives(
     plan: Plan, tile: Tiles, rows: Gaussian, columns: Gaussian, prior: Any, parameter: Any
 ) -> TileDerivatives:
-    size, weights = plan.sizes[0], jnp.full((1, 1, 1), 1 / plan.nodes)
+    size, weights = plan.sizes[0], 1 / plan.nodes
     if plan.integrates:
         point, trait, posterior = _integrated_nodes(plan, tile, rows, columns, prior, parameter)
-        weights = spread(tile, ROWS, posterior)
+        weights = spread(tile, ROWS, as_float(posterior))
     else:
         point = gaussian_nodes(plan, tile, rows, columns)
     found = linearise(plan, tile, point, weights, parameter)
@@ -172,7 +177,7 @@ def tile_derivatives(
     def of_columns(moved: Gaussian) -> GradientAndCurvature:
         if plan.integrates:
             return total(COLUMNS, scores[size:], _marginal_information(found, weights))
-        step = spread(tile, ROWS, (moved.mean - rows.mean).T)
+        step = spread(tile, ROWS, as_float(moved.mean - rows.mean).T)
         cross_term = (information[size:, :size] * step[None]).sum(1)
         return total(COLUMNS, scores[size:] - cross_term, information[size:, size:])
 
@@ -181,13 +186,11 @@ def tile_derivatives(
     else:
         information = found.information()
         of_rows = total(ROWS, scores[:size], information[:size, :size])
-    first, second = plan.likelihood.parameter_derivatives(
-        _arrays(tile), parameter, found.odds, jnp.zeros_like(found.odds)
-    )
+    first, second = found.shared or [xp.zeros(())] * 2
     return TileDerivatives(
         of_rows,
         of_columns,
-        ((weights * first).sum()[None], (weights * second).sum()[None, None]),
+        (first.sum()[None], second.sum()[None, None]),
         lambda: _row_log_likelihood(plan, tile, at_means(tile, rows, columns), parameter)[0],
     )
 
@@ -195,7 +198,7 @@ def tile_derivatives(
 def _marginal_information(found: Linearised, weights: Array) -> Array:
     """Fisher's about the columns, when each row is only known to be among its nodes."""
     curvature = found.curvature.sum(0) + 1e-12
-    rates = jnp.stack([(found.curvature * x).sum(0) / curvature for x in found.rates[1:]])
+    rates = xp.stack([(found.curvature * x).sum(0) / curvature for x in found.rates[1:]])
     mean = (weights * found.odds).sum(0, keepdims=True)
     variance = (weights * (found.odds - mean) ** 2).sum(0)
     return rates[:, None] * rates[None] * (curvature / (1 + curvature * variance))[None, None]
@@ -207,7 +210,7 @@ def _matching_moments(
     """The derivatives that take each row to the mean and variance of its weighted nodes."""
     mean, known = (weights * nodes).sum(0), prior.precision[:, 0, 0]
     # A row far from its nodes has all its weight on one of them, and must not shrink to a point.
-    variance = jnp.maximum((weights * (nodes - mean[None]) ** 2).sum(0), nodes.var(0) / 100)
-    precision = jnp.maximum(1 / variance, known)
+    variance = xp.maximum((weights * (nodes - mean[None]) ** 2).sum(0), nodes.var(0) / 100)
+    precision = xp.maximum(1 / variance, known)
     gradient = precision * (mean - now) + (now - prior.mean[:, 0]) * known
     return GradientAndCurvature(gradient[:, None], (precision - known)[:, None, None])

@@ -2,21 +2,20 @@
 
 Plain EM needs thousands of sweeps when each item has few answers. Here the units follow the prior
 within the step, and the origin and unit of ability move with them (parameter expansion: Liu, Rubin
-and Wu, 1998). Nothing here depends on the shape of the data, so it compiles once for a model.
+and Wu, 1998). Nothing here depends on the shape of the data, so a single fit on a CPU runs it on the host.
 """
 
+from functools import partial
 from typing import NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array, lax
-from jaxtyping import Float
 
+from jirt.arrays import Array, Float, jit, linalg, loops, trees, xp
+from jirt.arrays.derivatives import expand, jacobian, two_derivatives
+from jirt.arrays.functions import at, dot
 from jirt.inference.variational.unit_update import Evidence, damped
-from jirt.models.gaussians import dot
-from jirt.models.predictors import Affine
-from jirt.models.spec import Spec, constrain, free_size, hyper_start
+from jirt.models.predictors import SUBJECTS, Affine
+from jirt.models.spec import Spec, constrain, hyper_start, log_hyperprior
 
 _LONGEST_STEP = 0.5
 _LEAST_CURVATURE = 0.25  # of a hyperprior, whose tails may be straight
@@ -34,53 +33,52 @@ class Step(NamedTuple):
     information: Array  # about the hyperparameters and the gauge
 
 
-@jax.jit
+@jit
 def no_step(spec: Spec) -> Step:
-    hyper = jnp.concatenate(hyper_start(spec))
-    size, same = len(hyper) + spec.predictor.gauge_size, spec.predictor.gauge_maps(jnp.zeros(0))
-    return Step(hyper, same, jnp.ones(()), jnp.zeros(size), jnp.eye(size))
+    hyper = xp.concatenate(hyper_start(spec))
+    size, same = len(hyper) + spec.predictor.gauge_size, spec.predictor.gauge_maps(xp.zeros(0))
+    return Step(hyper, same, xp.ones(()), xp.zeros(size), xp.eye(size))
 
 
 def _derivatives(
     spec: Spec, part: int, position: Array, evidence: list[Evidence]
-) -> tuple[list[Array], Array]:
+) -> tuple[list[Array], Array | None]:
     """Of the arrays that a part sets: their Jacobians, and their Hessians times their gradients.
 
     The `position` is its own hyperparameters, and then any gauge.
     """
-    priors = spec.hyperpriors_by_part()[part]
-    count = sum(map(free_size, priors.values()))
+    priors, count = spec.hyperpriors_by_part()[part], spec.sizes()[part]
 
-    def features(x: Array) -> list[Array]:
-        found = jax.tree.leaves(spec.part(part, constrain(priors, x[:count])[0], x[count:]))
-        return [
-            jnp.broadcast_to(x.reshape(len(x), -1), own.gradient.shape)
-            for x, own in zip(found, evidence, strict=True)
-        ]
+    def features(x: Array) -> tuple[Array, list[Array]]:
+        lead = x.shape[:-1]
+        found = trees.leaves(spec.part(part, constrain(priors, x[..., :count]), x[..., count:]))
+        found = [y.reshape(*lead, y.shape[len(lead)], -1) for y in found]
+        pairs = list(zip(found, (own.gradient for own in evidence), strict=True))
+        total = sum((y * gradient).sum((-2, -1)) for y, gradient in pairs)
+        return total, [xp.broadcast_to(y, (*lead, *gradient.shape)) for y, gradient in pairs]
 
-    def with_gradient(x: Array) -> tuple[list[Array], Array]:
-        values, pull_back = jax.vjp(features, x)
-        return values, pull_back([own.gradient for own in evidence])[0]
-
-    return jax.jacfwd(with_gradient)(position)
+    if part == SUBJECTS:  # whose Hessian plays no part
+        return jacobian(features, position)[1][1], None
+    found = expand(features, position)
+    return found.rates, found.hessian
 
 
 def hyperprior_derivatives(spec: Spec, hyper: Array) -> tuple[Array, Array]:
-    """The hyperpriors are independent on the real line, so one product gives their curvature."""
-    slope = jax.grad(lambda x: constrain(spec.hyperpriors(), x)[1])
-    first, second = jax.jvp(slope, (hyper,), (jnp.ones_like(hyper),))
-    return first, jnp.maximum(-second, _LEAST_CURVATURE)
+    """The hyperpriors are independent on the real line. Any later entries have none."""
+    first, second = two_derivatives(partial(log_hyperprior, spec.hyperpriors()), hyper)
+    flat = xp.zeros(len(hyper) - len(first))
+    return xp.append(first, flat), xp.maximum(xp.append(-second, flat), _LEAST_CURVATURE)
 
 
 def _scoring(spec: Spec, hyper: Array, gradients: HyperGradients) -> tuple[Array, Array]:
     """The gradient and the information in the hyperparameters and the gauge, by the chain rule."""
-    size, parts = len(hyper), spec.hyperpriors_by_part()
-    here = jnp.concatenate([hyper, jnp.zeros(spec.predictor.gauge_size)])
-    ends = np.cumsum([0, *(sum(map(free_size, part.values())) for part in parts)])
+    size = len(hyper)
+    here = xp.concatenate([hyper, xp.zeros(spec.predictor.gauge_size)])
+    ends = np.cumsum([0, *spec.sizes()])
     ascent, curvature = hyperprior_derivatives(spec, here)
-    information = jnp.diag(curvature)
+    information = xp.diag(curvature)
     later = np.arange(ends[1], len(here))
-    nonlinear = jnp.zeros_like(information)
+    nonlinear = xp.zeros_like(information)
     for number, evidence in enumerate(gradients):
         own = np.r_[ends[number] : ends[number + 1], size : len(here) if number < 2 else size]
         if not len(own):
@@ -88,38 +86,40 @@ def _scoring(spec: Spec, hyper: Array, gradients: HyperGradients) -> tuple[Array
         rates, hessian = _derivatives(spec, number, here[own], evidence)
         block = np.ix_(own, own)
         if number:
-            nonlinear = nonlinear.at[block].add(hessian)
+            nonlinear = at(nonlinear)[block].add(hessian)
         for rate, (gradient, fisher) in zip(rates, evidence, strict=True):
             weighted, rate = dot(fisher, rate).reshape(-1, len(own)), rate.reshape(-1, len(own))
-            ascent = ascent.at[own].add(dot(gradient.ravel(), rate))
-            information = information.at[block].add(dot(rate.T, weighted))
+            ascent = at(ascent)[own].add(dot(gradient.ravel(), rate))
+            information = at(information)[block].add(dot(rate.T, weighted))
     if len(later):
         # Near a bound the gradient stays large, so the coordinates' own curvature counts.
-        sizes, axes = jnp.linalg.eigh(nonlinear[np.ix_(later, later)])
-        information = information.at[ends[1] :, ends[1] :].add(
-            dot(axes * jnp.abs(sizes)[None], axes.T)
+        sizes, axes = linalg.eigh(nonlinear[np.ix_(later, later)])
+        information = at(information)[ends[1] :, ends[1] :].add(
+            dot(axes * xp.abs(sizes)[None], axes.T)
         )
-    return ascent, information + jnp.diag(1e-6 * jnp.diag(information))
+    return ascent, information + xp.diag(1e-6 * xp.diag(information))
 
 
 def _trusted_step(information: Array, ascent: Array) -> Array:
     """Stiffen a long step until it is short (Levenberg), which slows only the weak directions."""
 
     def stiffen(state: tuple[Array, Array]) -> tuple[Array, Array]:
-        stiff = information + state[0] * jnp.eye(len(ascent))
-        return 4 * state[0] + 1, jnp.linalg.solve(stiff, ascent)
+        stiff = information + state[0] * xp.eye(len(ascent))
+        return 4 * state[0] + 1, linalg.solve(stiff, ascent)
 
-    first = jnp.zeros(()), jnp.ones_like(ascent)
-    return lax.while_loop(lambda x: jnp.abs(x[1]).max(initial=0) > _LONGEST_STEP, stiffen, first)[1]
+    first = xp.zeros(()), xp.ones_like(ascent)
+    return loops.while_loop(lambda x: xp.abs(x[1]).max(initial=0) > _LONGEST_STEP, stiffen, first)[
+        1
+    ]
 
 
-@jax.jit
+@jit
 def improve(spec: Spec, last: Step, gradients: HyperGradients, learns: Array) -> Step:
     """Take one step; or unless it `learns`, only find the information."""
     ascent, information = _scoring(spec, last.hyper, gradients)
-    full = jnp.where(learns, _trusted_step(information, ascent), 0) if len(ascent) else ascent
+    full = xp.where(learns, _trusted_step(information, ascent), 0) if len(ascent) else ascent
     previous = dot(information, last.full)
     share = damped(last.share, dot(full, previous), dot(last.full, previous))
-    along_hyper, along_gauge = jnp.split(share * full, [len(last.hyper)])
+    along_hyper, along_gauge = xp.split(share * full, [len(last.hyper)])
     maps = spec.predictor.gauge_maps(along_gauge)
     return Step(last.hyper + along_hyper, maps, share, full, information)

@@ -8,11 +8,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
 
-import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
+from jirt.arrays import Array, jit, kernel, loops, xp
+from jirt.arrays.functions import dot
 from jirt.inference.plan import Plan
 from jirt.inference.status import Status
 from jirt.inference.tiling.tiles import Tiles, scan_tiles
@@ -20,11 +19,10 @@ from jirt.inference.variational.acceleration import Aitken
 from jirt.inference.variational.cell_expectations import columns_of, joined, tile_derivatives
 from jirt.inference.variational.hyper_update import HyperGradients, Step, improve, no_step
 from jirt.inference.variational.unit_update import Evidence, Factors, Side, update
-from jirt.models.gaussians import Gaussian, GradientAndCurvature, diagonal, dot, inverse
-from jirt.models.joint_density import parameter_of
+from jirt.models.gaussians import Gaussian, GradientAndCurvature, diagonal, inverse
 from jirt.models.populations import Units
 from jirt.models.predictors import ITEMS
-from jirt.models.spec import Priors, Spec, priors_at
+from jirt.models.spec import Priors, Spec, parameter_of, priors_at
 
 TOLERANCE = 0.01  # SDs
 _START_PRECISION = 25.0
@@ -73,11 +71,11 @@ def own_derivatives(
 def column_zeros(plan: Plan, columns: int, parameter: Array | None) -> tuple:
     """By group: for the columns' derivatives, and for the likelihood's own parameter's."""
     groups, size = plan.predictor.groups, 1 if parameter is None else parameter[0].size
-    shared = jnp.zeros((groups, size)), jnp.zeros((groups, size, size))
+    shared = xp.zeros((groups, size)), xp.zeros((groups, size, size))
     return GradientAndCurvature.zeros(groups, columns, plan.sizes[1]), shared
 
 
-@partial(jax.jit, static_argnames="plan")
+@kernel(static="plan")
 def _update_units(
     plan: Plan, tiles: Tiles, units: tuple, gaussians: tuple, sides: tuple, priors: Priors
 ) -> tuple[tuple[Side, Side], HyperGradients]:
@@ -106,14 +104,14 @@ def _update_units(
     )
     evidence = list(map(Factors.evidence, (x.factors for x in sides), priors, units))
     # An observed information, of a single parameter, may be negative.
-    information = jnp.abs(information) if gradient.shape[1] == 1 else information
+    information = xp.abs(information) if gradient.shape[1] == 1 else information
     return sides, [*evidence, [] if priors.parameter is None else [Evidence(gradient, information)]]
 
 
 def _position(state: VariationalState) -> tuple[list[Array], list[Array]]:
     """The means and the SDs of the subjects, the items and the hyperparameters."""
     step, variances = state.step, [diagonal(side.cov) for side in state.units]
-    variances.append(1 / jnp.diag(step.information)[: len(step.hyper)])
+    variances.append(1 / xp.diag(step.information)[: len(step.hyper)])
     return [*(side.mean for side in state.units), step.hyper], [x**0.5 for x in variances]
 
 
@@ -122,11 +120,11 @@ def _beyond_rotation(old: Array, move: Array, sd: Array, real: Array) -> Array:
 
     Factors of nearly equal size go on turning to no effect, and some unit is always on the move.
     """
-    design = jnp.column_stack([old, real]) * real[:, None]
+    design = xp.column_stack([old, real]) * real[:, None]
     gram = dot(design.T, design)
-    gram += jnp.diag(1e-5 * jnp.diag(gram) + 1e-12)
-    move -= dot(design, dot(inverse(gram[None])[0], dot(design.T, move)))
-    return jnp.sqrt(dot(real, ((move / sd) ** 2).mean(1)) / real.sum())
+    gram = gram + xp.diag(1e-5 * xp.diag(gram) + 1e-12)
+    move = move - dot(design, dot(inverse(gram[None])[0], dot(design.T, move)))
+    return xp.sqrt(dot(real, ((move / sd) ** 2).mean(1)) / real.sum())
 
 
 def _distance(
@@ -134,20 +132,20 @@ def _distance(
 ) -> Array:
     (old, old_sd), (new, sd) = _position(before), _position(after)
     # A dimension that is dying away shows only in its scale.
-    found = [(jnp.abs(new[2] - old[2]) / (1 if plan.predictor.dims > 1 else sd[2])).max(initial=0)]
+    found = [(xp.abs(new[2] - old[2]) / (1 if plan.predictor.dims > 1 else sd[2])).max(initial=0)]
     for side, own in enumerate(units):
         move = new[side] - old[side]
         if plan.predictor.dims > 1:
             found.append(_beyond_rotation(old[side], move, sd[side], own.real))
             continue
-        move = jnp.maximum(jnp.abs(move) / sd[side], jnp.abs(jnp.log(sd[side] / old_sd[side])))
-        move *= own.real[:, None]
+        move = xp.maximum(xp.abs(move) / sd[side], xp.abs(xp.log(sd[side] / old_sd[side])))
+        move = move * own.real[:, None]
         are_few = (move > tolerance).sum() <= _STRAYS * own.real.sum() * move.shape[1]
-        found.append(move.max() / jnp.where(are_few, _STRAY_REACH, 1))
-    return jnp.stack(found).max()
+        found.append(move.max() / xp.where(are_few, _STRAY_REACH, 1))
+    return xp.stack(found).max()
 
 
-@partial(jax.jit, static_argnames="plan")
+@jit(static="plan")
 def _regauge(
     plan: Plan,
     units: tuple,
@@ -168,41 +166,41 @@ def _regauge(
     )
     distance = _distance(plan, units, before, state, options.tolerance)
     is_held = state.sweeps <= options.held_sweeps
-    state = state._replace(distance=jnp.where(is_held, jnp.inf, distance))
+    state = state._replace(distance=xp.where(is_held, xp.inf, distance))
     if state.aitken is None:
         return state, None
     means, sds = _position(state)
     sds[:2] = (
-        jnp.where(own.real[:, None] > 0, x, jnp.inf) for own, x in zip(units, sds, strict=False)
+        xp.where(own.real[:, None] > 0, x, xp.inf) for own, x in zip(units, sds, strict=False)
     )
     aitken, ahead = state.aitken.extrapolate(means, sds, ~is_held & (distance > options.tolerance))
     return state._replace(aitken=aitken), ahead
 
 
-@jax.jit
+@jit
 def _moved(units: tuple, sides: tuple, means: list[Array], priors: Priors) -> tuple[tuple, tuple]:
     """Put the units at new means, under new priors."""
     gaussians, moved = [], []
     for own, side, mean, population in zip(units, sides, means, priors, strict=False):
         prior = population.of(own)
-        mean = jnp.where(own.real[:, None] > 0, mean, prior.mean)
+        mean = xp.where(own.real[:, None] > 0, mean, prior.mean)
         moved.append(side._replace(factors=Factors.at(mean, side.factors.precision, prior)))
         gaussians.append(moved[-1].factors.times(prior))
     return tuple(gaussians), tuple(moved)
 
 
-@partial(jax.jit, static_argnames="extrapolates")
+@jit(static="extrapolates")
 def _first_state(
     units: tuple, seed: tuple, step: Step, priors: Priors, extrapolates: bool
 ) -> VariationalState:
     sides = []
     for own, mean in zip(units, seed, strict=True):
-        precision = _START_PRECISION * own.real[:, None, None] * jnp.eye(mean.shape[1])[None]
-        sides.append(Side(Factors(mean, precision), jnp.ones(len(mean)), jnp.tile(0 * mean, 2)))
+        precision = _START_PRECISION * own.real[:, None, None] * xp.eye(mean.shape[1])[None]
+        sides.append(Side(Factors(mean, precision), xp.ones(len(mean)), xp.tile(0 * mean, 2)))
     gaussians, moved = _moved(units, tuple(sides), list(seed), priors)
     aitken = Aitken.start([*seed, step.hyper]) if extrapolates else None
     return VariationalState(
-        gaussians, moved, step, priors, jnp.zeros((), int), jnp.array(np.inf, float), aitken
+        gaussians, moved, step, priors, xp.zeros((), int), xp.array(np.inf, float), aitken
     )
 
 
@@ -236,16 +234,10 @@ def sweep(
     )
 
 
-def _python_loop(unfinished: Callable, advance: Callable, state: Any) -> Any:
-    while unfinished(state):
-        state = advance(state)
-    return state
-
-
 def solve(
-    plan: Plan, problem: Problem, seed: tuple, options: Options, loop: Callable = _python_loop
+    plan: Plan, problem: Problem, seed: tuple, options: Options, loop: Callable = loops.python_loop
 ) -> VariationalState:
-    """Sweep until nothing moves by the tolerance. A batch passes `lax.while_loop` as the `loop`."""
+    """Sweep until nothing moves by the tolerance. A batch passes `loops.while_loop` as the `loop`."""
 
     def unfinished(state: VariationalState) -> Array:
         return (state.distance > options.tolerance) & (state.sweeps < options.max_sweeps)

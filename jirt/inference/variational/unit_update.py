@@ -5,10 +5,7 @@ The update is a damped natural-gradient step on that factor (Khan and Lin, 2017)
 
 from typing import NamedTuple
 
-import jax.numpy as jnp
-from jax import Array, lax
-from jaxtyping import Float
-
+from jirt.arrays import Array, Float, xp
 from jirt.models.gaussians import (
     Gaussian,
     GradientAndCurvature,
@@ -88,7 +85,7 @@ class Side(NamedTuple):
 def damped(share: Array, overlap: Array, last_square: Array) -> Array:
     """Halve the share of a step that is taken when it turns back on the last; else let it grow."""
     swung = overlap < -0.5 * last_square
-    return jnp.where(swung, jnp.maximum(share / 2, 0.05), jnp.minimum(share * 1.1, 1))
+    return xp.where(swung, xp.maximum(share / 2, 0.05), xp.minimum(share * 1.1, 1))
 
 
 def update(
@@ -100,11 +97,9 @@ def update(
     cov = inverse(curvature + prior.precision)
     step = apply(cov, gradient - apply(prior.precision, unit.mean - prior.mean))
     old, new = diagonal(unit.cov), diagonal(cov)
-    move = jnp.concatenate([step * lax.rsqrt(new), jnp.log(new / old) / 2], axis=1)
+    move = xp.concatenate([step / xp.sqrt(new), xp.log(new / old) / 2], axis=1)
     # An item that everyone passes swings between a wide and a narrow Gaussian unless it is slowed.
     share = damped(side.share, (move * side.move).sum(1), (side.move**2).sum(1))
     precision = side.factors.precision + share[:, None, None] * (curvature - side.factors.precision)
-    mean = (
-        unit.mean + step * (share / jnp.maximum(1, jnp.abs(step).max(1) / _LONGEST_STEP))[:, None]
-    )
+    mean = unit.mean + step * (share / xp.maximum(1, xp.abs(step).max(1) / _LONGEST_STEP))[:, None]
     return Side(Factors.at(mean, precision, prior), share, move)

@@ -2,9 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-import jax
 import numpy as np
 
+from jirt.arrays.backend import float_type
 from jirt.data.cells import Cells
 from jirt.data.parts import Parts
 from jirt.data.scales import Scale
@@ -65,7 +65,7 @@ def encode_traits(model: "Continuous", parts: Parts, total: Total) -> Encoded:
     counted = [x.cells.kind for x, scale in zip(traits, scales, strict=True) if scale is None]
     repeated = bool(total(counted.count("counts")))
     answer_types = [held.trials.dtype] * 2 if repeated else [np.int8] if counted else []
-    reading_types = [jax.dtypes.canonicalize_dtype(float), np.int8] if any(scales) else []
+    reading_types = [float_type(), np.int8] if any(scales) else []
     answers, readings = (
         [np.zeros(held.shape, x) for x in y] for y in (answer_types, reading_types)
     )

@@ -5,8 +5,6 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
-from scipy.sparse.linalg import lsqr
 
 from jirt.data.responses import parts_of
 from jirt.data.sources import Sources
@@ -23,7 +21,6 @@ if TYPE_CHECKING:
     from numpyro.distributions import Distribution
 
 POPULATION = ("discrimination_scale", "intercept_mean", "intercept_scale")
-COHORT_SD = 2.0  # of a covariate's effect on ability, in units of `ability_scale`
 REWARD_SITES = ("reward_mean", "reward_level_scale", "reward_noise")
 
 _MOST_SUBJECTS = 10_000  # The posterior holds a matrix of subjects by subjects.
@@ -48,7 +45,7 @@ class PairwiseModel(Model):
         return False
 
     def _prior(self, site: str) -> "Distribution":
-        return self._given[site] if site in self._given else default_prior(site)
+        return self._given[site] if site in self._given else default_prior(site).distribution()
 
     def _link(self, site: str) -> Link:
         return self._given.link(site) if site in self._given else default_link(site)
@@ -159,7 +156,16 @@ def _shows_position(votes: Votes, subjects: int) -> bool:
     """Whether no abilities could mimic the advantage of coming first, as in a chain they can."""
     pairs = np.unique(votes.first.astype(np.int64) * subjects + votes.second)
     first, second = np.divmod(pairs, subjects)
-    identity = sparse.eye_array(subjects, format="csr")
-    gaps = identity[first] - identity[second]
-    residual = lsqr(gaps, np.ones(len(pairs)), atol=1e-12, btol=1e-12, iter_lim=10 * subjects)[3]
-    return residual > 1e-4
+    # Such abilities would put each first seat 1 above its rival. Spread them from one subject.
+    level = np.full(subjects, np.nan)
+    while np.isnan(level[first]).any() or np.isnan(level[second]).any():
+        ahead, behind = (
+            np.isnan(level[x]) & ~np.isnan(level[y]) for x, y in ((first, second), (second, first))
+        )
+        if not (ahead.any() or behind.any()):
+            level[first[np.isnan(level[first]).argmax()]] = 0
+        level[first[ahead]], level[second[behind]] = (
+            level[second[ahead]] + 1,
+            level[first[behind]] - 1,
+        )
+    return bool((level[first] - level[second] != 1).any())

@@ -2,20 +2,15 @@
 
 import math
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import jax
-import jax.numpy as jnp
-from jax import Array
-from jax.scipy.special import logit
-
+from jirt.arrays import Array, xp
+from jirt.arrays.functions import logit
 from jirt.likelihoods.binomial import REPEAT_SITE
 from jirt.likelihoods.comparisons import USUAL_GAMMA
+from jirt.likelihoods.hyperpriors import Beta, Hyperprior, LogNormal, Normal
+from jirt.models.cohorts import COHORT_SD
 from jirt.models.links import Link
-
-if TYPE_CHECKING:
-    from numpyro.distributions import Distribution
-
 
 COHORT_SITES = tuple(f"item_cohort_effect_{k}" for k in range(1, 9))  # one for each covariate
 # The mean and SD of a normal prior, on the site itself or on its logarithm.
@@ -24,7 +19,7 @@ _SIGNED = {
     "prompt_intercept_mean": (0.0, 1.5),
     "reward_mean": (-1.0, 3.0),
     "position": (0.0, 0.5),
-} | dict.fromkeys(COHORT_SITES, (0.0, 2.0))
+} | dict.fromkeys(COHORT_SITES, (0.0, COHORT_SD))
 _POSITIVE = {
     "ability_scale": (0.0, 0.75),
     "discrimination_scale": (-0.9, 0.5),
@@ -43,26 +38,23 @@ _POSITIVE = {
 SITES = (*_POSITIVE, *_SIGNED, REPEAT_SITE)
 
 
-def default_prior(site: str) -> "Distribution":
-    from numpyro import distributions as dist
-
+def default_prior(site: str) -> Hyperprior:
     if site == REPEAT_SITE:
-        return dist.Uniform(0.0, 1.0)
-    return dist.Normal(*_SIGNED[site]) if site in _SIGNED else dist.LogNormal(*_POSITIVE[site])
+        return Beta(1.0, 1.0)
+    return Normal(*_SIGNED[site]) if site in _SIGNED else LogNormal(*_POSITIVE[site])
 
 
 @cache
 def default_link(site: str) -> Link:
-    with jax.core.eval_context():
-        return Link(default_prior(site))
+    return Link(default_prior(site))
 
 
 def unconstrain(site: str, value: Any) -> Array:
     """The engines' coordinate for a site, which may lie anywhere on the real line."""
-    return value if site in _SIGNED else logit(value) if site == REPEAT_SITE else jnp.log(value)
+    return value if site in _SIGNED else logit(value) if site == REPEAT_SITE else xp.log(value)
 
 
-def constrain(site: str, raw: Any, xp: Any = jnp) -> Any:
+def constrain(site: str, raw: Any, xp: Any = xp) -> Any:
     if site in _SIGNED:
         return raw
     return 1 / (1 + xp.exp(-raw)) if site == REPEAT_SITE else xp.exp(raw)

@@ -2,16 +2,17 @@
 
 from collections.abc import Callable, Mapping
 
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
+from jirt.arrays import Array, xp
+from jirt.arrays.functions import at
 from jirt.data.sources import Sources
 from jirt.likelihoods import comparisons
 from jirt.likelihoods.binomial import REPEAT_SITE
+from jirt.models.cohorts import COHORT_SD
 from jirt.models.curves import linear_predictor
 from jirt.models.offset import sample_offset
-from jirt.models.pairwise.base import COHORT_SD, PairwiseModel
+from jirt.models.pairwise.base import PairwiseModel
 from jirt.models.pairwise.design import make_design
 from jirt.models.pairwise.hyperpriors import COHORT_SITES, cohort_shift
 from jirt.models.standardise import standard
@@ -37,7 +38,7 @@ def arena_program(
         if of_subjects.size:
             factor, variance = COHORT_SD * usual.scale * of_subjects, usual.variance
             linked = dist.LowRankMultivariateNormal(
-                jnp.zeros(subjects), factor, jnp.full(subjects, variance)
+                xp.zeros(subjects), factor, xp.full(subjects, variance)
             )
             ability = numpyro.sample("ability", linked)
         else:
@@ -45,9 +46,9 @@ def arena_program(
                 ability = numpyro.sample("ability", model._given.get("ability", usual))
         ability = ability - ability.mean()
         if prefixes:
-            own, other = (jnp.array(comparisons.item_prior(hyper, prefixes[k])) for k in (-1, 0))
-            mean, sd = jnp.where(is_prompt[None], own[:, None], other[:, None])
-            mean = mean.at[:, 1].add(cohort_shift(hyper, of_items))
+            own, other = (xp.array(comparisons.item_prior(hyper, prefixes[k])) for k in (-1, 0))
+            mean, sd = xp.where(is_prompt[None], own[:, None], other[:, None])
+            mean = at(mean)[:, 1].add(cohort_shift(hyper, of_items))
             with numpyro.plate("item", items):
                 slope = numpyro.sample("discrimination", dist.LogNormal(mean[:, 0], sd[:, 0]))
                 intercept = numpyro.sample("intercept", dist.Normal(mean[:, 1], sd[:, 1]))
@@ -63,17 +64,17 @@ def arena_program(
         def utility(item: np.ndarray | None, subject: np.ndarray) -> Array:
             return comparisons.utility(hyper, ability[subject], logit(item, subject))
 
-        total = jnp.zeros(())
+        total = xp.zeros(())
         if design.static is not None:
             (columns, rows), arrays = design.static
-            cells = model.likelihood.decode(tuple(map(jnp.asarray, arrays)))
+            cells = model.likelihood.decode(tuple(map(xp.asarray, arrays)))
             cells = cells._replace(correlation=hyper.get(REPEAT_SITE))
             total += model.likelihood.log_density(cells, logit(*np.ix_(rows, columns))).sum()  # type: ignore[arg-type]
             total += model.likelihood.log_constant(cells).sum()
         if design.rewards is not None:
             (columns, rows), (rewards,) = design.rewards
             utilities = utility(*np.ix_(rows, columns))
-            total += comparisons.reward_log_density(hyper, jnp.asarray(rewards), utilities).sum()
+            total += comparisons.reward_log_density(hyper, xp.asarray(rewards), utilities).sum()
         if design.votes is not None:
             first, second, item, outcomes = design.votes
             gap, fail = (
@@ -83,11 +84,11 @@ def arena_program(
             if "interaction_scale" in hyper:
                 with numpyro.plate("answer", len(sources._repeated)):
                     own = numpyro.sample("interaction", dist.Normal(0, hyper["interaction_scale"]))
-                own = jnp.append(own, 0)
+                own = xp.append(own, 0)
                 gap += own[sources._answer_of(item, first)] - own[sources._answer_of(item, second)]
             if "both_bad_weight" in hyper:
                 fail = comparisons.log_both_fail(logit(item, first), logit(item, second))
-            total += comparisons.vote_log_density(hyper, jnp.asarray(outcomes), gap, fail).sum()
+            total += comparisons.vote_log_density(hyper, xp.asarray(outcomes), gap, fail).sum()
         numpyro.factor("score", total)
 
     return program

@@ -1,0 +1,142 @@
+"""Where kernels run. `xp` is NumPy or ``jax.numpy``, as the innermost `using` says.
+
+Outside any it is JAX, so that a user may trace jirt's densities in a program of their own.
+"""
+
+import os
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from functools import cache, partial, wraps
+from importlib.util import find_spec
+from typing import Any, NamedTuple, TypeAlias, TypeVar
+
+import numpy as np
+
+from jirt.arrays import trees
+
+F = TypeVar("F", bound=Callable[..., Any])
+Array: TypeAlias = Any  # NumPy's or JAX's
+
+
+class Backend(NamedTuple):
+    name: str  # what runs the kernels, which read the cells
+    compiles_all: bool  # whether JAX also takes the small algebra between them
+
+
+NUMPY, JAX, JAX_KERNELS = Backend("numpy", False), Backend("jax", True), Backend("jax", False)
+
+_CURRENT = ContextVar("backend", default=JAX)
+_FLOAT = ContextVar[type]("the cells' type in NumPy", default=np.float32)
+
+current = _CURRENT.get
+
+
+def in_jax() -> bool:
+    """Whether `xp` is JAX's."""
+    return _CURRENT.get().compiles_all
+
+
+@cache
+def jax() -> Any:
+    import jax
+
+    trees.register_with_jax()
+    return jax
+
+
+def float_type() -> Any:
+    """That of cells and of draws: 32 bits, unless JAX has been set to 64."""
+    if "jax" in sys.modules:
+        return jax().dtypes.canonicalize_dtype(float).type
+    is_wide = os.environ.get("JAX_ENABLE_X64", "").lower() in ("1", "y", "yes", "t", "true", "on")
+    return np.float64 if is_wide else np.float32
+
+
+def as_float(array: Array) -> Array:
+    """In `float_type`. NumPy keeps the subjects, items and hyperparameters in 64 bits."""
+    return jax().numpy.asarray(array, float) if in_jax() else np.asarray(array, _FLOAT.get())
+
+
+def narrowed(array: Any) -> Any:
+    """On the host: floats in `float_type`, as JAX would take them, and anything else as it is."""
+    is_float = isinstance(array, np.ndarray) and array.dtype.kind == "f"
+    return array.astype(_FLOAT.get(), copy=False) if is_float else array
+
+
+def has_accelerator() -> bool:
+    """JAX is asked only where it has a plug-in for one."""
+    might = "jax" in sys.modules or _has_plugin()
+    return might and jax().default_backend() != "cpu"
+
+
+@cache
+def _has_plugin() -> bool:
+    return any(map(find_spec, ("jax_plugins", "libtpu")))
+
+
+@contextmanager
+def using(backend: Backend) -> Iterator[None]:
+    """As in JAX, an overflow or a division by 0 raises no warning: the caller checks its result."""
+    if backend.name == "jax":
+        jax()
+    tokens = _CURRENT.set(backend), _FLOAT.set(float_type())
+    try:
+        with np.errstate(all="ignore"):
+            yield
+    finally:
+        _CURRENT.reset(tokens[0])
+        _FLOAT.reset(tokens[1])
+
+
+class Namespace:
+    """The names of one of two modules, whichever is the backend's."""
+
+    def __init__(self, on_host: Callable[[], Any], of_jax: Callable[[], Any]) -> None:
+        self._modules = cache(on_host), cache(of_jax)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("__"):  # Tools that inspect a module must not import JAX.
+            raise AttributeError(name)
+        return getattr(self._modules[_CURRENT.get().compiles_all](), name)
+
+
+xp: Any = Namespace(lambda: np, lambda: jax().numpy)
+
+
+def to_host(tree: Any) -> Any:
+    return trees.map(np.asarray, tree)
+
+
+def to_device(tree: Any) -> Any:
+    """For arrays that kernels read again and again."""
+    return jax().device_put(tree) if current().name == "jax" else tree
+
+
+def _compiling(function: F, static: str | Sequence[str], reads_cells: bool) -> F:
+    compiled = cache(lambda: jax().jit(function, static_argnames=static))
+
+    @wraps(function)
+    def run(*arguments: Any, **options: Any) -> Any:
+        backend = _CURRENT.get()
+        if backend.compiles_all:
+            return compiled()(*arguments, **options)
+        if backend == NUMPY or not reads_cells:
+            return function(*arguments, **options)
+        with using(JAX):
+            return to_host(compiled()(*arguments, **options))
+
+    return run  # type: ignore[return-value]
+
+
+def kernel(function: Any = None, *, static: str | Sequence[str] = ()) -> Any:
+    """Mark a pure function that reads the cells. The JAX backend compiles it."""
+    wrap = partial(_compiling, static=static, reads_cells=True)
+    return wrap if function is None else wrap(function)
+
+
+def jit(function: Any = None, *, static: str | Sequence[str] = ()) -> Any:
+    """Mark other pure algebra, which is compiled only where the backend `compiles_all`."""
+    wrap = partial(_compiling, static=static, reads_cells=False)
+    return wrap if function is None else wrap(function)

@@ -1,0 +1,1 @@
+"""Samplers of a whitened density: NumPyro's NUTS, and Langevin dynamics."""
