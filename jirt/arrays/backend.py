@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from jirt.arrays import trees
+from jirt.arrays import host, trees
 
 F = TypeVar("F", bound=Callable[..., Any])
 Array: TypeAlias = Any  # NumPy's or JAX's
@@ -83,26 +83,27 @@ def using(backend: Backend) -> Iterator[None]:
         jax()
     tokens = _CURRENT.set(backend), _FLOAT.set(float_type())
     try:
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), host.tuned():
             yield
     finally:
         _CURRENT.reset(tokens[0])
         _FLOAT.reset(tokens[1])
 
 
-class Namespace:
+def namespace(on_host: Callable[[], Any], of_jax: Callable[[], Any]) -> Any:
     """The names of one of two modules, whichever is the backend's."""
+    modules = cache(on_host), cache(of_jax)
 
-    def __init__(self, on_host: Callable[[], Any], of_jax: Callable[[], Any]) -> None:
-        self._modules = cache(on_host), cache(of_jax)
+    class Namespace:
+        def __getattribute__(self, name: str) -> Any:
+            if name[0] == "_":  # Tools that inspect a module must not import JAX.
+                return object.__getattribute__(self, name)
+            return getattr(modules[_CURRENT.get().compiles_all](), name)
 
-    def __getattr__(self, name: str) -> Any:
-        if name.startswith("__"):  # Tools that inspect a module must not import JAX.
-            raise AttributeError(name)
-        return getattr(self._modules[_CURRENT.get().compiles_all](), name)
+    return Namespace()
 
 
-xp: Any = Namespace(lambda: np, lambda: jax().numpy)
+xp = namespace(lambda: np, lambda: jax().numpy)
 
 
 def to_host(tree: Any) -> Any:

@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jirt.arrays.backend import Array, Namespace, in_jax, jax, xp
+from jirt.arrays.backend import Array, in_jax, jax, namespace, xp
 
-special: Any = Namespace(
+special = namespace(
     lambda: import_module("scipy.special"), lambda: import_module("jax.scipy.special")
 )
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from jirt.arrays import trees
 from jirt.arrays.backend import Array, in_jax, jax, xp
+from jirt.arrays.threads import in_threads
 
 
 def _stacked(results: list[Any]) -> Any:
@@ -40,6 +41,23 @@ def vmap(function: Callable[..., Any], *arguments: Any) -> Any:
 def batched(function: Callable[..., Any], *arguments: Any) -> Any:
     """The same, for a function that in NumPy takes the whole of a leading axis by broadcasting."""
     return jax().vmap(function)(*arguments) if in_jax() else function(*arguments)
+
+
+def in_blocks(function: Callable[..., Array], height: int, *arrays: Array) -> Array:
+    """A function of rows, which NumPy takes so many at a time, so that its steps stay in cache."""
+    if in_jax() or len(arrays[0]) <= height:
+        return function(*arrays)
+    first = function(*(x[:height] for x in arrays))
+    whole = np.empty((len(arrays[0]), *first.shape[1:]), first.dtype)
+    whole[:height] = first
+
+    def fill(starts: range) -> None:
+        for start in starts:
+            whole[start : start + height] = function(*(x[start : start + height] for x in arrays))
+
+    starts = range(height, len(whole), height)
+    list(in_threads(fill, [starts[k : k + 16] for k in range(0, len(starts), 16)]))
+    return whole
 
 
 def fori_loop(count: Any, step: Callable[[Any, Any], Any], state: Any, unroll: bool = False) -> Any:

@@ -9,9 +9,9 @@ from jirt.support.errors import DataError, check_choice
 BACKENDS = ("auto", "numpy", "jax")
 
 # The work at which importing JAX and compiling pay off, in cells of a default 2PL fit.
-_ON_A_CPU, _ON_AN_ACCELERATOR = 3e7, 1e7
+_ON_A_CPU, _ON_AN_ACCELERATOR = 1e7, 4e6
 # The time that a cell takes in NumPy, against that.
-OF_A_MODE, OF_SEVERAL_TRAITS, OF_A_LIST, OF_A_CURVE = 0.3, 3, 5, 20
+OF_SEVERAL_TRAITS, OF_A_LIST, OF_A_CURVE = 3, 5, 20
 
 
 class Work(NamedTuple):

@@ -14,7 +14,7 @@ from jirt.data.responses import Responses, parts_of
 from jirt.data.sources import Data, Sources
 from jirt.data.sparse import SparseCells
 from jirt.inference import compiled
-from jirt.inference.backends import OF_A_CURVE, OF_A_LIST, OF_A_MODE, OF_SEVERAL_TRAITS, Work
+from jirt.inference.backends import OF_A_CURVE, OF_A_LIST, OF_SEVERAL_TRAITS, Work
 from jirt.inference.plan import forms_schur, make_plan, make_table, parameter_counts
 from jirt.inference.tiling.placement import Placement
 from jirt.inference.tiling.table import Table
@@ -85,9 +85,7 @@ class Job:
             return Work(0, f"the likelihood {type(spec.likelihood).__name__}")
         predictor, pairs = spec.predictor, len(spec.likelihood.pairs(spec.predictor.layers)[0])
         cost = pairs * predictor.dims * (1 if predictor.is_plain else OF_SEVERAL_TRAITS)
-        cost *= (1 if predictor.is_bilinear else OF_A_CURVE) * (
-            OF_A_MODE if method == "mm" and self.is_plain else 1
-        )
+        cost *= 1 if predictor.is_bilinear else OF_A_CURVE
         cost *= OF_A_LIST if isinstance(self.design.cells, SparseCells) else 1
         is_many = max(spec.sizes()) + predictor.gauge_size > _MANY_HYPERPARAMETERS
         return Work(

@@ -101,10 +101,8 @@ def make_plan(design: Design, table: Table) -> Plan:
         nodes = 32 if fewest < 50 else 16 if fewest < _THIN_BELOW else 10
     elif predictor.dims > 1:
         nodes = 8 if fewest < _THIN_BELOW else 2 if fewest >= _THICK_FROM else 4
-    elif not predictor.is_plain:
-        nodes = 14 if fewest < _VERY_THIN_BELOW else 6
-    else:
-        nodes = (
-            20 if fewest < _VERY_THIN_BELOW else 10 if thin else 2 if fewest >= _THICK_FROM else 4
-        )
+    elif fewest < _VERY_THIN_BELOW:
+        nodes = 16
+    else:  # The better the units are known, the less a logit's curve bends over its spread.
+        nodes = 8 if thin or not predictor.is_plain else 2 if fewest >= _THICK_FROM else 4
     return Plan(design.spec.likelihood, predictor, by_subject, thin, nodes)

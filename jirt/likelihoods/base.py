@@ -59,7 +59,7 @@ def sum_over_nodes(
 
 
 def logit_sd(variance: Array) -> Array:
-    return xp.sqrt(xp.maximum(variance, 1e-5))
+    return xp.sqrt(xp.clip(variance, 1e-5, np.inf))
 
 
 @dataclass(frozen=True)

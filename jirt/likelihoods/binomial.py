@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
+from operator import iadd
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,13 +14,13 @@ from jirt.arrays.random import Key
 from jirt.data.cells import Cells
 from jirt.data.entry_errors import check_binary
 from jirt.data.parts import Parts
-from jirt.likelihoods.base import Likelihood, hermite_points, logit_sd, sum_over_nodes
+from jirt.likelihoods.base import Likelihood
 from jirt.likelihoods.hyperpriors import Beta, Hyperpriors
 
 REPEAT_SITE = "repeat_correlation"
 
 _FARTHEST, _LARGEST_EXPONENT = 30.0, 85.0  # logits; beyond these, float32 would overflow
-_NODES_FOR_CORRELATION = 5
+_NODES_FOR_CORRELATION, _NODES_FOR_REPEATS = 4, 10
 
 
 class Counts(NamedTuple):
@@ -27,6 +29,20 @@ class Counts(NamedTuple):
     successes: Array
     trials: Array
     correlation: Array | None = None  # between two trials of a cell; None if independent
+
+
+def _chances(logit: Array) -> tuple[Array, Array]:
+    """Of a right answer and of a wrong one, each with all its digits."""
+    odds = xp.exp(xp.clip(logit, -_LARGEST_EXPONENT, _LARGEST_EXPONENT))
+    wrong = 1 / (1 + odds)
+    return odds * wrong, wrong
+
+
+def _loss_terms(cells: Counts, logit: Array) -> tuple[Array, Array]:
+    """Minus the log-likelihood is ``first + trials * log(1 + second)``."""
+    magnitude = xp.abs(logit)
+    # In terms of |logit| alone, so that its kink cancels and autodiff is right at 0.
+    return cells.trials * ((magnitude + logit) * 0.5) - cells.successes * logit, xp.exp(-magnitude)
 
 
 def _log_rising(chance: Array, step: Array, count: Array) -> Array:
@@ -64,48 +80,63 @@ def _step(cells: Counts) -> Array:
 
 def _log_later_trials(cells: Counts, logit: Array) -> Array:
     """The log probability of the trials after a cell's first success and first failure."""
-    step = _step(cells)
+    step, (right, wrong) = _step(cells), _chances(logit)
     return (
-        _log_rising(sigmoid(logit), step, cells.successes)
-        + _log_rising(sigmoid(-logit), step, cells.trials - cells.successes)
+        _log_rising(right, step, cells.successes)
+        + _log_rising(wrong, step, cells.trials - cells.successes)
         - _log_rising(1.0, step, cells.trials)
     )
 
 
 def _later_derivatives(cells: Counts, logit: Array) -> tuple[Array, Array]:
     """The first two of `_log_later_trials`."""
-    step, right, wrong = _step(cells), sigmoid(logit), sigmoid(-logit)
+    step, (right, wrong) = _step(cells), _chances(logit)
     of_right = _rising_derivatives(right, step, cells.successes)
     of_wrong = _rising_derivatives(wrong, step, cells.trials - cells.successes)
     first = right * wrong * (of_right[0] - of_wrong[0])
     return first, (wrong - right) * first - (right * wrong) ** 2 * (of_right[1] + of_wrong[1])
 
 
-def _logistic_averages(mean: Array, sd: Array, nodes: int, higher: bool) -> list[Array]:
-    """`Likelihood.averages` of the sigmoid and of its derivative, a mirror pair of nodes at a time.
+@cache
+def even_points(count: int) -> tuple[list[float], list[float]]:
+    """The upper half of a midpoint rule for a standard normal, with the weight of each mirror pair.
+
+    It converges as fast as Gauss-Hermite on a sigmoid (Trefethen and Weideman, 2014).
+    """
+    nodes = (np.arange(-(-count // 2)) + 0.5) * np.sqrt(4 * np.pi / (count + 1))
+    weights = np.exp(-(nodes**2) / 2) / np.exp(-(nodes**2) / 2).sum()
+    return (nodes / np.sqrt(weights @ nodes**2)).tolist(), weights.tolist()
+
+
+def _logistic_averages(mean: Array, variance: Array, count: int, higher: bool) -> list[Array]:
+    """`Likelihood.averages` of the sigmoid and of its derivative, with one exponential a cell.
 
     With ``C = 2 cosh(m)``, ``S = 2 sinh(m)``, and c and s the same of d, the means over ``m +- d``
     are ``(1 + S / (C + c)) / 2`` and ``(2 + C c / 2) / (C + c)**2``; and half the latter's
-    difference is ``-S s / 2 / (C + c)**2``. So a pair takes one exponential and two divisions.
+    difference is ``-S s / 2 / (C + c)**2``. The nodes are evenly spaced, so that each c follows
+    from the two before it, and the first from its series.
     """
-    points, weights = hermite_points(nodes + nodes % 2)
+    nodes, weights = even_points(count)
     odds = xp.exp(xp.clip(mean, -_FARTHEST, _FARTHEST))
-    against, sd = 1 / odds, xp.minimum(sd, _LARGEST_EXPONENT / float(points[-1]))
+    against = 1 / odds
     cosh, sinh = odds + against, odds - against
-
-    def terms(node: Array, weight: Array) -> list[Array]:
-        up = xp.exp(node * sd)
-        down = 1 / up
-        own = up + down
+    square = nodes[0] ** 2 * xp.clip(variance, 1e-5, (_LARGEST_EXPONENT / nodes[-1]) ** 2)
+    before = own = 2 + square * (1 + square * (1 / 12 + square * (1 / 360)))
+    stride, sums = own * own - 2 if len(nodes) > 1 else 0, [0.0] * (2 + 2 * higher)
+    if higher:
+        odd = xp.sqrt(square) * (2 + square * (1 / 3 + square * (1 / 60)))
+        odd_before = -odd
+    for node, weight in zip(nodes, weights, strict=True):
         share = weight / (cosh + own) ** 2
-        found = [share, share * own]
+        terms = [share, share * own]
         if higher:
-            found += [node * share * (up - down), (node**2 - 1) * share * (2 + cosh / 2 * own)]
-        return found
-
-    zeros = [xp.zeros_like(mean)] * (2 + 2 * higher)
-    sums = sum_over_nodes(terms, zeros, points[points > 0], 2 * weights[points > 0])
-    found = [(1 + sinh * (cosh * sums[0] + sums[1])) / 2, 2 * sums[0] + cosh * sums[1] / 2]
+            terms += [node * share * odd, (node**2 - 1) * (2 * share + cosh * terms[1] / 2)]
+        sums = terms if node == nodes[0] else list(map(iadd, sums, terms))
+        if node < nodes[-1]:
+            before, own = own, stride * own - before
+            if higher:
+                odd_before, odd = odd, stride * odd - odd_before
+    found = [0.5 + sinh * (cosh * sums[0] + sums[1]) * 0.5, 2 * sums[0] + cosh * sums[1] * 0.5]
     return [*found, sinh * sums[2] / -2, sums[3]] if higher else found
 
 
@@ -143,17 +174,27 @@ class Binomial(Likelihood):
         """One array is each answer's sign; two are the successes and the trials."""
         if len(arrays) == 1:
             sign = as_float(arrays[0])
-            return Counts(xp.maximum(sign, 0), xp.abs(sign))
+            return Counts(xp.clip(sign, 0, 1), xp.abs(sign))
         return Counts(as_float(arrays[0]), as_float(arrays[1]), *arrays[2:] or [parameter])
 
     def log_density(self, cells: Counts, logit: Array) -> Array:
         """The log-likelihood, less `log_constant`, in a form that neither tail overflows."""
         if cells.correlation is not None:
             return self.log_density(_firsts(cells), logit) + _log_later_trials(cells, logit)
-        magnitude = xp.abs(logit)
-        # In terms of |logit| alone, so that its kink cancels and autodiff is right at 0.
-        shortfall = (cells.trials * magnitude - (2 * cells.successes - cells.trials) * logit) / 2
-        return -shortfall - cells.trials * xp.log(1 + xp.exp(-magnitude))
+        shortfall, tail = _loss_terms(cells, logit)
+        return -shortfall - cells.trials * xp.log(1 + tail)
+
+    def with_loss(self, cells: Counts, logit: Array) -> tuple[Array, Array, Array, Array]:
+        """For the MM solvers: `derivatives`, and `_loss_terms`, from one exponential."""
+        shortfall, tail = _loss_terms(cells, logit)
+        likelier = 1 / (1 + tail)
+        right = 0.5 + xp.copysign(likelier - 0.5, logit)
+        return (
+            cells.successes - cells.trials * right,
+            cells.trials * tail * likelier**2,
+            shortfall,
+            tail,
+        )
 
     def log_constant(self, cells: Counts) -> Array:
         failures = cells.trials - cells.successes
@@ -167,9 +208,7 @@ class Binomial(Likelihood):
             residual, weight = self.derivatives(_firsts(cells), logit)
             first, second = _later_derivatives(cells, logit)
             return residual + first, xp.maximum(weight - second, 0)
-        odds = xp.exp(xp.minimum(logit, _LARGEST_EXPONENT))
-        wrong = 1 / (1 + odds)
-        right = odds * wrong
+        right, wrong = _chances(logit)
         # In this form neither tail loses its digits.
         residual = cells.successes * wrong - (cells.trials - cells.successes) * right
         return residual, cells.trials * right * wrong
@@ -185,23 +224,22 @@ class Binomial(Likelihood):
     ) -> list[Array]:
         cells = self.decode(arrays, parameter)
         if cells.correlation is None:
-            chance, *rest = _logistic_averages(mean, logit_sd(variance), nodes, higher)
+            chance, *rest = _logistic_averages(mean, variance, nodes, higher)
             return [cells.successes - cells.trials * chance, *(cells.trials * x for x in rest)]
         # The derivatives in the correlation are dear, and smooth.
         few = super().averages(
             arrays, parameter, mean, variance, min(nodes, _NODES_FOR_CORRELATION), False
         )
         held = (*arrays, xp.asarray(parameter, mean.dtype))
-        found = super().averages(held, None, mean, variance, nodes, higher)
+        found = super().averages(held, None, mean, variance, min(nodes, _NODES_FOR_REPEATS), higher)
         return [*found[:2], *few[2:], *found[2:]]
 
     def smooth_over(self, parameter: Array) -> Array:
         return parameter * (1 - parameter)
 
     def with_rise(self, logit: Array, parameter: Any = None) -> tuple[Array, Array, Array]:
-        mean = self.mean(logit)
-        variance = mean**2 * xp.exp(xp.minimum(-logit, _LARGEST_EXPONENT))
-        return mean, variance, variance
+        right, wrong = _chances(logit)
+        return right, (variance := right * wrong), variance
 
     def curvature_bound(self, cells: Counts, logit: Array) -> Array:
         """The Jaakkola-Jordan curvature: its parabola touches the loss and never dips below."""
@@ -215,7 +253,7 @@ class Binomial(Likelihood):
 
     def variance(self, cells: Counts, logit: Array) -> Array:
         inflation = 1 if cells.correlation is None else 1 + (cells.trials - 1) * cells.correlation
-        return cells.trials * inflation * self.mean(logit) * self.mean(-logit)
+        return cells.trials * inflation * self.with_rise(logit)[1]
 
     def sample(self, key: Key, trials: Any, logit: Array, parameter: Any = None) -> Array:
         chance = self.mean(logit)

@@ -4,6 +4,7 @@ The coordinates are those of NumPyro's ``biject_to``, and `distribution` is NumP
 default fit need not import it, and the tests hold the two equal.
 """
 
+import math
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -26,7 +27,7 @@ class Hyperprior:
 
     @property
     def size(self) -> int:
-        return int(np.prod(self.shape))
+        return math.prod(self.shape)
 
     def each(self, count: int) -> Self:
         """For so many values; a lone one is a scalar."""

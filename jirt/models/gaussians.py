@@ -104,10 +104,25 @@ def _eliminate(step: Callable[[Array, Array], Array], matrices: Array) -> Array:
     return xp.moveaxis(table, -1, 0).reshape(matrices.shape)
 
 
+def inverse_root_by_last(
+    matrix: Float[Array, "axis axis *unit"],
+) -> Float[Array, "axis axis *unit"]:
+    """`inverse_root` with the stack last, and with no loop left to run once it is compiled."""
+    scale = 1 / xp.sqrt(matrix[:1, :1])
+    if len(matrix) == 1:
+        return scale
+    below = matrix[1:, :1] * scale
+    rest = inverse_root_by_last(matrix[1:, 1:] - below * below.swapaxes(0, 1))
+    first = (rest * below.swapaxes(0, 1)).sum(1, keepdims=True) * -scale
+    rows = xp.concatenate([scale, xp.zeros_like(rest[:1])], 1), xp.concatenate([first, rest], 1)
+    return xp.concatenate(rows)
+
+
 def inverse_root(matrix: Float[Array, "*unit axis axis"]) -> Float[Array, "*unit axis axis"]:
     """The lower triangle W for which W' W is each matrix's inverse; NaN if that is indefinite."""
-    if matrix.shape[-1] == 1:
-        return 1 / xp.sqrt(matrix)
+    if not in_jax() or matrix.shape[-1] <= 2:
+        last = xp.moveaxis(matrix, (-2, -1), (0, 1))
+        return xp.moveaxis(inverse_root_by_last(last.copy()), (0, 1), (-2, -1))
     index = xp.arange(matrix.shape[-1])[:, None]
 
     # The columns already eliminated hold W in the making.

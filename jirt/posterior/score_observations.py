@@ -402,5 +402,5 @@ def predicted_table(
             placed = to_device(
                 trees.map(lambda x: np.ascontiguousarray(np.moveaxis(x, 2, 0))[:, :, None], asked)
             )
-        list(tracked("Predicting", in_threads(fill, starts, fewest=2), len(starts)))
+        list(tracked("Predicting", in_threads(fill, starts), len(starts)))
     return pd.DataFrame(scores, data.subjects[rows], data.items[columns], copy=False)

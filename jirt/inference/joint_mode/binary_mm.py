@@ -10,8 +10,16 @@ from jirt.arrays.functions import at
 from jirt.arrays.loops import choose
 from jirt.inference.status import Status
 from jirt.inference.tiling.table import Table
-from jirt.inference.tiling.tiles import Tiles, column_sums, cross, extent, row_sums, scan_tiles
-from jirt.likelihoods.binomial import Binomial
+from jirt.inference.tiling.tiles import (
+    Tiles,
+    column_sums,
+    cross,
+    extent,
+    row_log_sums,
+    row_sums,
+    scan_tiles,
+)
+from jirt.likelihoods.binomial import Binomial, Counts
 from jirt.models.gaussians import apply, inverse, outer
 from jirt.models.irt import Logistic
 from jirt.models.predictors import ITEMS, SUBJECTS
@@ -127,6 +135,18 @@ def _rise(before: Point, after: Point) -> Array:
     return _total(trees.map(xp.subtract, after, before))
 
 
+def row_losses(tile: Tiles, cells: Counts, logit: Array) -> tuple[Array, Array, Array]:
+    """Each row's loss; and each cell's residual and curvature."""
+    residual, weight, shortfall, tail = Binomial().with_loss(cells, logit)
+    if len(tile) == 1:  # A cell has one trial at most.
+        return (
+            row_sums(tile, shortfall) + row_log_sums(tile, 1 + cells.trials * tail),
+            residual,
+            weight,
+        )
+    return row_sums(tile, shortfall + cells.trials * xp.log(1 + tail)), residual, weight
+
+
 def _newton_step(gradient: Array, curvature: Array, free: slice, reach: Array) -> Array:
     """Step each unit's free coordinates. Shortening a step keeps it downhill on its parabola."""
     step = apply(inverse(curvature[:, free, free]), gradient[:, free])
@@ -158,8 +178,7 @@ def sweep(
     def visit(tile: Tiles, items: Array, _: Array) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
         cells = likelihood.decode(tile)
         logit = cross(tile, items, subjects)
-        loss = -row_sums(tile, likelihood.log_density(cells, logit))
-        residual, weight = likelihood.derivatives(cells, logit)
+        loss, residual, weight = row_losses(tile, cells, logit)
         weight = (
             weight
             if not in_jax() and not safe

@@ -191,8 +191,8 @@ def sweep(tiles: Tiles, point: binary_mm.Point) -> tuple[Float[Array, " item"], 
     def visit(tile: Tiles, items: Array, _: Array) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
         cells = _LIKELIHOOD.decode(tile)
         logit = cross(tile, items, subjects)
-        loss = -row_sums(tile, _LIKELIHOOD.log_density(cells, logit))
-        gap = 4 * _LIKELIHOOD.derivatives(cells, logit)[0]
+        loss, residual, _ = binary_mm.row_losses(tile, cells, logit)
+        gap = 4 * residual
         gram = row_sums(tile, cells.trials, squares).reshape(-1, axes, axes)
         gradient = row_sums(tile, gap, subjects)
 

@@ -13,7 +13,7 @@ from jirt.inference.tiling.table import Table
 from jirt.inference.variational.loop import Problem, VariationalState
 from jirt.models.design import Design
 
-_BLOCK = 256  # units that take their noise from one stream
+_BLOCK = 512  # units that take their noise from one stream
 
 
 class Centre(NamedTuple):

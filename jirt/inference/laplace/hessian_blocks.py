@@ -151,27 +151,34 @@ def _likelihood_blocks(
 
     # Arrays of (row, direction, column).
     row_m = dot(mean_rates, columns.mean.T)[None]
-    row_v = dot(
+    row_v = tensordot(
         xp.concatenate([flat(all_cov_rates), flat(outer_rates)], axis=-1),
         xp.concatenate([flat(column.outer()[0]), flat(columns.cov)], axis=-1).T,
+        1,
     )
     column_m = rows.mean[:, column_free, None]
-    column_v = 2 * dot(rows.cov[:, column_free], columns.mean.T)
+    column_v = tensordot(2 * rows.cov[:, column_free], columns.mean.T, 1)
 
-    def second_order(m: Array, v: Array, other_m: Array, other_v: Array) -> Array:
-        by_m, by_v = weight * m - third * v, -third * m - fourth * v
-        return by_m[:, :, None] * other_m[:, None] + by_v[:, :, None] * other_v[:, None]
+    def second_order(m: Array, v: Array) -> tuple[Array, Array]:
+        """Minus the Hessian in m and v, times these moves of them."""
+        return weight * m - third * v, -(third * m + fourth * v)
+
+    def with_columns(by_m: Array, by_v: Array) -> Array:
+        return by_m[:, :, None] * column_m[:, None] + by_v[:, :, None] * column_v[:, None]
+
+    by_m, by_v = second_order(row_m, row_v)
+    column_cov = xp.pad(columns.cov[:, row_free, row_free], [(0, 0)] + [(0, extra)] * 2)
+    own = dot(by_m, row_m[0].T) + dot(by_v, row_v.mT) + tensordot(weight[:, 0], column_cov, 1)
 
     # Arrays of (row, direction, direction, column).
-    column_cov = xp.pad(columns.cov[:, row_free, row_free], [(0, 0)] + [(0, extra)] * 2)
-    own = (second_order(row_m, row_v, row_m, row_v) + weight[:, None] * column_cov.T[None]).sum(-1)
-    between = second_order(row_m, row_v, column_m, column_v) + (
-        weight[:, None] * dot(all_cov_rates[:, :, column_free], columns.mean.T)
-        - residual[:, None] * mean_rates[None, :, column_free, None]
-    )
-    row_cov = rows.cov[:, column_free, column_free, None]
-    column_own = second_order(column_m, column_v, column_m, column_v) + weight[:, None] * row_cov
-    column_gradient = weight * column_v / 2 - residual * column_m
-    of_columns = xp.concatenate([column_own, column_gradient[:, :, None]], axis=2).sum(0)
-    gradient = (weight * row_v / 2 - residual * row_m)[:, :size].sum(-1)
+    by_cov = tensordot(all_cov_rates[:, :, column_free], columns.mean.T, 1)
+    between = with_columns(by_m, by_v) + weight[:, None] * by_cov
+    if (shared := mean_rates[:, column_free]).any():
+        direction, coordinate = (x[0] for x in np.nonzero(shared))
+        between = at(between)[:, direction, coordinate].add(-residual[:, 0])
+    column_own = with_columns(*second_order(column_m, column_v)).sum(0)
+    column_own = column_own + tensordot(rows.cov[:, column_free, column_free].T, weight[:, 0], 1)
+    column_gradient = (weight * column_v / 2 - residual * column_m).sum(0)
+    of_columns = xp.concatenate([column_own, column_gradient[:, None]], axis=1)
+    gradient = (weight * row_v[:, :size] / 2 - residual * row_m[:, :size]).sum(-1)
     return Blocks(own, flat(between), of_columns), gradient

@@ -7,17 +7,16 @@ variances are eliminated along with their means: the linear-response correction,
 intervals are too narrow.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from jirt.arrays import Array, Float, as_float, jit, kernel, linalg, random, xp
-from jirt.arrays.backend import float_type
-from jirt.arrays.functions import at, dot
+from jirt.arrays import Array, Float, as_float, jit, kernel, linalg, loops, random, xp
+from jirt.arrays.backend import float_type, in_jax
+from jirt.arrays.functions import at, dot, tensordot
 from jirt.arrays.random import Key
 from jirt.inference.laplace.draws import Centre, Draws, Sample, mirrored, noise_by_unit
 from jirt.inference.laplace.hessian_blocks import (
-    Blocks,
     PriorTerms,
     moments,
     prior_blocks,
@@ -26,11 +25,18 @@ from jirt.inference.laplace.hessian_blocks import (
 )
 from jirt.inference.plan import Plan
 from jirt.inference.tiling.tiles import Tiles, scan_tiles
-from jirt.models.gaussians import Gaussian, cholesky, inverse, inverse_root, product
+from jirt.models.blocking import tile_cells
+from jirt.models.gaussians import Gaussian, apply, cholesky, inverse, inverse_root, product
 from jirt.models.populations import Units
 from jirt.models.spec import parameter_of
 
 _STRIPS, _THINNEST_STRIP = 4, 384
+_MOST_HELD = 7 * 10**7  # numbers of the eliminated rows, which are otherwise worked out twice
+
+
+class Eliminated(NamedTuple):
+    root: Float[Array, "row local local"]  # W, where W' W is the inverse of a row's block of D
+    whitened: Float[Array, "row local kept+1"]  # W times its blocks of B, and its gradient
 
 
 class Expansion(NamedTuple):
@@ -41,17 +47,24 @@ class Expansion(NamedTuple):
     priors: list[PriorTerms]
     parameter: Array | None
 
-    def blocks(self, plan: Plan, tile: Tiles, rows: Gaussian, units: Units) -> Blocks:
+    def eliminated(
+        self, plan: Plan, tile: Tiles, rows: Gaussian, units: Units
+    ) -> tuple[Eliminated, Array]:
+        """Also the tile's share of the columns' own blocks."""
         columns, prior = plan.orient(self.gaussians)[1], plan.orient(self.priors)[0]
         parameter = parameter_of(self.parameter, units.group[0])
-        return tile_blocks(plan, tile, rows, columns, prior, units, parameter)
+        blocks = tile_blocks(plan, tile, rows, columns, prior, units, parameter)
+        root = inverse_root(blocks.own)
+        return Eliminated(
+            root, product(as_float(root * units.real[:, None, None]), blocks.between)
+        ), blocks.columns
 
 
-@kernel(static="plan")
+@kernel(static=("plan", "holds"))
 def reduce(
-    plan: Plan, tiles: Tiles, point: Expansion, hyper_block: Array
-) -> Float[Array, "kept kept+1"]:
-    """Eliminate the rows. Return S, and last the gradient that goes with it."""
+    plan: Plan, tiles: Tiles, point: Expansion, hyper_block: Array, holds: bool = False
+) -> tuple[Float[Array, "kept kept+1"], Eliminated | None]:
+    """Eliminate the rows. Return S, and last the gradient that goes with it; and if asked, the rows."""
     (rows, (means, _)), (row_units, column_units) = (
         plan.orient(point.gaussians),
         plan.orient(point.units),
@@ -63,16 +76,15 @@ def reduce(
     height = max(-(-(kept + 1) // _STRIPS), _THINNEST_STRIP)
     starts = range(0, kept + 1, height)
 
-    def visit(tile: Tiles, share: tuple, _: Array) -> tuple[tuple[list[Array], Array], None]:
-        blocks = point.blocks(plan, tile, *share)
-        root = as_float(inverse_root(blocks.own) * share[1].real[:, None, None])
-        whitened = product(root, blocks.between).reshape(-1, kept + 1)
+    def visit(tile: Tiles, share: tuple, _: Array) -> tuple[tuple[list[Array], Array], Any]:
+        eliminated, of_columns = point.eliminated(plan, tile, *share)
+        whitened = eliminated.whitened.reshape(-1, kept + 1)
         strips = [dot(whitened[:, x : x + height].T, whitened[:, x:]) for x in starts]
-        return (strips, blocks.columns), None
+        return (strips, of_columns), eliminated if holds else None
 
     empty = [xp.zeros((min(height, kept + 1 - x), kept + 1 - x)) for x in starts]
     zeros = empty, xp.zeros((free, free + 1, count))
-    (strips, likelihood), _ = scan_tiles(visit, tiles, (rows, row_units), zeros)
+    (strips, likelihood), held = scan_tiles(visit, tiles, (rows, row_units), zeros)
     upper = xp.vstack([xp.pad(x, [(0, 0), (kept + 1 - x.shape[1], 0)]) for x in strips])
     explained = xp.where(xp.tri(kept + 1, dtype=bool), upper.T, upper)
 
@@ -80,7 +92,7 @@ def reduce(
     own = (own[:, None] * xp.eye(count)[None, :, None]).reshape(count * free, -1)
     coupling = column_prior.coupling(means, column_units).swapaxes(0, 1)
     coupling = at(coupling)[..., -1].add(likelihood[:, -1]).reshape(count * free, -1)
-    return xp.block([[own, coupling], [coupling[:, :-1].T, hyper_block]]) - explained[:-1]
+    return xp.block([[own, coupling], [coupling[:, :-1].T, hyper_block]]) - explained[:-1], held
 
 
 @jit(static="pinned")
@@ -116,36 +128,49 @@ def around(centre: Array, offsets: Array, draws: int) -> Array:
     return centre[..., None] + offsets[..., -1:] + mirrored(offsets[..., :-1], draws)
 
 
-@kernel(static=("plan", "draws"))
-def _draw_rows(
+def _given_kept(
     plan: Plan,
-    tiles: Tiles,
-    point: Expansion,
+    rows: Gaussian,
+    eliminated: Eliminated,
     offsets: Float[Array, "kept half+1"],
     standard: Float[Array, "row coordinate half"],
     draws: int,
 ) -> Array:
-    """Draw every row given the kept parameters."""
-    # The last row takes up the gradient.
-    drivers = as_float(at(xp.pad(offsets, [(0, 1), (0, 0)]))[-1, -1].set(1))
+    """Draw these rows given the kept parameters."""
+    # The last entry takes up the gradient.
+    drivers, newton = as_float(offsets[:, :-1]), as_float(xp.append(offsets[:, -1], 1))
+    (root, whitened), size, half = eliminated, rows.mean.shape[1], standard.shape[2]
+    step = -apply(root.mT, tensordot(whitened, newton, 1))
+    spread = cholesky(product(root.mT, root)[:, :size, :size])
+    # A thin row's spread responds to the kept parameters, as its mean does.
+    widening = product(variance_rates(plan, rows), product(inverse(rows.cov), spread)[:, None]) / 2
+    spread = spread + (widening * step[:, size:, None, None]).sum(1)
+    maps = xp.concatenate([spread[:, None], widening], 1).reshape(len(step), -1, size)
+
+    def drawn(mean: Array, back: Array, maps: Array, whitened: Array, noise: Array) -> Array:
+        swing = tensordot(product(back, whitened[..., :-1]), drivers, 1)
+        terms = product(maps, noise).reshape(len(mean), -1, size, half)
+        # Odd terms change their sign in a mirrored draw, and even ones keep it.
+        odd, even = swing[:, :size] + terms[:, 0], mean[..., None]
+        for k in range(1, terms.shape[1]):
+            even = even + terms[:, k] * swing[:, size + k - 1, None]
+        return xp.concatenate([even + odd, even - odd], -1)[..., :draws]
+
+    small = map(as_float, (rows.mean + step[:, :size], -root.mT, maps))
+    return loops.in_blocks(
+        drawn, max(tile_cells() // (2 * size * draws), 64), *small, whitened, standard
+    )
+
+
+@kernel(static=("plan", "draws"))
+def _draw_by_tile(
+    plan: Plan, tiles: Tiles, point: Expansion, offsets: Array, standard: Array, draws: int
+) -> Array:
+    """The same for a table too large for its eliminated rows to be held."""
 
     def visit(tile: Tiles, share: tuple[Gaussian, Units, Array], _: Array) -> tuple[None, Array]:
-        row, units, noise = share
-        blocks, size = point.blocks(plan, tile, row, units), row.mean.shape[1]
-        root = inverse_root(blocks.own)
-        local_cov = product(root.mT, root)
-        gain = product(as_float(-local_cov), blocks.between)
-        response = dot(gain.reshape(-1, len(drivers)), drivers).reshape(*gain.shape[:2], -1)
-        swing, step = response[..., :-1], response[..., -1:]
-        noise = product(as_float(cholesky(local_cov[:, :size, :size])), noise)
-        # Odd terms change their sign in a mirrored draw, and even ones keep it.
-        odd, even = swing[:, :size] + noise, as_float(row.mean[..., None]) + step[:, :size]
-        if plan.thin:  # A thin row's spread responds to the kept parameters, as its mean does.
-            rates = as_float(product(variance_rates(plan, row), inverse(row.cov)[:, None]) / 2)
-            widening = product(rates, noise[:, None])
-            odd = odd + (widening * step[:, size:, None]).sum(1)
-            even = even + (widening * swing[:, size:, None]).sum(1)
-        return None, xp.concatenate([even + odd, even - odd], -1)[..., :draws]
+        eliminated = point.eliminated(plan, tile, *share[:2])[0]
+        return None, _given_kept(plan, share[0], eliminated, offsets, share[2], draws)
 
     by_row = plan.orient(point.gaussians)[0], plan.orient(point.units)[0], standard
     return scan_tiles(visit, tiles, by_row, None)[1]
@@ -162,15 +187,23 @@ def sample(centre: Centre, key: Key, draws: int) -> Sample | None:
     pinned = len(columns) if plan.predictor.slopes or not plan.by_subject else 0
     kept_key, row_key = random.split(key)
     standard = noise_by_unit(kept_key, range(real.sum()), 1, draws)[real.cumsum() - 1, 0]
-    offsets, step = draw_kept(reduce(plan, tiles, point, hyper_block), real, standard, pinned)
+    local = plan.sizes[0] * (3 + plan.sizes[0]) // 2 if plan.thin else plan.sizes[0]
+    holds = table.room[row_side] * local * len(real) <= _MOST_HELD and not in_jax()
+    reduced, held = reduce(plan, tiles, point, hyper_block, holds)
+    offsets, step = draw_kept(reduced, real, standard, pinned)
     if not np.isfinite(step):
         return None
     noise = noise_by_unit(row_key, table.numbers(row_side), plan.sizes[0], draws)
-    of_rows = _draw_rows(plan, tiles, point, offsets, table.put(row_side, noise), draws)
+    if held is None:
+        placed = table.put(row_side, noise)
+        of_rows = table.get(row_side, _draw_by_tile(plan, tiles, point, offsets, placed, draws))
+    else:
+        rows, held = table.get(row_side, (state.units[row_side], held))
+        of_rows = _given_kept(plan, rows, held, offsets, noise, draws)
     offsets, ends = np.asarray(offsets, float_type()), len(real) - len(hyper)
     moves = offsets[:ends].reshape(plan.sizes[1], len(columns), -1).swapaxes(0, 1)[columns]
     means = table.get(column_side, state.units[column_side].mean).astype(offsets.dtype)
-    sides = plan.orient((table.get(row_side, of_rows), around(means, moves, draws)))
+    sides = plan.orient((of_rows, around(means, moves, draws)))
     found = Draws(*sides, around(hyper, offsets[ends:], draws))
     is_finite = np.isfinite(table.placement.total([part.sum() for part in found])).all()
     return Sample(found, "variational", float(step)) if is_finite else None

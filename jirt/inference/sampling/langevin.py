@@ -131,6 +131,6 @@ def sample(
                     diverged[parts[group], draw] |= diverging
 
         for first in range(0, transitions, _BATCH):
-            list(in_threads(run, [(group, first) for group in range(len(parts))], fewest=2))
+            list(in_threads(run, [(group, first) for group in range(len(parts))]))
             progress()
     return positions, {"diverging": diverged}

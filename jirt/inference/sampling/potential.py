@@ -38,25 +38,13 @@ from jirt.inference.sampling.whitening import (
 from jirt.inference.variational.unit_update import Factors
 from jirt.likelihoods.binomial import Binomial, Counts
 from jirt.models import skew
-from jirt.models.gaussians import apply
+from jirt.models.gaussians import apply, inverse_root_by_last
 from jirt.models.populations import Units
 from jirt.models.predictors import ITEMS, SUBJECTS
 
 
 def _times(matrix: Array, vector: Array) -> Array:
     return (matrix * vector[None]).sum(1)
-
-
-def _inverse_root(matrix: Array) -> Array:
-    """`gaussians.inverse_root`, with the stack last and no loop left for a sampler to run."""
-    scale = 1 / xp.sqrt(matrix[:1, :1])
-    if len(matrix) == 1:
-        return scale
-    below = matrix[1:, :1] * scale
-    rest = _inverse_root(matrix[1:, 1:] - below * below.swapaxes(0, 1))
-    first = -_times(rest, below[:, 0])[:, None] * scale
-    rows = xp.concatenate([scale, xp.zeros_like(rest[:1])], 1), xp.concatenate([first, rest], 1)
-    return xp.concatenate(rows)
 
 
 def _design(units: Units, groups: int) -> tuple[Array, Array]:
@@ -85,7 +73,7 @@ class _Side(NamedTuple):
         mean = dot(prior.coefficients.reshape(chains, -1, size).transpose(2, 0, 1), design.T)
         precision = prior.precision.transpose(2, 3, 0, 1)
         precision = precision if groups == 1 else dot(precision, member.T)
-        root = _inverse_root(factors.precision + precision)
+        root = inverse_root_by_last(factors.precision + precision)
         white = _times(root, factors.shift + _times(precision, mean)) + noise
         values = _times(root.swapaxes(0, 1), white)
         return cls(units, prior, precision, root, noise, values, values - mean)

@@ -17,6 +17,7 @@ from jirt.models.predictors import ITEMS, SUBJECTS
 
 _LARGEST_BUCKETED = 2**22  # cells; beyond that a sweep costs more than compiling it
 _TILES_A_GROUP = 6
+_FEWEST_CELLS = 2**15  # in a tile of NumPy's, whose every call takes its time
 
 
 def bucket(size: int) -> int:
@@ -109,7 +110,8 @@ class Table:
         shards, groups = self.placement.shards, len(self._group_sizes)
         count, height = tiles.tiling(rows, work * self.depth, shards)
         if groups > 1:  # Each group's last tile is part empty, so there are several for each.
-            height = min(height, -(-rows // (_TILES_A_GROUP * groups)))
+            least = min(_FEWEST_CELLS // width, rows // groups) if backend.current() == NUMPY else 1
+            height = min(height, max(-(-rows // (_TILES_A_GROUP * groups)), least))
             needed = self.placement.from_each((-(-self._group_sizes // height)).sum()).max()
             return -(-int(needed) // shards) * shards, height, width
         # Every list is as long as the longest, so a few crowded rows call for fewer tiles.

@@ -4,6 +4,7 @@ A tile is a block of the matrix, or a list of the block's observed cells. `cross
 `column_sums` serve both, so a kernel that keeps to them is written once.
 """
 
+import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -21,6 +22,7 @@ from jirt.models.gaussians import product
 # A likelihood's arrays, each by tile, any layer, row and column, and padded with missing rows.
 Tiles = tuple[Array, ...]
 
+_FACTORS = 8
 _ALIGNMENT = 64  # bytes: a CPU device can then use the array as it is
 
 
@@ -68,6 +70,17 @@ def row_sums(tile: Tiles, cells: Array, columns: Array | None = None) -> Array:
     return segment_sum(terms, tile.places[0], tile.extent[0], is_sorted=True)
 
 
+def row_log_sums(tile: Tiles, cells: Array) -> Array:
+    """`row_sums` of the logarithms of values from 1 to 2. In a block, one serves many cells."""
+    if isinstance(tile, Listed):
+        return row_sums(tile, xp.log(cells))
+    width = cells.shape[1] // _FACTORS
+    parts = (cells[:, k * width : (k + 1) * width] for k in range(_FACTORS))
+    return row_sums(tile, xp.log(math.prod(parts))) + row_sums(
+        tile, xp.log(cells[:, _FACTORS * width :])
+    )
+
+
 def column_sums(tile: Tiles, cells: Array, rows: Array) -> Array:
     """The same for each column, as the last axis, with the rows' vectors along the first."""
     if not isinstance(tile, Listed):
@@ -80,6 +93,7 @@ def tiling(rows: int, work: float, shards: int = 1) -> tuple[int, int]:
     """The number of tiles and their height, where a row has `work` numbers in a kernel."""
     # A narrow row still needs room for its draws, and a wide one company in a matrix product.
     tallest = max(int(tile_cells() // max(work, 256 if backend.current() != NUMPY else 16)), 16)
+    shards = 2 if backend.current() == NUMPY and rows > tallest else shards  # for its threads
     count = -(-rows // (tallest * shards)) * shards
     return count, -(-rows // count)
 
