@@ -5,6 +5,8 @@ import pandas as pd
 from scipy.sparse import csr_array
 from scipy.sparse.linalg import lsqr
 
+from jirt.arrays import host
+
 MEANINGS = {
     "mean_score": "the mean of all scores",
     "subject_spread": "how much the subjects' mean scores vary",
@@ -22,6 +24,7 @@ MEANINGS = {
 _FEWEST_FOR_DEPENDENCE = 5  # subjects: each item's own curve takes three degrees of freedom
 
 
+@host.tuned()
 def features(successes: np.ndarray, trials: np.ndarray) -> dict[str, float]:
     """Describe a table of subjects by items in which each has a score. NaN means undefined."""
     seen = trials > 0
@@ -100,9 +103,7 @@ def _dependence(centred: np.ndarray, weight: np.ndarray) -> float:
     # Power iteration. Where it is slow, the components tie and any of them will do.
     direction = np.random.default_rng(0).standard_normal(len(residual), np.float32)
     for _ in range(25):
-        # Not BLAS, whose threads make such small products crawl on a busy machine.
-        across = np.einsum("s,si->i", direction / np.linalg.norm(direction), residual)
-        direction = np.einsum("si,i->s", residual, across)
+        direction = residual @ (direction / np.linalg.norm(direction) @ residual)
     return float(np.linalg.norm(direction) / total)
 
 

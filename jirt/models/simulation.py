@@ -4,11 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-import jax
 import numpy as np
 import pandas as pd
-from jax import Array
 
+from jirt.arrays.backend import NUMPY, float_type, using
 from jirt.data.cells import Cells
 from jirt.data.parts import Parts
 from jirt.data.responses import Responses
@@ -16,7 +15,7 @@ from jirt.data.sparse import from_entries, is_sparse
 from jirt.likelihoods.binomial import REPEAT_SITE
 from jirt.models import skew
 from jirt.models.base import Model
-from jirt.models.curves import log_odds
+from jirt.models.curves import linear_predictor, log_odds, with_asymptotes
 from jirt.models.graded import Graded
 from jirt.models.grouped.base import Grouped
 from jirt.models.grouped.simulation import Recipe, simulate_groups
@@ -24,6 +23,7 @@ from jirt.models.irt import FourPL, Logistic
 from jirt.models.pairwise.base import PairwiseModel
 from jirt.models.pairwise.simulation import simulate_arena
 from jirt.models.registry import resolve
+from jirt.models.simulated_scores import draw_scores
 from jirt.models.standardise import difficulty, standardise
 from jirt.models.variables import DIMS
 from jirt.support.errors import DataError, check_count, check_seed, check_share
@@ -36,6 +36,7 @@ _BLOCK_CELLS = 2**24
 _SKEW = -0.5
 
 
+@using(NUMPY)
 def simulate(
     model: Model | str | None = None,
     *,
@@ -150,11 +151,10 @@ def simulate(
         raise DataError(f"ceiling={ceiling!r} is not above guessing={guessing!r}; swap them.")
     truth = standardise(chosen, drawn)
 
-    correlation = jax.device_put(float(repeat_correlation)) if repeat_correlation else None
 
-    def answer(logit: Array, block: int) -> np.ndarray:
-        key = jax.random.fold_in(jax.random.key(seed), block) if block else jax.random.key(seed)
-        return np.asarray(chosen.likelihood.sample(key, int(trials), logit, correlation))
+    def answer(logit: np.ndarray, block: int) -> np.ndarray:
+        repeats = int(trials), float(repeat_correlation)
+        return draw_scores(chosen.likelihood, seed, block or None, logit[None], *repeats)
 
     sparse = is_sparse((1 - missing) * subjects * items, (items, subjects))
     cells = (_scattered if sparse else _table)(truth, answer, int(trials), missing, rng)
@@ -169,7 +169,10 @@ def simulate(
 
 
 def _part(truth: dict[str, np.ndarray], **places: Any) -> dict[str, np.ndarray]:
-    return {name: x[places.get(DIMS[name][0], slice(None))] for name, x in truth.items()}
+    return {
+        name: x[places.get(DIMS[name][0], slice(None))].astype(float_type())
+        for name, x in truth.items()
+    }
 
 
 def _table(
@@ -184,7 +187,7 @@ def _table(
     starts = range(0, shape[0], max(_BLOCK_CELLS // shape[1], 1))
     for block, start in enumerate(starts):
         rows = slice(start, start + starts.step)
-        successes = answer(log_odds(jax.device_put(_part(truth, item=rows))).T, block)
+        successes = answer(log_odds(_part(truth, item=rows)).T, block)
         seen = rng.random(successes.shape, np.float32) >= missing
         arrays[:, rows] = (
             (successes * seen, trials * seen) if trials > 1 else (2 * successes - 1) * seen
@@ -202,8 +205,8 @@ def _scattered(
     flat = rng.geometric(1 - missing, int(expected + 10 * expected**0.5 + 10)).cumsum() - 1
     flat = flat[flat < shape[0] * shape[1]]
     item, subject = np.divmod(flat, shape[1])
-    own = {name: x[:, None] for name, x in _part(truth, item=item, subject=subject).items()}
-    successes = answer(jax.jit(jax.vmap(log_odds))(own)[:, 0, 0], 0)
+    own = _part(truth, item=item, subject=subject)
+    successes = answer(with_asymptotes(linear_predictor(own), own), 0)
     return from_entries(flat, successes, np.full(len(flat), trials), shape)
 
 

@@ -4,7 +4,6 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 from scipy.stats import rankdata
 
 from jirt.analysis.auditing.cell_expectations import CellExpectations
@@ -80,9 +79,9 @@ def how_few(expectations: CellExpectations) -> str:
             np.add.reduceat(x[:, order[: sizes[-1]]], np.append(0, sizes[:-1]), 1, float).cumsum(1)
             for x in (lead, expectations.seen[rows])
         )
-        ranks = pd.DataFrame(totals / np.maximum(taken, 1)).rank()
+        ranks = rankdata(totals / np.maximum(taken, 1), axis=0)
         with np.errstate(invalid="ignore", divide="ignore"):
-            found.append(ranks.corrwith(pd.Series(truth)).fillna(0))
+            found.append(np.nan_to_num(np.corrcoef(truth, ranks.T)[0, 1:]))
     reached, whole = np.mean(found, 0), f"{count:,} items"
     broad, close = (sizes[(reached >= x) & (sizes < count)] for x in (0.95, 0.99))
     if not len(broad):

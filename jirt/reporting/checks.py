@@ -1,6 +1,7 @@
 """The sections on whether the fit can be trusted, and how it was made."""
 
 from functools import partial
+from itertools import islice, product
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,17 +11,21 @@ from scipy.stats import rankdata
 from jirt.analysis.features import MEANINGS
 from jirt.analysis.precision import reliability
 from jirt.analysis.predictive import PredictiveCheck
+from jirt.models.variables import of_units
+from jirt.posterior import arviz_adapter
 from jirt.posterior.chains import describe_chains
+from jirt.posterior.labelled import ids_along
 from jirt.posterior.observations import Outcomes
 from jirt.posterior.result import Posterior, view_of
-from jirt.reporting.blocks import Section, drawn, plot_of, tabulated
+from jirt.reporting.blocks import Section, Table, drawn, plot_of, tabulated
 from jirt.support.plots import BLUE, GREY, legend_above, short
 from jirt.support.text import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_BINS, _RANK_BINS = 12, 20
+_BINS, _RANK_BINS, _MOST_SUMMARISED = 12, 20, 100
+_MIXING = {"mcse": "Monte Carlo error", "rhat": "R-hat", "ess_bulk": "bulk ESS", "ess_tail": "tail ESS"}
 _CAVEAT = (
     "Real benchmarks seldom pass every check, since subjects differ in more than one ability. "
     "Intervals then describe ability on items like these, and no more."
@@ -42,14 +47,15 @@ def trust(post: Posterior, check: PredictiveCheck | None) -> str:
     return f"{verdict} The data pass {count - failed} of {count} predictive checks."
 
 
-def diagnostics(post: Posterior, check: PredictiveCheck | None, cells: Outcomes | None) -> Section:
+def diagnostics(
+    post: Posterior, check: PredictiveCheck | None, cells: Outcomes | None, prob: float
+) -> Section:
     found = post.diagnostics
     section = Section("Can the fit be trusted?", [*found["warnings"], *reliability(post)._findings])
     if "by_variable" in found:
         section.sentences.append(f"{describe_chains(found)}.")
         mixing = pd.DataFrame(found["by_variable"]).T.rename_axis("variable")
-        names = {"rhat": "R-hat", "ess_bulk": "bulk ESS", "ess_tail": "tail ESS"}
-        section.tables.append(tabulated("The worst of each variable", mixing, names))
+        section.tables.append(tabulated("The worst of each variable", mixing, _MIXING))
         caption = "Rank plot: where the chains agree, each is flat along its line."
         section.figures.append(drawn(caption, partial(_draw_ranks, post)))
     if cells is not None:
@@ -66,7 +72,27 @@ def diagnostics(post: Posterior, check: PredictiveCheck | None, cells: Outcomes 
         table = check._table.assign(meaning=MEANINGS)
         names = {x: x for x in ("meaning", "observed", "lower", "upper", "flagged")}
         section.tables.append(tabulated("Predictive checks", table, names))
+    section.tables += _summaries(post, prob, "by_variable" in found)
     return section
+
+
+def _summaries(post: Posterior, prob: float, are_chains: bool) -> list[Table]:
+    """The populations' parameters; and of chains, how well each ability has mixed."""
+    view, rows, omitted = view_of(post), {}, 0
+    names = [x for x in view.names if not of_units(x) and x != "interaction"]
+    for name in names + (["ability"] if are_chains else []):
+        draws = view.variable(name)
+        axes = ids_along(post.model, view.record.data, name, draws.shape[2:])
+        each = np.moveaxis(draws.reshape(*draws.shape[:2], -1), 2, 0)
+        moving = (x for x in zip(product(*axes), each, strict=True) if np.ptp(x[1]) > 1e-6)
+        for ids, own in islice(moving, _MOST_SUMMARISED):
+            rows[f"{name}[{', '.join(map(str, ids))}]" if ids else name] = own
+        omitted += sum(1 for _ in moving)
+    if not rows:
+        return []
+    found = arviz_adapter.summaries(np.array(list(rows.values()), float), prob, are_chains)
+    table = pd.DataFrame(found, pd.Index(rows, name="parameter")).rename(columns=_MIXING)
+    return [tabulated("Posterior summaries, by ArviZ", table)._replace(omitted=omitted)]
 
 
 def _draw_ranks(post: Posterior, ax: "Axes") -> None:

@@ -20,6 +20,7 @@ from jirt.analysis.auditing.subject_audit import Anomalies, anomalies
 from jirt.analysis.predictive import posterior_predictive_check
 from jirt.analysis.ranking import Ranking, rank
 from jirt.analysis.residual_table import outcomes
+from jirt.arrays import host
 from jirt.data.responses import Responses
 from jirt.posterior.observations import Outcomes
 from jirt.posterior.result import Posterior, check_posterior, view_of
@@ -61,7 +62,7 @@ def report(
     target, ranking = check_writable(path), rank(post, prob=prob)
     if group is not None:
         column_of(post.data.subject_metadata, group)
-    with stage("Writing the report", _STEPS) as advance, warnings.catch_warnings():
+    with stage("Writing the report", _STEPS) as advance, warnings.catch_warnings(), host.tuned():
         warnings.simplefilter("ignore", FitWarning)  # The page has them.
         content = _gather(post, ranking, group, choices, _Asker(advance))
     size = extent(post.data.shape[0], post.data.shape[1] if view_of(post).has_items else 0)
@@ -118,7 +119,7 @@ def _gather(
         for name in suspects.groupings(post):
             sections.append(ask(f"groups by {name}", lambda: suspects.groups(post, name, prob)))  # noqa: B023
     sections.append(suspects.covariates(explained) if explained else None)
-    sections.append(checks.diagnostics(post, check, ask("calibration", lambda: _cells(post))))
+    sections.append(checks.diagnostics(post, check, ask("calibration", lambda: _cells(post)), prob))
     kept = [x for x in (*sections, checks.making(post)) if x]
 
     findings = [

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from numbers import Integral, Real
 from typing import NamedTuple
 
-import jax
 import numpy as np
 
 from jirt.data.cells import Cells
@@ -15,6 +14,7 @@ from jirt.likelihoods.ordinal import Ordinal, middle_split
 from jirt.models.graded import Graded
 from jirt.models.grouped.base import Continuous, Grouped
 from jirt.models.grouped.options import pick
+from jirt.models.simulated_scores import draw_scores
 from jirt.models.standardise import Values, standard
 from jirt.support.errors import DataError, check_choice, check_count
 
@@ -79,11 +79,7 @@ def _read(model: Grouped, name: str, latent: np.ndarray) -> np.ndarray:
 def simulate_groups(model: Grouped, blank: Parts, recipe: Recipe) -> tuple[Parts, Values]:
     """Fill `blank` with scores, and return the truth on the reporting scale."""
     subjects, items, across = len(blank.subjects), len(blank.items), model._across
-    rng, key, kinds = (
-        np.random.default_rng(recipe.seed),
-        jax.random.key(recipe.seed),
-        _kinds(model, recipe),
-    )
+    rng, kinds = np.random.default_rng(recipe.seed), _kinds(model, recipe)
     count = len(kinds)
     names = [f"{across}_{k}" for k in range(count)] if across else ["score"]
     if across == "benchmark" and items < count:
@@ -113,14 +109,11 @@ def simulate_groups(model: Grouped, blank: Parts, recipe: Recipe) -> tuple[Parts
         seen &= (benchmark == k)[:, None] | (across != "benchmark")
         if isinstance(model, Graded):
             totals, truth["threshold"], intercept[:, 0] = _grades(
-                model, logit, intercept, seen, rng, key
+                model, logit, intercept, seen, rng, recipe.seed
             )
         elif kind == "binary":
-            trials, own = recipe.trials, jax.random.fold_in(key, k)
-            sticky = (
-                jax.device_put(recipe.repeat_correlation) if recipe.repeat_correlation else None
-            )
-            totals = np.asarray(Binomial().sample(own, trials, jax.device_put(logit), sticky))
+            trials, correlation = recipe.trials, recipe.repeat_correlation
+            totals = draw_scores(Binomial(), recipe.seed, k, logit[None], trials, correlation)
             totals = trials - totals if model._reverses(name) else totals
         else:
             totals = _read(model, name, logit + noise[k] * residuals[..., k])
@@ -144,14 +137,14 @@ def _grades(
     intercept: np.ndarray,
     seen: np.ndarray,
     rng: np.random.Generator,
-    key: jax.Array,
+    seed: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The scores, the thresholds, and that of the middle split."""
     values = model._worst_first("score")
     gaps = rng.gamma(8, 5 / 8 / (len(values) - 1), (len(logit), len(values) - 2))
     offsets = -np.pad(gaps, [(0, 0), (1, 0)]).cumsum(1)
     offsets -= offsets.mean(1, keepdims=True)
-    category = np.asarray(Ordinal().sample(key, 1, jax.device_put(logit + offsets.T[..., None]))[0])
+    category = draw_scores(Ordinal(), seed, None, logit + offsets.T[..., None]).astype(int)
     thresholds = intercept + offsets
     middle = middle_split(np.where(seen, category, -1), len(values))
     return values[category], thresholds, thresholds[:, middle]
