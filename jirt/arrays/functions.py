@@ -8,6 +8,8 @@ import numpy as np
 
 from jirt.arrays.backend import Array, in_jax, jax, namespace, xp
 
+_SHORT = 6
+
 special = namespace(
     lambda: import_module("scipy.special"), lambda: import_module("jax.scipy.special")
 )
@@ -52,6 +54,22 @@ def dot(left: Array, right: Array) -> Array:
 
 def tensordot(left: Array, right: Array, axes: int = 2) -> Array:
     return xp.tensordot(left, right, axes, **({"precision": "highest"} if in_jax() else {}))
+
+
+def short_sum(array: Array, axis: int = 0) -> Array:
+    """Over an axis of a few entries. On a CPU, XLA's own reduction of one is ten times slower."""
+    if not in_jax() or not 0 < array.shape[axis] <= _SHORT:
+        return array.sum(axis)
+    first, *rest = xp.unstack(array, axis=axis)
+    return sum(rest, first)
+
+
+def log_sums(values: Array, factors: int) -> Array:
+    """Along the last axis, with one logarithm for each product of so many `factors`."""
+    width = values.shape[-1] // factors
+    product = values[..., : factors * width].reshape(*values.shape[:-1], factors, width).prod(-2)
+    logs = xp.log(product), xp.log(values[..., factors * width :])
+    return sum(dot(x, xp.ones(x.shape[-1], x.dtype)) for x in logs)
 
 
 def einsum(subscripts: str, *operands: Array) -> Array:

@@ -7,7 +7,7 @@ import numpy as np
 
 from jirt.arrays import Array, Float, linalg, loops, xp
 from jirt.arrays.backend import in_jax
-from jirt.arrays.functions import dot
+from jirt.arrays.functions import dot, short_sum
 
 _TINY, _MOST_TERMS, _MOST_ELIMINATED = 5, 64, 12
 
@@ -113,7 +113,7 @@ def inverse_root_by_last(
         return scale
     below = matrix[1:, :1] * scale
     rest = inverse_root_by_last(matrix[1:, 1:] - below * below.swapaxes(0, 1))
-    first = (rest * below.swapaxes(0, 1)).sum(1, keepdims=True) * -scale
+    first = short_sum(rest * below.swapaxes(0, 1), 1)[:, None] * -scale
     rows = xp.concatenate([scale, xp.zeros_like(rest[:1])], 1), xp.concatenate([first, rest], 1)
     return xp.concatenate(rows)
 

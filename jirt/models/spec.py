@@ -88,7 +88,10 @@ class Spec:
 
     def priors(self, hyper: Mapping[str, Any], gauge: Array | None = None) -> Priors:
         """With a `gauge`: the priors of that new gauge, as they look from the present one."""
-        return Priors(*(self.part(number, hyper, gauge) for number in range(3)))
+        subjects, items, parameter = (self.part(number, hyper) for number in range(3))
+        if gauge is not None:
+            subjects, items = map(Prior.mapped, (subjects, items), self.predictor.gauge_maps(gauge))
+        return Priors(subjects, items, parameter)
 
 
 def parameter_of(parameter: Array | None, group: Array) -> Array | None:

@@ -23,9 +23,10 @@ from jirt.posterior.record import end_to_end
 from jirt.support.progress import stage
 
 _SECANTS, _LEAST_CURVATURE = 8, 0.02
-_WARMUP, _STEPS, _STEPS_ON_GRID = 100, 6, 3  # draws; and Langevin steps a draw
-# Chains share the cost of each NumPy call, which is that of about so many cells.
-_CELLS_OF_A_CALL, _MOST_CHAINS = 10**5, 8
+_STEPS, _STEPS_ON_GRID = 6, 3  # Langevin steps a draw
+_CELLS_OF_A_CALL = 10**5  # Chains share the cost of each NumPy call, which is about so much.
+# The most chains, and their warm-up. The asymptotes' hyperparameters need longer chains.
+_CHAINS, _CHAINS_FOR_ASYMPTOTES = (8, 50), (4, 100)
 _CELLS_AT_ONCE = 2**19
 
 _gradient = kernel(potential.gradient, static="plan")
@@ -135,7 +136,8 @@ def by_langevin(centre: Centre, key: Key, draws: int) -> Sample:
         whitening, plan = whiten(centre), centre.plan
     steps, subjects = _STEPS_ON_GRID if whitening.grid else _STEPS, centre.table.shape[SUBJECTS]
     target = langevin.Target(potential.potential, potential.gradient, steps, static=(plan,))
-    chains = 2 * int(np.clip(_CELLS_OF_A_CALL // (2 * _cells(whitening)), 1, _MOST_CHAINS // 2))
+    most, warmup = _CHAINS_FOR_ASYMPTOTES if plan.predictor.learns_asymptotes else _CHAINS
+    chains = 2 * int(np.clip(_CELLS_OF_A_CALL // (2 * _cells(whitening)), 1, most // 2))
     groups = 2 if backend.current() != NUMPY or _cells(whitening) > _CELLS_OF_A_CALL else 1
     placed = to_device(whitening)
 
@@ -151,5 +153,5 @@ def by_langevin(centre: Centre, key: Key, draws: int) -> Sample:
         point = _by_rows(decoded, whitening, len(pooled), depth)
         return trees.map(lambda x: x.reshape(*positions.shape[:2], *x.shape[1:]), point), stats
 
-    point, warnings = sample_briefly(run, draws, chains, _WARMUP, lambda x: x.shared)
+    point, warnings = sample_briefly(run, draws, chains, warmup, lambda x: x.shared)
     return Sample(_as_draws(point), "sampled", None, tuple(warnings))

@@ -20,7 +20,7 @@ import numpy as np
 from jirt.arrays import Array, Float, as_float, loops, random, xp
 from jirt.arrays.backend import jax
 from jirt.arrays.derivatives import jvp, vjp
-from jirt.arrays.functions import dot, logsumexp, one_hot, softmax
+from jirt.arrays.functions import dot, logsumexp, one_hot, short_sum, softmax
 from jirt.arrays.random import Key
 from jirt.inference.plan import Plan
 from jirt.inference.sampling import ability_grid
@@ -44,7 +44,7 @@ from jirt.models.predictors import ITEMS, SUBJECTS
 
 
 def _times(matrix: Array, vector: Array) -> Array:
-    return (matrix * vector[None]).sum(1)
+    return short_sum(matrix * vector[None], 1)
 
 
 def _design(units: Units, groups: int) -> tuple[Array, Array]:
@@ -87,7 +87,7 @@ class _Side(NamedTuple):
         """By chain, in these coordinates."""
         terms = sum(xp.log(self.root[k, k]) for k in range(len(self.root)))
         if skewness is None:
-            terms = terms - (self.offset * _times(self.precision, self.offset)).sum(0) / 2
+            terms = terms - short_sum(self.offset * _times(self.precision, self.offset)) / 2
         else:
             terms = terms + self._skewed(skewness)
         counts = _design(self.units, self.prior.log_scale.shape[1])[1].sum(0)
@@ -215,7 +215,7 @@ def gradient(plan: Plan, whitening: Whitening, position: Float[Array, "chain pos
     outer, by_parameter = table.gradients(values, shared.parameter)
     side, (mean, variance) = pinned_side(plan), whitening.pin
     found, rates = statistics(plan, whitening.weights, values[side])
-    outer[side] = outer[side] - (((found - mean) / variance)[:, None, :, None] * rates).sum(0)
+    outer[side] = outer[side] - short_sum(((found - mean) / variance)[:, None, :, None] * rates)
     if grid is None:
         by_subjects, of_subjects, by_skewness = sides[SUBJECTS].gradients(
             outer[SUBJECTS], shared.skewness

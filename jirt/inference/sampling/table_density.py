@@ -6,11 +6,13 @@ A side's coordinates are by coordinate, chain and unit. Cells are by layer, chai
 from typing import Any, NamedTuple
 
 from jirt.arrays import Array, Float, as_float, xp
-from jirt.arrays.functions import dot, one_hot, sigmoid
+from jirt.arrays.functions import dot, log_sums, one_hot, short_sum, sigmoid
 from jirt.likelihoods.binomial import Binomial
 from jirt.models.curves import asymptote_rates, linear_predictor, with_asymptotes
 from jirt.models.predictors import ITEMS, SUBJECTS
 from jirt.models.spec import Spec
+
+_FACTORS, _LEAST_CHANCE = 4, 1e-9  # so that their product does not underflow
 
 
 class DenseTable(NamedTuple):
@@ -20,7 +22,8 @@ class DenseTable(NamedTuple):
 
     def sites(self, sides: list[Array]) -> dict[str, Array]:
         decode = self.spec.predictor.decode
-        return decode(SUBJECTS, as_float(sides[SUBJECTS])) | decode(ITEMS, as_float(sides[ITEMS]))
+        subjects, items = map(as_float, sides)
+        return decode(SUBJECTS, subjects) | decode(ITEMS, items)
 
     def _by_cell(self, parameter: Float[Array, "chain group ..."] | None) -> Array | None:
         if parameter is None:
@@ -40,24 +43,25 @@ class DenseTable(NamedTuple):
             return by_item.sum(1, keepdims=True)
         return dot(by_item, one_hot(self.group, like.shape[1]))
 
-    def _has_bent_answers(self, sites: dict[str, Array]) -> bool:
-        return "guessing" in sites and self.spec.likelihood == Binomial() and len(self.arrays) == 1
+    @property
+    def _has_single_answers(self) -> bool:
+        return self.spec.likelihood == Binomial() and len(self.arrays) == 1
 
     def log_likelihood(self, sides: list[Array], parameter: Any) -> Float[Array, "chain subject"]:
         """Up to a constant."""
         (spec, arrays, group), sites = self, self.sites(sides)
-        if self._has_bent_answers(sites):
-            density = xp.log(_answers(arrays[0], spec.predictor.broadcast(sites, group)).chance)
-        else:
-            cells = spec.likelihood.decode(arrays, self._by_cell(parameter))
-            density = spec.likelihood.log_density(cells, spec.predictor.table(sites, group))
+        if self._has_single_answers:
+            chance = _answers(arrays[0], spec.predictor.broadcast(sites, group)).chance
+            return log_sums(xp.clip(chance[0], _LEAST_CHANCE, 1), _FACTORS)
+        cells = spec.likelihood.decode(arrays, self._by_cell(parameter))
+        density = spec.likelihood.log_density(cells, spec.predictor.table(sites, group))
         return dot(density, as_float(xp.ones(density.shape[3]))).sum(0)
 
     def gradients(self, sides: list[Array], parameter: Any) -> tuple[list[Array], Any]:
         """In each side's coordinates, and in the likelihood's parameter."""
         (spec, arrays, group), sites = self, self.sites(sides)
         values, by_parameter = spec.predictor.broadcast(sites, group), None
-        if self._has_bent_answers(sites):
+        if self._has_single_answers:
             rate, by_cell = _answers(arrays[0], values).gradients()
         else:
             odds = with_asymptotes(logit := linear_predictor(values), values)
@@ -88,8 +92,8 @@ class DenseTable(NamedTuple):
             traits = traits[..., None]
         is_layered = predictor.intercepts > 1  # Each layer then reads its own trait.
         traits = xp.moveaxis(traits, -1, 0)[:, :, None] if is_layered else traits.mT[None]
-        by_trait, by_slope = dot(rate, slopes[None]), dot(traits, rate).sum(0).mT
-        by_trait = xp.moveaxis(by_trait[..., 0], 0, -1) if is_layered else by_trait.sum(0)
+        by_trait, by_slope = dot(rate, slopes[None]), short_sum(dot(traits, rate)).mT
+        by_trait = xp.moveaxis(by_trait[..., 0], 0, -1) if is_layered else short_sum(by_trait)
         found = predictor.by_intercepts(xp.moveaxis(_over_subjects(rate), 0, -1))
         found["discrimination"] = (
             (by_slope * member).sum(-1) if predictor.groups > 1 else by_slope[..., 0]
@@ -105,29 +109,28 @@ def _over_subjects(cells: Array) -> Array:
 
 
 class _Answers(NamedTuple):
-    """Single answers under asymptotes. By way of the log-odds they take four times as long."""
+    """Single answers, whose density and gradient share one exponential and need no log-odds."""
 
     signs: Array
-    right: Array
-    wrong: Array
-    span: Array  # from the floor to the ceiling
+    span: Array | None  # from any floor to the ceiling
     known: Array  # the sigmoid's chance of the answer that was given
-    chance: Array  # of that answer; over 0 if there is none
+    chance: Array  # of that answer; a constant if there is none
 
     def gradients(self) -> tuple[Array, dict[str, Array]]:
         """In the logit, and in each asymptote."""
-        share = 1 / self.chance
-        explained = share * self.known * xp.abs(self.signs)
-        by_site = {
-            "guessing": share * self.right - explained,
-            "ceiling": explained - share * self.wrong,
-        }
-        return explained * (1 - self.known) * self.signs * self.span, by_site
+        if self.span is None:
+            return self.signs * (1 - self.known), {}
+        share = self.signs / self.chance
+        by_logit = share * self.known * (1 - self.known) * self.span
+        by_ceiling = share * (0.5 + self.signs * (self.known - 0.5))
+        return by_logit, {"guessing": share - by_ceiling, "ceiling": by_ceiling}
 
 
 def _answers(signs: Array, values: dict[str, Array]) -> _Answers:
-    floor, ceiling, signs = values["guessing"], values.get("ceiling", 1.0), as_float(signs)
-    right, wrong = xp.maximum(signs, 0), xp.maximum(-signs, 0)
-    known, span = sigmoid(signs * linear_predictor(values)), ceiling - floor
-    chance = (right * floor + wrong * (1 - ceiling) + span * known) * (right + wrong)
-    return _Answers(signs, right, wrong, span, known, chance + (1 - right - wrong + 1e-30))
+    known = sigmoid((signs := as_float(signs)) * linear_predictor(values))
+    if "guessing" not in values:
+        return _Answers(signs, None, known, known)
+    floor, ceiling = values["guessing"], values.get("ceiling", 1.0)
+    least = (signs > 0) * floor + (signs < 0) * (1 - ceiling) + (signs == 0)
+    span = ceiling - floor
+    return _Answers(signs, span, known, least + span * known * xp.abs(signs) + 1e-30)

@@ -23,8 +23,8 @@ from jirt.inference.sampling.table_density import DenseTable
 from jirt.inference.variational.unit_update import Factors
 from jirt.models import skew
 from jirt.models.base import FEWEST_SUBJECTS_TO_SCALE
-from jirt.models.gaussians import cholesky, diagonal, inverse
-from jirt.models.populations import Units
+from jirt.models.gaussians import diagonal, inverse_root, product
+from jirt.models.populations import Prior, Units
 from jirt.models.predictors import ITEMS, SUBJECTS
 from jirt.models.spec import constrain, log_hyperprior
 
@@ -86,6 +86,11 @@ class GroupPriors(NamedTuple):
     precision: Float[Array, "chain group coordinate coordinate"]
     log_scale: Float[Array, "chain group"]
 
+    @classmethod
+    def of(cls, prior: Prior) -> "GroupPriors":
+        root = inverse_root(prior.cov)
+        return cls(prior.coefficients, product(root.mT, root), -xp.log(diagonal(root)).sum(-1))
+
 
 class Shared(NamedTuple):
     """What the hyperparameters and the gauge set."""
@@ -109,10 +114,7 @@ def shared_terms(whitening: Whitening, shared: Array) -> Shared:
     spec, (hyper, gauge) = whitening.table.spec, hyper_and_gauge(whitening, shared)
     sites = constrain(hyperpriors := spec.hyperpriors(), hyper)
     *sides, parameter = spec.priors(sites, gauge)
-    subjects, items = (
-        GroupPriors(coefficients, inverse(cov), xp.log(diagonal(cholesky(cov))).sum(-1))
-        for coefficients, cov in sides
-    )
+    subjects, items = map(GroupPriors.of, sides)
     log_prior = log_hyperprior(hyperpriors, hyper).sum(-1)
     return Shared(subjects, items, parameter, sites.get(skew.SKEW_SITE), log_prior)
 

@@ -4,7 +4,6 @@ A tile is a block of the matrix, or a list of the block's observed cells. `cross
 `column_sums` serve both, so a kernel that keeps to them is written once.
 """
 
-import math
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -12,7 +11,7 @@ import numpy as np
 
 from jirt.arrays import Array, as_float, backend, loops, trees, xp
 from jirt.arrays.backend import NUMPY, in_jax, jax, to_device
-from jirt.arrays.functions import at, dot, segment_sum
+from jirt.arrays.functions import at, dot, log_sums, segment_sum
 from jirt.arrays.threads import in_threads
 from jirt.data.cells import Cells
 from jirt.inference.tiling.placement import ROWS
@@ -72,13 +71,7 @@ def row_sums(tile: Tiles, cells: Array, columns: Array | None = None) -> Array:
 
 def row_log_sums(tile: Tiles, cells: Array) -> Array:
     """`row_sums` of the logarithms of values from 1 to 2. In a block, one serves many cells."""
-    if isinstance(tile, Listed):
-        return row_sums(tile, xp.log(cells))
-    width = cells.shape[1] // _FACTORS
-    parts = (cells[:, k * width : (k + 1) * width] for k in range(_FACTORS))
-    return row_sums(tile, xp.log(math.prod(parts))) + row_sums(
-        tile, xp.log(cells[:, _FACTORS * width :])
-    )
+    return row_sums(tile, xp.log(cells)) if isinstance(tile, Listed) else log_sums(cells, _FACTORS)
 
 
 def column_sums(tile: Tiles, cells: Array, rows: Array) -> Array:
