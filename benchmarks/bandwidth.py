@@ -56,8 +56,8 @@ def by_family(subjects=200, items=1000):
             name, subjects=subjects // (4 if name == "dualeval" else 1), items=items
         )
         cells = sum(np.prod(x.shape) for x in (data if isinstance(data, list) else [data]))
-        jirt.fit(data, name, draws=8)
-        post, seconds = timed(lambda: jirt.fit(data, name, draws=8))  # noqa: B023
+        jirt.fit(data, name, draws=8, backend="jax")
+        post, seconds = timed(lambda: jirt.fit(data, name, draws=8, backend="jax"))  # noqa: B023
         sweeps = post.diagnostics["sweeps"]
         row(name, f"{cells:,}", sweeps, f"{seconds:.2f}", f"{1e9 * seconds / sweeps / cells:.0f}")
 
@@ -68,7 +68,7 @@ def main(subjects=2000, items=10_000):
     del block
     data, _ = jirt.simulate("2pl", subjects=subjects, items=items, missing=0.1)
     cells = Table(parts_of(data).cells)
-    point = binary_mm.solve(True, cells.tiles, cells.real, 4.0, 1e-3, 20).point
+    point = binary_mm.solve(True, cells.tiles, cells.real, 4.0, binary_mm.Limits.of(1e-3, 20)).point
     tuned, plain = jax.jit(binary_mm.sweep, static_argnums=0), jax.jit(cbmm.sweep)
     precision = jnp.array([[4, binary_mm.INTERCEPT_PRECISION]])
     seconds = {

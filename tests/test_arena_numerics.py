@@ -15,7 +15,7 @@ from scipy.special import expit, log_expit
 import jirt
 from jirt.data.sources import sources_of
 from jirt.inference.lbfgs import Point
-from jirt.inference.pairwise import draws, paper, quadrature
+from jirt.inference.pairwise import draws, item, paper
 from jirt.inference.pairwise.marginal import SCALARS, Marginal
 from jirt.inference.pairwise.mode import Laplace
 from jirt.likelihoods import comparisons
@@ -97,10 +97,8 @@ def test_the_samplers_density_is_the_programs(tangle):
     for block in marginal.blocks:
         count, local = len(block.items), len(block.spec.sites) + block.subjects.shape[1]
         real = (np.asarray(block.items) >= 0)[:, None, None]
-        messages.append(quadrature.flat_message(block)._replace(precision=real * (np.eye(2) + 0.3)))
-        posteriors.append(
-            quadrature.NodeWeights(None, real * rng.normal(0, 0.1, (count, 2, local)))
-        )
+        messages.append(item.flat_message(block)._replace(precision=real * (np.eye(2) + 0.3)))
+        posteriors.append(item.NodeWeights(None, real * rng.normal(0, 0.1, (count, 2, local))))
     root = rng.normal(0, 0.05, (marginal.size,) * 2) + 0.3 * np.eye(marginal.size)
     position = np.append(np.zeros(SCALARS), rng.normal(size=6))
     reference = marginal.point(marginal.raw(position)[0])

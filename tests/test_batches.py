@@ -30,7 +30,7 @@ def test_a_batch_of_estimates_is_the_loop(tables, solver, monkeypatch):
     alone = [getattr(jirt, solver)(x) for x in tables]
     stacked, solved = batching._stacked, []
     monkeypatch.setattr(batching, "_stacked", lambda *x: solved.extend(y := stacked(*x)) or y)
-    together = getattr(jirt, f"{solver}_many")([*tables, wide])
+    together = getattr(jirt, f"{solver}_many")([*tables, wide], backend="jax")
     assert sorted(solved) == [0, 1, 2, 3, 4]
     assert len({len(x.loss) for x in together}) > 1
     for one, other in zip(alone, together, strict=False):
@@ -42,9 +42,9 @@ def test_a_batch_of_estimates_is_the_loop(tables, solver, monkeypatch):
 
 @pytest.mark.slow
 def test_a_batch_of_posteriors_is_the_loop_draw_for_draw(tables):
-    compiled = batching._centres._cache_size()
-    together = jirt.fit_many(tables, seed=3)
-    assert batching._centres._cache_size() == compiled + 1
+    compiled = batching._centres.compiled()._cache_size()
+    together = jirt.fit_many(tables, seed=3, backend="jax")
+    assert batching._centres.compiled()._cache_size() == compiled + 1
     for data, other in zip(tables, together, strict=True):
         one = jirt.fit(data, seed=3)
         assert other.data.shape == data.shape

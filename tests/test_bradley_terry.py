@@ -68,7 +68,7 @@ def test_a_doubtful_mode_is_sampled_instead(arena, monkeypatch, fault):
         return found._replace(position=found.position + off, cov=found.cov / 2, **fault)
 
     monkeypatch.setattr(mode, "solve", astray)
-    post = jirt.fit(arena[0])
+    post = jirt.fit(arena[0], draws=4000)  # Of 1,000, an SD has an error of 5%.
     assert post.diagnostics["converged"] and post.diagnostics["curvature"] == "nuts"
     ours, sound = post.summary(), arena[2].summary()
     assert ((ours["mean"] - sound["mean"]) / sound["sd"]).abs().max() < 0.25

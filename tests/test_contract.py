@@ -86,7 +86,8 @@ def test_every_interval_covers_the_truth(name):
     inside = {}
     for seed in range(8 if name in (*SAMPLED, "dualeval", "lego-mm") else 24):
         data, truth = simulated(name, seed)
-        post = jirt.fit(data, CASES[name][0])
+        # Compiled once, a sampler is the quicker over so many tables.
+        post = jirt.fit(data, CASES[name][0], backend="jax" if name in SAMPLED else "auto")
         for variable in truth:
             summary, true = post.summary(variable), truth[variable].values.ravel()
             if variable in ("factor", "loading"):  # A factor's sign is a convention.
@@ -202,9 +203,9 @@ def test_a_list_of_cells_gives_the_tables_posterior(name, fitted, monkeypatch):
 @pytest.mark.parametrize("name", ONE_OF_EACH_KERNEL)
 @pytest.mark.slow_for("graded", "lego-mb")
 def test_a_batch_is_one_loop_and_gives_each_tables_posterior(name, fitted):
-    post, compiled = fitted(name), batching._centres._cache_size()
-    first, _ = jirt.fit_many([post.data, simulated(name, 1)[0]], post.model)
-    assert batching._centres._cache_size() == compiled + 1
+    post, compiled = fitted(name), batching._centres.compiled()._cache_size()
+    first, _ = jirt.fit_many([post.data, simulated(name, 1)[0]], post.model, backend="jax")
+    assert batching._centres.compiled()._cache_size() == compiled + 1
     for variable in [*abilities(post), "intercept"]:
         gap, ratio = gaps(first, post, variable)
         assert gap.max() < 0.2 and 0.95 < ratio < 1.05, variable

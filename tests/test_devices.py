@@ -33,10 +33,10 @@ post.save("four.nc")
 np.save("point.npy", point.predict())
 for name, (function, arguments) in calls.items():
     assert len(arguments[1][0].devices()) == 4, name
-    text = function.lower(*arguments).compile().as_text()
+    text = function.compiled().lower(*arguments).compile().as_text()
     passed = re.findall(r"= (.*) (?:all-reduce|all-gather|all-to-all|collective-permute)\\(", text)
     sizes = set(map(int, re.findall(r"(?<=[\\[,])\\d+(?=[\\],])", str(passed))))
-    assert 32 in sizes and max(sizes) < 40 and 26 not in sizes, (name, sizes)  # 104 items, 26 each
+    assert 48 in sizes and max(sizes) < 60 and 32 not in sizes, (name, sizes)  # 128 items, 32 each
 """
 
 LOSING_THE_SECOND = """
@@ -50,7 +50,9 @@ main(sys.argv[1:])
 """
 
 
-def test_four_devices_exchange_only_subject_sized_sums(data, post, tmp_path):
+def test_four_devices_exchange_only_subject_sized_sums(tmp_path):
+    data, _ = jirt.simulate("2pl", subjects=40, items=100, missing=0.1, seed=1)  # padded to 48
+    post = jirt.fit(data)
     post.save(tmp_path / "one.nc")
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": "4", "JAX_PLATFORMS": "cpu"}
     done = subprocess.run(

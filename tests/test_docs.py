@@ -19,7 +19,9 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 @pytest.fixture(autouse=True)
 def results_file(data, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    data.to_wide().to_csv("results.csv")
+    scores = data.to_wide()
+    scores.loc["subject_03"] = scores.loc["subject_03"].fillna(0)  # It stands in for a new run.
+    scores.to_csv("results.csv")
     yield
     plt.close("all")
 

@@ -95,7 +95,10 @@ def test_a_few_items_do_not_hand_one_of_them_all_the_slope():
 
 
 def test_new_data_and_tolerance_compile_nothing_new(data):
-    jirt.estimate(data)
-    compiled = binary_mm.solve._cache_size()
-    jirt.estimate(jirt.simulate("2pl", subjects=30, items=100, seed=9)[0], tol=1e-5)
-    assert binary_mm.solve._cache_size() == compiled
+    jirt.estimate(data, backend="jax")
+    compiled = binary_mm.solve.compiled()._cache_size()
+    other, _ = jirt.simulate("2pl", subjects=25, items=125, seed=9)
+    jirt.estimate(
+        other, jirt.models.TwoPL(slope_spread=0.7), tol=1e-5, max_sweeps=90, backend="jax"
+    )
+    assert binary_mm.solve.compiled()._cache_size() == compiled

@@ -13,6 +13,7 @@ from scipy import integrate, stats
 from scipy.special import expit, logit
 
 import jirt
+from jirt.arrays import random
 from jirt.data.responses import parts_of
 from jirt.inference.laplace import general_split, trait_covariance
 from jirt.likelihoods import censored_normal, ordinal
@@ -169,8 +170,8 @@ def test_the_collapsed_evidence_is_that_of_one_large_normal():
             + np.kron(np.ones((count, count)), 9 * np.eye(traits))
         )
         found = jax.jit(trait_covariance.log_evidence)(
-            trait_covariance.Subjects(mean, gradient, precision), cov
-        )
+            trait_covariance.Subjects(mean, gradient, precision), cov[None]
+        )[0]
         gaps.append(found - stats.multivariate_normal.logpdf(observed.ravel(), cov=whole))
     assert np.ptp(gaps) < 1e-3
 
@@ -184,7 +185,7 @@ def test_redrawing_the_split_keeps_the_totals_and_the_prior():
             "offset_scale": stats.fisk.rvs(2, size=(4000, 3), random_state=0).astype(np.float32),
             "offset_correlation": np.asarray(dist.LKJ(3, 3.0).sample(jax.random.key(0), (4000,))),
         }
-    after = general_split.redraw(spec, before, jax.random.key(1))
+    after = general_split.redraw(spec, before, random.key(1))
     np.testing.assert_allclose(
         *map(jax.vmap(lambda x: spec.part(0, x).cov), (before, after)), atol=1e-3
     )

@@ -8,13 +8,15 @@ from scipy import stats
 from scipy.special import expit
 
 import jirt
+from jirt.arrays import random
+from jirt.arrays.backend import NUMPY, using
 from jirt.inference import hierarchical
 from jirt.inference.jobs import make_job
 from jirt.inference.laplace import few_subjects, hessian_blocks, low_rank, schur
 from jirt.inference.tiling import tiles
 from jirt.inference.tiling.placement import Placement
 from jirt.models.gaussians import Gaussian
-from jirt.models.spec import constrain, priors_at
+from jirt.models.spec import constrain, log_hyperprior, priors_at
 
 
 def find_centre(data, name):
@@ -56,7 +58,7 @@ def dense_objective(scores, centre):
         logit = mean[None] + jnp.sqrt(variance)[None] * nodes[:, None, None]
         sign = np.nan_to_num(2 * scores - 1)[None]
         total = (np.abs(sign) * jax.nn.softplus(-sign * logit)).sum((1, 2)) @ masses / masses.sum()
-        values, log_prior = constrain(spec.hyperpriors(), hypers)
+        values = constrain(spec.hyperpriors(), hypers)
         for own, (coefficients, cov), units in zip(
             sides, spec.priors(values), design.units, strict=False
         ):
@@ -66,7 +68,7 @@ def dense_objective(scores, centre):
                 + jnp.einsum("nab,ab->", own.cov, precision)
             ) / 2
             total += (jnp.linalg.slogdet(cov[0])[1] - jnp.linalg.slogdet(own.cov)[1]).sum() / 2
-        return total - log_prior
+        return total - log_hyperprior(spec.hyperpriors(), hypers).sum()
 
     return objective, start
 
@@ -103,7 +105,7 @@ def test_structured_posterior_matches_a_dense_one(
     real = np.r_[
         np.tile(plan.orient(table.host_real())[1], plan.sizes[1]), np.full(len(hyper_block), True)
     ]
-    reduced = np.asarray(schur.reduce(plan, table.tiles, at, hyper_block))[real][
+    reduced = np.asarray(schur.reduce(plan, table.tiles, at, hyper_block)[0])[real][
         :, np.r_[real, True]
     ]
     kept, cov = len(reduced), np.linalg.inv(hessian)
@@ -112,7 +114,7 @@ def test_structured_posterior_matches_a_dense_one(
     )
 
     # The draws have the dense covariance, given the mean of the columns' first coordinate.
-    drawn = schur.sample(centre, jax.random.key(0), draws).draws
+    drawn = schur.sample(centre, random.key(0), draws).draws
     rows, columns = plan.orient(drawn)
     flat = np.vstack([*columns.swapaxes(0, 1), drawn.hyper, *rows])
     pinned = cov[:, : len(columns)].sum(1)
@@ -151,9 +153,10 @@ def test_the_grid_matches_direct_integration(intercept_scale):
     free = jnp.array([0.0, -1.0, 0.5, np.log(intercept_scale), 0.6])
     ((mean,),), (cov,) = priors_at(spec, free).items
     edges = few_subjects._intercept_edges(0.5, min(intercept_scale, 6.0))
-    log_joint = few_subjects._log_joint(
-        spec, signs, jnp.asarray(edges), jnp.concatenate([ability, free])
-    )
+    with using(NUMPY):
+        grid = few_subjects._grid(spec, edges, np.asarray(free)[None])
+        terms = few_subjects._terms(spec, edges, ability[None], grid)
+    log_joint = np.c_[signs > 0, signs < 0, np.ones(4)] @ np.asarray(terms[0])
 
     axes = np.linspace(-2.5, 4.5, 141), 0.5 + intercept_scale * np.linspace(-7, 7, 3001)
     slope, intercept = np.meshgrid(*axes)
@@ -193,14 +196,14 @@ def test_the_low_rank_draws_have_the_dense_gauss_newton_covariance():
     expected = np.linalg.inv(jacobian.T @ jacobian)[:-3, :-3]
     # That is given the scales, so they are held.
     held = state._replace(step=state.step._replace(information=1e6 * state.step.information))
-    drawn = low_rank.sample(centre._replace(state=held), jax.random.key(0), 20_000).draws
+    drawn = low_rank.sample(centre._replace(state=held), random.key(0), 20_000).draws
     found, sd = np.cov(np.vstack([*drawn.subjects, *drawn.items])), np.sqrt(np.diag(expected))
     assert np.abs((found - expected) / np.outer(sd, sd)).max() < 0.06
 
 
 def test_where_the_hessian_is_indefinite_gauss_newton_stands_in(data, post, monkeypatch):
     reduce = schur.reduce
-    monkeypatch.setattr(schur, "reduce", lambda *arguments: -reduce(*arguments))
+    monkeypatch.setattr(schur, "reduce", lambda *arguments: (-reduce(*arguments)[0], None))
     fallback = jirt.fit(data)
     assert (fallback.diagnostics["curvature"], fallback.diagnostics["converged"]) == (
         "linked",

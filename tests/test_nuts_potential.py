@@ -7,21 +7,24 @@ import pytest
 from numpyro import distributions as dist
 from numpyro.infer.util import log_density
 from scipy import stats
-from scipy.special import expit
+from scipy.special import expit, logit
 
 import jirt
+from jirt.arrays.backend import NUMPY, using
 from jirt.data.cells import Cells
 from jirt.data.responses import parts_of
+from jirt.inference import hierarchical
+from jirt.inference.jobs import make_job
 from jirt.inference.laplace.draws import Centre
-from jirt.inference.sampling import ability_grid, whitening
 from jirt.inference.plan import make_plan, make_table, padded_units
+from jirt.inference.sampling import ability_grid, from_centre, potential
 from jirt.inference.tiling.placement import Placement
 from jirt.inference.variational.hyper_update import no_step
 from jirt.inference.variational.loop import VariationalState
 from jirt.inference.variational.unit_update import Factors, Side
 from jirt.models import FourPL, Graded, LegoCM, LegoMB, LegoMM, Rasch, ThreePL, TwoPL
 from jirt.models.design import make_design
-from jirt.models.populations import GeneralPlusOffsets, Prior
+from jirt.models.populations import GeneralPlusOffsets
 from jirt.models.registry import model_for
 from jirt.models.spec import constrain, priors_at
 
@@ -77,15 +80,16 @@ def test_the_potential_is_the_programs_density(model, subjects, items, options):
         jirt.numpyro_model(data, model),
         design.spec,
     )
-    plan, arrays, population = centre.plan, whitening.whiten(centre), spec.subjects.residual
+    plan, arrays, population = centre.plan, from_centre.whiten(centre), spec.subjects.residual
 
     def forward(position):
         """The program's sites and the pinned statistics, which together match the position."""
-        point = whitening.decode(plan, arrays, position, None)
-        values = spec.predictor.decode(0, point.subjects) | spec.predictor.decode(1, point.items)
-        values |= constrain(spec.hyperpriors(), point.shared)[0]
-        side = whitening._state(arrays, position).sides[whitening._pinned_side(plan)]
-        return values, whitening._statistics(plan, arrays.weights, side)
+        subjects, items, hyper = (
+            x[0] for x in potential.decode(plan, arrays, position[None], None)
+        )
+        values = spec.predictor.decode(0, subjects) | spec.predictor.decode(1, items)
+        values |= constrain(spec.hyperpriors(), hyper)
+        return values, potential.pinned(plan, arrays, position[None])
 
     def free(position):
         values, pinned = forward(position)
@@ -103,7 +107,7 @@ def test_the_potential_is_the_programs_density(model, subjects, items, options):
         general, sd = population.general(values, mean, values[spec.predictor.ability])
         general += 0.7 * sd * jnp.sin(values["intercept"].sum())
         given = dist.Normal(0, sd).log_prob(0.7 * sd * jnp.sin(values["intercept"].sum()))
-        return log_density(program, (), {}, values | {"ability": general})[0] - subjects * given
+        return log_density(program, (), {}, values | {"ability": general})[0] - subjects * given[0]
 
     @jax.jit
     def discrepancy(position):
@@ -111,26 +115,48 @@ def test_the_potential_is_the_programs_density(model, subjects, items, options):
         with jax.numpy_rank_promotion("allow"):
             expected = program_density(values) + jnp.linalg.slogdet(jax.jacfwd(free)(position))[1]
         expected -= ((pinned - arrays.pin[0]) ** 2 / arrays.pin[1]).sum() / 2
-        return expected, whitening.potential(plan, arrays, position) + expected
+        return expected, potential.potential(plan, arrays, position[None])[0] + expected
 
     densities, gaps = np.array([discrepancy(x) for x in rng.normal(size=(6, arrays.size()))]).T
     assert np.ptp(densities) > 1
     assert np.ptp(gaps) < 0.005
+    assert_the_gradient_is_the_potentials(plan, arrays, rng)
+
+
+def assert_the_gradient_is_the_potentials(plan, arrays, rng):
+    """The closed form, in NumPy and for several chains at once, against autodiff."""
+    positions = rng.normal(0, 0.7, size=(3, arrays.size()))
+    exact = jax.jit(jax.grad(lambda x: potential.potential(plan, arrays, x).sum()))(positions)
+    if plan.predictor.given:  # which only JAX runs
+        found = jax.jit(lambda x: potential.gradient(plan, arrays, x))(positions)
+    else:
+        with using(NUMPY):
+            found = potential.gradient(plan, jax.device_get(arrays), positions)
+    np.testing.assert_allclose(found, exact, rtol=2e-3, atol=2e-3)
+
+
+@pytest.mark.parametrize("model", [TwoPL(abilities="skewed"), FourPL()], ids=repr)
+def test_the_gradient_with_abilities_on_a_grid(model):
+    data, _ = jirt.simulate(model, subjects=60, items=4, missing=0.1)
+    with using(NUMPY):
+        centre = hierarchical.find_centre(make_job(data, model, Placement()), None, 5)
+        arrays = from_centre.whiten(centre)
+    assert arrays.grid is not None
+    assert_the_gradient_is_the_potentials(centre.plan, arrays, np.random.default_rng(0))
 
 
 def test_the_ability_grid_matches_direct_integration():
-    model, prior = ThreePL(), Prior.independent(0.3, 1.5)
     items = {"discrimination": [1, 2, -0.5], "intercept": [0, -1, 1], "guessing": [0.1, 0.3, 0.0]}
     slope, intercept, floor = (np.array(x, float)[:, None] for x in items.values())
     ability = np.linspace(-10, 10, 4001)
     right = floor + (1 - floor) * expit(slope * ability + intercept)
     density = right[0] * right[1] * (1 - right[2]) * stats.norm.pdf(ability, 0.3, 1.5) * 0.005
 
-    cells = model.likelihood.decode((jnp.tile(jnp.array([1, 1, -1]), (20_000, 1)),))
-    joint = ability_grid.log_joint(
-        model._build(), cells, {k: jnp.array(x, float) for k, x in items.items()}, prior, 0.0, 64
-    )
-    assert np.exp(joint[0]).sum() == pytest.approx(density.sum(), rel=1e-4)
-    drawn = ability_grid.draw(joint, prior, jax.random.key(0))
+    cells = ThreePL().likelihood.decode((np.tile([1, 1, -1], (20_000, 1)),))
+    nodes = 0.3 + 1.5 * ability_grid.standard_nodes(64)
+    odds = logit(floor + (1 - floor) * expit(slope * nodes + intercept)).T[None]
+    joint = ability_grid.log_joint(cells, odds, ability_grid.log_masses(np.zeros(1), 64))
+    assert np.exp(joint[0, :, 0]).sum() == pytest.approx(density.sum(), rel=1e-4)
+    drawn = 0.3 + 1.5 * ability_grid.draw(joint, np.random.default_rng(0).random((1, 20_000)))[0]
     exact = np.cumsum(density) / density.sum()
     assert stats.kstest(drawn, lambda x: np.interp(x, ability, exact)).statistic < 0.015

@@ -10,7 +10,7 @@ from numpyro import distributions as dist
 from numpyro.distributions import constraints, transforms
 from scipy import stats
 
-from jirt.models.populations import scaled_beta
+from jirt.likelihoods.hyperpriors import Beta
 from jirt.models.user_priors import UserPriors
 from jirt.support.errors import DataError
 
@@ -52,7 +52,7 @@ def test_no_priors_need_no_numpyro():
     [
         lambda: dist.TruncatedNormal(0.0, 1.0, low=0.0, high=math.inf),
         lambda: dist.FoldedDistribution(dist.Normal(1.0, 2.0)),
-        lambda: scaled_beta(2.0, 3.0, 0.05, 0.3),
+        lambda: Beta(2.0, 3.0, 0.05, 0.3).distribution(),
         lambda: dist.MixtureGeneral(
             dist.Categorical(np.array([0.3, 0.7])), [dist.Normal(-2.0), dist.Cauchy(1.0)]
         ),

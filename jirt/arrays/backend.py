@@ -128,6 +128,7 @@ def _compiling(function: F, static: str | Sequence[str], reads_cells: bool) -> F
         with using(JAX):
             return to_host(compiled()(*arguments, **options))
 
+    run.compiled = compiled  # type: ignore[attr-defined]
     return run  # type: ignore[return-value]
 
 

@@ -44,7 +44,7 @@ def estimate_many(
     """Return `jirt.estimate` of each data set, in order.
 
     In JAX, small tables for the 1PL and 2PL are padded to a few shapes and solved together, each
-    until it has converged. Any other is solved by itself. One warning sums up those of all the results.
+    until it has converged. Any other is solved by itself. One warning sums up those of all.
 
     Examples
     --------
@@ -102,7 +102,8 @@ def fit_many(
 ) -> list[Posterior]:
     """Return `jirt.fit` of each data set, in order, and all with the same `seed`.
 
-    In JAX, the centres of small tables' posteriors are found together, for every model of scores but PSN.
+    In JAX, the centres of small tables' posteriors are found together, for every model of scores
+    but PSN.
     """
     settings = check_options(method, draws, seed, chains, warmup, target_accept, max_sweeps, thin)
     named = _numbered(datasets)

@@ -77,9 +77,9 @@ def _stacked(
     return found
 
 
-@jit(static=("has_slopes", "max_sweeps"))
-def _modes(has_slopes: bool, *stacks: Any, tol: float, max_sweeps: int) -> binary_mm.Solution:
-    return jax().vmap(lambda *x: binary_mm.solve(has_slopes, *x, tol, max_sweeps))(*stacks)
+@jit(static="has_slopes")
+def _modes(has_slopes: bool, *stacks: Any, limits: binary_mm.Limits) -> binary_mm.Solution:
+    return jax().vmap(lambda *x: binary_mm.solve(has_slopes, *x, limits))(*stacks)
 
 
 def modes(
@@ -98,22 +98,22 @@ def modes(
         )
 
     kinds = {key: (model._free_slopes, table) for key, (model, table) in tables.items()}
-    found = _stacked(kinds, placement, inputs, partial(_modes, tol=tol, max_sweeps=max_sweeps))
+    found = _stacked(
+        kinds, placement, inputs, partial(_modes, limits=binary_mm.Limits.of(tol, max_sweeps))
+    )
     return {key: solution.fetched(table) for key, (table, solution) in found.items()}
 
 
-@jit(static=("dims", "max_sweeps"))
-def _block_modes(
-    dims: int, tiles: Any, real: Any, tol: float, max_sweeps: int
-) -> binary_mm.Solution:
-    return jax().vmap(lambda x: cbmm.solve(x, real[1].shape[1], dims, tol, max_sweeps))(tiles)
+@jit(static="dims")
+def _block_modes(dims: int, tiles: Any, real: Any, limits: binary_mm.Limits) -> binary_mm.Solution:
+    return jax().vmap(lambda x: cbmm.solve(x, real[1].shape[1], dims, limits))(tiles)
 
 
 def block_modes(
     tables: Tables, placement: Placement, tol: float, max_sweeps: int
 ) -> dict[int, binary_mm.Solution]:
     """The same for cBMM, where a table comes with its number of dimensions."""
-    solve = partial(_block_modes, tol=tol, max_sweeps=max_sweeps)
+    solve = partial(_block_modes, limits=binary_mm.Limits.of(tol, max_sweeps))
     found = _stacked(tables, placement, lambda _, x: (x.host_tiles(), x.host_real()), solve)
     return {key: solution.fetched(table) for key, (table, solution) in found.items()}
 

@@ -1,9 +1,11 @@
 """Drop compiled code before there is enough of it to crash the process.
 
 On a CPU each kernel is mapped into memory by itself, and Linux caps a process's maps. JAX keeps
-every program, so a long run over differing shapes would reach the cap.
+every program. NUTS, PSN and DualEval compile for each shape of data, so a long run of them would
+reach the cap.
 """
 
+import sys
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -18,7 +20,7 @@ _next_count = 0.0
 
 def make_room() -> None:
     global _next_count
-    if (now := time.monotonic()) < _next_count:
+    if "jax" not in sys.modules or (now := time.monotonic()) < _next_count:
         return
     _next_count = now + _PAUSE
     with suppress(OSError, ValueError):

@@ -151,8 +151,7 @@ def check_spread(job: Job, method: str) -> None:
 
 def check_room(job: Job, draws: int) -> None:
     """Refuse at once what cannot fit. The estimate is rough, and errs low."""
-    if backend.current() != NUMPY:
-        compiled.make_room()
+    compiled.make_room()
     if isinstance(job.data, Sources):
         return
     cells, (subjects, items) = parts_of(job.data).cells, job.data.shape

@@ -51,9 +51,10 @@ def residual_axes(tiles: Tiles, point: binary_mm.Point, count: int) -> binary_mm
             return column_sums(tile, residual, gradient).T, loadings
 
         image, loadings = scan_tiles(visit, tiles, point.items, xp.zeros_like(basis))
-        axes, triangle = xp.linalg.qr(xp.concatenate([point.subjects, image], axis=1))
+        answered = (image != 0).any(1, keepdims=True)  # so that padding changes nothing
+        axes, triangle = xp.linalg.qr(xp.concatenate([point.subjects * answered, image], axis=1))
         axes = axes * xp.where(xp.diag(triangle) < 0, -1, 1)[None]
-        return binary_mm.Point(axes[:, 2:] * np.sqrt(subjects), loadings)
+        return binary_mm.Point(axes[:, 2:] * xp.sqrt(answered.sum()), loadings)
 
     basis = xp.asarray(np.random.default_rng(0).normal(size=(subjects, count)))
     return loops.fori_loop(10, iterate, binary_mm.Point(basis, xp.zeros((len(point.items), count))))

@@ -151,7 +151,6 @@ def simulate(
         raise DataError(f"ceiling={ceiling!r} is not above guessing={guessing!r}; swap them.")
     truth = standardise(chosen, drawn)
 
-
     def answer(logit: np.ndarray, block: int) -> np.ndarray:
         repeats = int(trials), float(repeat_correlation)
         return draw_scores(chosen.likelihood, seed, block or None, logit[None], *repeats)

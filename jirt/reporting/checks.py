@@ -25,7 +25,12 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _BINS, _RANK_BINS, _MOST_SUMMARISED = 12, 20, 100
-_MIXING = {"mcse": "Monte Carlo error", "rhat": "R-hat", "ess_bulk": "bulk ESS", "ess_tail": "tail ESS"}
+_MIXING = {
+    "mcse": "Monte Carlo error",
+    "rhat": "R-hat",
+    "ess_bulk": "bulk ESS",
+    "ess_tail": "tail ESS",
+}
 _CAVEAT = (
     "Real benchmarks seldom pass every check, since subjects differ in more than one ability. "
     "Intervals then describe ability on items like these, and no more."

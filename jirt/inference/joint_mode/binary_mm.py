@@ -1,6 +1,6 @@
 """The tuned MM solver: one visit to each tile a sweep, and a loss that never rises."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,7 @@ from jirt.inference.tiling.tiles import (
     scan_tiles,
 )
 from jirt.likelihoods.binomial import Binomial, Counts
+from jirt.models.blocking import rounded_up
 from jirt.models.gaussians import apply, inverse, outer
 from jirt.models.irt import Logistic
 from jirt.models.predictors import ITEMS, SUBJECTS
@@ -40,6 +41,17 @@ class Point(NamedTuple):
     items: Float[Array, "item axis"]
 
 
+class Limits(NamedTuple):
+    """When a solver stops. They are arrays, so that other limits compile nothing new."""
+
+    tol: float
+    allowed: Any  # whether each sweep is
+
+    @classmethod
+    def of(cls, tol: float, max_sweeps: int) -> "Limits":
+        return cls(float(tol), np.arange(rounded_up(max(max_sweeps + 1, 1024))) < max_sweeps)
+
+
 class Solution(NamedTuple):
     """`first_loss` plus the running sum of ``changes[:sweeps]`` is the loss at each sweep."""
 
@@ -50,8 +62,8 @@ class Solution(NamedTuple):
     converged: Array
 
     @classmethod
-    def begin(cls, point: Point, max_sweeps: int) -> "Solution":
-        return cls(point, xp.zeros(()), xp.zeros(max_sweeps), xp.array(0), xp.array(False))
+    def begin(cls, point: Point, limits: Limits) -> "Solution":
+        return cls(point, xp.zeros(()), xp.zeros(len(limits.allowed)), xp.array(0), xp.array(False))
 
     def after(self, trial: Point, loss: Array, change: Array, converged: Array) -> "Solution":
         """Record one sweep, and keep its point unless the loss rose."""
@@ -76,8 +88,8 @@ class Solution(NamedTuple):
         point = Point(table.get(SUBJECTS, self.point[0]), table.get(ITEMS, self.point[1]))
         return Solution(point, *to_host(self[1:]))
 
-    def unfinished(self) -> Array:
-        return ~self.converged & (self.sweeps < len(self.changes))
+    def unfinished(self, limits: Limits) -> Array:
+        return ~self.converged & limits.allowed[self.sweeps]
 
 
 def start(tiles: Tiles, items: int) -> Point:
@@ -179,11 +191,8 @@ def sweep(
         cells = likelihood.decode(tile)
         logit = cross(tile, items, subjects)
         loss, residual, weight = row_losses(tile, cells, logit)
-        weight = (
-            weight
-            if not in_jax() and not safe
-            else xp.where(safe, likelihood.curvature_bound(cells, logit), weight)
-        )
+        if in_jax() or safe:
+            weight = xp.where(safe, likelihood.curvature_bound(cells, logit), weight)
 
         gradient = row_sums(tile, residual, subjects) - item_precision * (items - ITEM_CENTRE)
         curvature = row_sums(tile, weight, subject_squares).reshape(-1, axes, axes)
@@ -254,16 +263,11 @@ class _Search(NamedTuple):
     guaranteed: Array  # the trial came from a safe step
 
 
-@kernel(static=("has_slopes", "max_sweeps"))
+@kernel(static="has_slopes")
 def solve(
-    has_slopes: bool,
-    tiles: Tiles,
-    real: Real,
-    slope_precision: float,
-    tol: float,
-    max_sweeps: int,
+    has_slopes: bool, tiles: Tiles, real: Real, slope_precision: float, limits: Limits
 ) -> Solution:
-    """Sweep until the loss falls by less than `tol` of itself. A rise is never kept."""
+    """Sweep until the loss falls by too small a share of itself. A rise is never kept."""
     item_precision = xp.array([[slope_precision, INTERCEPT_PRECISION]])
 
     def advance(search: _Search) -> _Search:
@@ -274,7 +278,7 @@ def solve(
         )
         change = xp.where(first | search.retreated, 0.0, _rise(search.loss, loss))
         better = change <= 0
-        flat = ~first & ~search.retreated & (xp.abs(change) <= tol * reach * _total(loss))
+        flat = ~first & ~search.retreated & (xp.abs(change) <= limits.tol * reach * _total(loss))
         # Only rounding can make a safe step go up, so nothing is then left to gain.
         converged = xp.where(search.guaranteed, change >= 0, flat)
         return _Search(
@@ -291,8 +295,10 @@ def solve(
         point = _guess_slopes(tiles, item_precision[0, 0], point)
     point = regauge(has_slopes, real, item_precision, point)
     unknown = Point(*(xp.zeros(len(x)) for x in real))
-    search = _Search(Solution.begin(point, max_sweeps), unknown, point, xp.ones(()), no, no)
-    return loops.while_loop(lambda search: search.solution.unfinished(), advance, search).solution
+    search = _Search(Solution.begin(point, limits), unknown, point, xp.ones(()), no, no)
+    return loops.while_loop(
+        lambda search: search.solution.unfinished(limits), advance, search
+    ).solution
 
 
 def slope_precision(model: Logistic, table: Table) -> float:
@@ -312,6 +318,5 @@ def joint_mode(
 ) -> Solution:
     """Solve a 1PL or a 2PL in one dimension, with independent trials."""
     precision = slope_precision(model, table)
-    return solve(model._free_slopes, table.tiles, table.real, precision, tol, max_sweeps).fetched(
-        table
-    )
+    limits = Limits.of(tol, max_sweeps)
+    return solve(model._free_slopes, table.tiles, table.real, precision, limits).fetched(table)

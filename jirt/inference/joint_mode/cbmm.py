@@ -116,7 +116,7 @@ def finish(
     """Solve, unless a batch has, and label the result."""
     if solution is None:
         with stage("Running cBMM"):
-            options = len(table.real[1]), int(dims), float(tol), int(max_sweeps)
+            options = len(table.real[1]), int(dims), binary_mm.Limits.of(tol, max_sweeps)
             solution = solve(table.tiles, *options).fetched(table)
     subjects, items = (np.asarray(x, np.float64) for x in solution.point)
     factors = subjects[:, :-1] - subjects[:, :-1].mean(0)
@@ -216,8 +216,8 @@ def sweep(tiles: Tiles, point: binary_mm.Point) -> tuple[Float[Array, " item"], 
     return loss, binary_mm.Point(at(subjects)[:, :-1].add(step), items)
 
 
-@kernel(static=("items", "dims", "max_sweeps"))
-def solve(tiles: Tiles, items: int, dims: int, tol: float, max_sweeps: int) -> binary_mm.Solution:
+@kernel(static=("items", "dims"))
+def solve(tiles: Tiles, items: int, dims: int, limits: binary_mm.Limits) -> binary_mm.Solution:
     def advance(
         state: tuple[binary_mm.Solution, Array, binary_mm.Point],
     ) -> tuple[binary_mm.Solution, Array, binary_mm.Point]:
@@ -226,9 +226,9 @@ def solve(tiles: Tiles, items: int, dims: int, tol: float, max_sweeps: int) -> b
         first = solution.sweeps == 0
         change = xp.where(first, 0.0, (loss - last_loss).sum())
         # Only rounding can raise the loss; that ends the search at the point before.
-        settled = ~first & (-change <= tol * last_loss.sum())
+        settled = ~first & (-change <= limits.tol * last_loss.sum())
         return solution.after(point, loss.sum(), change, settled), loss, proposal
 
     point, unknown = start(tiles, items, dims), xp.zeros(items)
-    state = binary_mm.Solution.begin(point, max_sweeps), unknown, point
-    return loops.while_loop(lambda state: state[0].unfinished(), advance, state)[0]
+    state = binary_mm.Solution.begin(point, limits), unknown, point
+    return loops.while_loop(lambda state: state[0].unfinished(limits), advance, state)[0]

@@ -64,7 +64,7 @@ class Expansion(NamedTuple):
 def reduce(
     plan: Plan, tiles: Tiles, point: Expansion, hyper_block: Array, holds: bool = False
 ) -> tuple[Float[Array, "kept kept+1"], Eliminated | None]:
-    """Eliminate the rows. Return S, and last the gradient that goes with it; and if asked, the rows."""
+    """Return S, with last the gradient that goes with it; and if it `holds` them, the rows."""
     (rows, (means, _)), (row_units, column_units) = (
         plan.orient(point.gaussians),
         plan.orient(point.units),
@@ -112,7 +112,7 @@ def draw_kept(reduced: Array, real: Array, standard: Array, pinned: int) -> tupl
 
     reduced = project(reduced)
     precision, gradient = project(reduced[:, :-1].T), reduced[:, -1:]
-    stiffness = xp.abs(xp.diag(precision)).mean() + 1
+    stiffness = xp.abs(xp.diag(precision)).sum() / real.sum() + 1
     root = linalg.cholesky(
         precision + stiffness * xp.outer(direction, direction) + xp.diag(1.0 - real)
     )

@@ -15,7 +15,7 @@ from jirt.arrays.backend import to_device
 from jirt.arrays.trees import STATIC
 from jirt.data.sources import Sources
 from jirt.likelihoods.binomial import REPEAT_SITE
-from jirt.models.blocking import tile_cells
+from jirt.models.blocking import rounded_up, tile_cells
 from jirt.models.pairwise.base import POPULATION, REWARD_SITES, PairwiseModel
 from jirt.models.pairwise.design import Design, SourceTable, VoteCounts, make_design
 from jirt.models.pairwise.hyperpriors import COHORT_SITES
@@ -47,12 +47,6 @@ class Block:
     items: Any  # the positions, or -1
     spec: BlockSpec = field(metadata=STATIC)
     covariates: Any = None  # of the cohorts, where the items' prior has any
-
-
-def rounded_up(count: Any) -> Any:
-    """To a power of 2 or half way to the next, so that similar data share a compiled shape."""
-    power = 2 ** np.ceil(np.log2(np.maximum(count, 1))).astype(int)
-    return np.where(count <= 3 * power // 4, 3 * power // 4, power)
 
 
 def make_blocks(model: PairwiseModel, sources: Sources) -> list[Block]:

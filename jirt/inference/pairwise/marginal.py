@@ -16,9 +16,10 @@ from jirt.arrays.backend import jax, to_device
 from jirt.arrays.derivatives import jvp
 from jirt.data.sources import Sources
 from jirt.inference.pairwise import promptless
-from jirt.inference.pairwise.blocks import Block, make_blocks, rounded_up
+from jirt.inference.pairwise.blocks import Block, make_blocks
 from jirt.inference.pairwise.item import Message, NodeWeights, flat_message
 from jirt.likelihoods.comparisons import HELD
+from jirt.models.blocking import rounded_up
 from jirt.models.cohorts import COHORT_SD
 from jirt.models.pairwise.base import PairwiseModel
 from jirt.models.pairwise.hyperpriors import SITES, unconstrain
@@ -72,7 +73,7 @@ def _with_jacobian(spec: Spec, position: Array) -> tuple[Array, Array]:
 
 
 def kernels_for(block: Block) -> Any:
-    """The module whose kernels read this block. Only that for votes without prompts needs no JAX."""
+    """The module whose kernels read this block. Votes without prompts need no JAX."""
     return promptless if promptless.applies(block) else import_module(f"{__package__}.quadrature")
 
 

@@ -12,18 +12,18 @@ from jirt.data.cells import Cells
 from jirt.data.sparse import SparseCells
 from jirt.inference.tiling import tiles
 from jirt.inference.tiling.placement import Placement
+from jirt.models.blocking import rounded_up
 from jirt.models.hierarchical import stored
 from jirt.models.predictors import ITEMS, SUBJECTS
 
 _LARGEST_BUCKETED = 2**22  # cells; beyond that a sweep costs more than compiling it
-_TILES_A_GROUP = 6
+_SHORTEST, _TILES_A_GROUP = 16, 6
 _FEWEST_CELLS = 2**15  # in a tile of NumPy's, whose every call takes its time
 
 
 def bucket(size: int) -> int:
-    """Round up by at most an eighth, so that a table that has grown a little compiles nothing."""
-    step = max(2 ** (int(size).bit_length() - 4), 8)
-    return -(-size // step) * step
+    """A length that many tables share, so that few shapes are compiled."""
+    return int(rounded_up(max(size, _SHORTEST)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,7 +126,12 @@ class Table:
         lengths = np.bincount(
             self._places(height) // height, self.cells.answers[int(self.by_subject)]
         )
-        return bucket(int(self.placement.from_each(lengths.max()).max()))
+        longest = max(int(self.placement.from_each(lengths.max()).max()), 1)
+        return (
+            longest
+            if backend.current() == NUMPY or self.count > _LARGEST_BUCKETED
+            else bucket(longest)
+        )
 
     @cached_property
     def places(self) -> tuple[np.ndarray, np.ndarray]:

@@ -2,7 +2,7 @@
 
 Plain EM needs thousands of sweeps when each item has few answers. Here the units follow the prior
 within the step, and the origin and unit of ability move with them (parameter expansion: Liu, Rubin
-and Wu, 1998). Nothing here depends on the shape of the data, so a single fit on a CPU runs it on the host.
+and Wu, 1998). It reads no cells, so a single fit on a CPU runs it on the host.
 """
 
 from functools import partial

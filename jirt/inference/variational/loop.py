@@ -237,7 +237,7 @@ def sweep(
 def solve(
     plan: Plan, problem: Problem, seed: tuple, options: Options, loop: Callable = loops.python_loop
 ) -> VariationalState:
-    """Sweep until nothing moves by the tolerance. A batch passes `loops.while_loop` as the `loop`."""
+    """Sweep until nothing moves by the tolerance. A batch passes `loops.while_loop`."""
 
     def unfinished(state: VariationalState) -> Array:
         return (state.distance > options.tolerance) & (state.sweeps < options.max_sweeps)
