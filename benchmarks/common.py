@@ -10,7 +10,6 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
-import jax
 import numpy as np
 
 import jirt
@@ -78,6 +77,8 @@ def table(heading):
 
 
 def machine():
+    import jax  # here, so that a cold fit has to import it too
+
     return (
         f"{jax.devices()[0].device_kind}, {os.cpu_count()} cores, "
         f"Python {platform.python_version()}, JAX {jax.__version__}"

@@ -1,4 +1,4 @@
-"""One fit by py-irt or girth, for peers.py. It needs no jirt, so that it can have its own Python.
+"""One fit by a peer, for peers.py. It needs no jirt, so that it can have its own Python.
 
 python benchmarks/peer_fit.py PEER TRAINING.csv PREDICTED.csv
 """
@@ -38,9 +38,22 @@ def girth():
     return fit
 
 
+def pypi_mirt():
+    from mirt import fit_mirt, fscores
+
+    def fit(scores):
+        answers = np.nan_to_num(scores, nan=-1).astype(int)
+        found = fit_mirt(answers, "2PL", compute_standard_errors=False)
+        items = found.model.parameters
+        return fscores(found, answers).theta.ravel(), items["discrimination"], items["difficulty"]
+
+    return fit
+
+
 if __name__ == "__main__":
     peer, source, target = sys.argv[1:]
-    fit, scores = {"py-irt": py_irt, "girth": girth}[peer](), np.genfromtxt(source, delimiter=",")
+    peers = {"py-irt": py_irt, "girth": girth, "mirt": pypi_mirt}
+    fit, scores = peers[peer](), np.genfromtxt(source, delimiter=",")
     began = time.perf_counter()
     ability, slope, difficulty = fit(scores)
     seconds = time.perf_counter() - began

@@ -1,10 +1,11 @@
-"""Time and held-out log loss against py-irt, girth and mirt, where they are installed.
+"""Time and held-out log loss against py-irt, girth and both mirts, where they are installed.
 
 python benchmarks/peers.py [SECONDS [SET...]]
 
-PEER_PYTHON names a Python that has py-irt or girth, and RSCRIPT an Rscript that has mirt. Each fits
-a 2PL with its own default settings. mirt refuses items whose answers are all alike, so no peer sees
-those, and their smoothed mean stands in; as does the item's mean for a prediction that is NaN.
+PEER_PYTHON names a Python that has py-irt, girth or PyPI's mirt, and RSCRIPT an Rscript that has
+R's. Each fits a 2PL with its default settings, less any standard errors. R's mirt refuses items
+whose answers are all alike, so no peer sees those, and their smoothed mean stands in; as does the
+item's mean for a prediction that is NaN.
 """
 
 import os
@@ -29,7 +30,8 @@ PYTHON, RSCRIPT = (
 PEERS = {
     "py-irt": ([PYTHON, "-c", "import py_irt"], [PYTHON, HERE / "peer_fit.py", "py-irt"]),
     "girth": ([PYTHON, "-c", "import girth"], [PYTHON, HERE / "peer_fit.py", "girth"]),
-    "mirt": ([RSCRIPT, "-e", "library(mirt)"], [RSCRIPT, HERE / "peer_fit.R"]),
+    "PyPI's mirt": ([PYTHON, "-c", "import mirt"], [PYTHON, HERE / "peer_fit.py", "mirt"]),
+    "R's mirt": ([RSCRIPT, "-e", "library(mirt)"], [RSCRIPT, HERE / "peer_fit.R"]),
 }
 
 
@@ -41,9 +43,9 @@ def split(name):
 def ours(name):
     warnings.simplefilter("ignore", jirt.FitWarning)
     frame, train, hidden = split(name)
-    data = jirt.Responses.from_wide(train)
-    (_, cold), (post, warm) = (timed(lambda: jirt.fit(data)) for _ in range(2))
-    return f"{held_out_loss(post, frame, hidden):.4f}, {cold:.0f} s cold, {warm:.1f} warm"
+    data, fit = jirt.Responses.from_wide(train), jirt.fit  # Imports are not timed, for any tool.
+    (_, cold), (post, warm) = (timed(lambda: fit(data)) for _ in range(2))
+    return f"{held_out_loss(post, frame, hidden):.4f}, {cold:.2f} s cold, {warm:.2f} warm"
 
 
 def theirs(command, name, patience):
@@ -64,7 +66,7 @@ def theirs(command, name, patience):
     lost = np.isnan(predicted[:, varied]).mean()
     predicted = np.where(np.isnan(predicted), means.to_numpy(), predicted)
     loss = yardstick().log_loss(frame.to_numpy()[hidden], predicted[hidden])
-    return f"{loss:.4f}, {float(done.stdout.split()[-1]):.0f} s" + f", {lost:.0%} NaN" * bool(lost)
+    return f"{loss:.4f}, {float(done.stdout.split()[-1]):.2f} s" + f", {lost:.0%} NaN" * bool(lost)
 
 
 def installed(probe):

@@ -94,10 +94,10 @@ def test_the_samplers_density_is_the_programs(tangle):
     model, rng = model_for(tangle, DualEval(priors=priors)), np.random.default_rng(2)
     marginal = Marginal(model, tangle)
     messages, posteriors = [], []
-    for block in marginal.blocks:
+    for block, flat in zip(marginal.blocks, marginal.flat_messages(), strict=True):
         count, local = len(block.items), len(block.spec.sites) + block.subjects.shape[1]
         real = (np.asarray(block.items) >= 0)[:, None, None]
-        messages.append(item.flat_message(block)._replace(precision=real * (np.eye(2) + 0.3)))
+        messages.append(flat._replace(precision=real * (np.eye(2) + 0.3)))
         posteriors.append(item.NodeWeights(None, real * rng.normal(0, 0.1, (count, 2, local))))
     root = rng.normal(0, 0.05, (marginal.size,) * 2) + 0.3 * np.eye(marginal.size)
     position = np.append(np.zeros(SCALARS), rng.normal(size=6))

@@ -84,7 +84,7 @@ def predictions(result, data):
 @pytest.mark.parametrize("name", CASES)
 def test_every_interval_covers_the_truth(name):
     inside = {}
-    for seed in range(8 if name in (*SAMPLED, "dualeval", "lego-mm") else 24):
+    for seed in range(8 if name in (*SAMPLED, "lego-mm") else 16 if name == "dualeval" else 24):
         data, truth = simulated(name, seed)
         # Compiled once, a sampler is the quicker over so many tables.
         post = jirt.fit(data, CASES[name][0], backend="jax" if name in SAMPLED else "auto")

@@ -207,7 +207,8 @@ def test_the_predictive_check_passes_the_model_and_flags_a_second_skill(name, fi
     assert (
         (table["observed"] - table["replicated"]).abs() <= table["upper"] - table["lower"]
     ).all()
-    assert jirt.residuals(post).table["residual"].std() == pytest.approx(1, abs=0.15)
+    # Each score helped to make its own prediction, so the residuals are a little small.
+    assert 0.8 < jirt.residuals(post).table["residual"].std() < 1
     if name in ("cm", "graded"):
         scores = post.data.to_wide()
         scores.iloc[::2, ::2] = scores.iloc[::2, ::2].clip(

@@ -19,7 +19,7 @@ class _Update(NamedTuple):
     array: np.ndarray
     key: Any = None
 
-    def __getitem__(self, key: Any) -> "_Update":  # type: ignore[override]
+    def __getitem__(self, key: Any) -> "_Update":
         return _Update(self.array, key)
 
     def set(self, values: Any) -> np.ndarray:

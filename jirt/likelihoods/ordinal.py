@@ -72,7 +72,7 @@ class Ordinal(Likelihood):
         """Those of `log_density` apart from the gaps' term."""
         return Binomial().derivatives(cells, logit)
 
-    def averages(self, arrays: tuple[Array, ...], *rest: Any) -> list[Array]:  # type: ignore[override]
+    def averages(self, arrays: tuple[Array, ...], *rest: Any) -> list[Array]:
         return Binomial().averages(arrays, *rest)
 
     def gradients(

@@ -117,7 +117,7 @@ class Abilities(Population):
         # No mass near 0: two subjects are never pooled into one for lack of a third.
         scale = InverseGamma(2.0, 3.0) if self.in_logits else LogNormal(0.0, 1.0)
         skew = {SKEW_SITE: Beta(2.0, 2.0, -0.9, 0.9)} if self.is_skewed else {}
-        return {"ability_scale": scale} | skew
+        return {"ability_scale": scale, **skew}
 
     def prior(self, hyper: Hyper) -> Prior:
         scale = _last(hyper["ability_scale"])
@@ -210,7 +210,7 @@ class SlopesAndIntercepts(Population):
     def hyperpriors(self) -> Hyperpriors:
         groups = len(self.slope_bounds)
         bounds = self.slope_bounds[0] if groups == 1 else self.slope_bounds
-        priors = {"discrimination_scale": Beta(*self.beta, 0.0, bounds).each(groups)}
+        priors: Hyperpriors = {"discrimination_scale": Beta(*self.beta, 0.0, bounds).each(groups)}
         priors |= _intercept_hyperpriors(groups * self.intercepts)
         if self.intercepts > 1:
             return priors | {"intercept_correlation": LKJ(self.intercepts)}

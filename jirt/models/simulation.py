@@ -220,7 +220,7 @@ def _draw(
         "intercept": rng.normal(0, 1.5, items),
     }
     if model.abilities == "skewed":
-        drawn["ability"] = np.asarray(skew.from_normal(drawn["ability"], _SKEW), float)  # type: ignore[arg-type]
+        drawn["ability"] = np.asarray(skew.from_normal(drawn["ability"], _SKEW), float)
     sites = [site for layout in model._predictor.layouts for site in layout]
     if further := model._predictor.dims - 1:
         drawn["factor"] = rng.normal(0, 1, (subjects, further))

@@ -16,7 +16,7 @@ from jirt.models.design import make_design
 from jirt.models.grouped.base import Grouped
 from jirt.models.hierarchical import Hierarchical
 from jirt.models.offset import offsets_of
-from jirt.models.pairwise import program as arena
+from jirt.models.pairwise import reporting_scale as arena
 from jirt.models.pairwise.base import PairwiseModel
 from jirt.models.program import numpyro_model, with_program
 from jirt.models.registry import settle

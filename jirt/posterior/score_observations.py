@@ -305,7 +305,7 @@ class ScoreObservations(Observations):
         curves = self.predictor.at(self.item[at], self.subject[at])
         if self.predictor.count < _FEWEST_PHASES:  # Each draw's moments must stand by themselves.
             curves = curves.with_strata(_STRATA_ALONE)
-        return _Cells(curves, trials)  # type: ignore[arg-type]
+        return _Cells(curves, trials)
 
     def _scores(self, at: np.ndarray) -> Encoded:
         return trees.map(lambda x: x[:, at], self.encoded)

@@ -158,7 +158,7 @@ def _whitening(centre: Centre) -> _Whitening:
     size = 2 * traits + traits * (traits - 1) // 2
     hyper, information = to_host((state.step.hyper, state.step.information))
     sizes, axes = np.linalg.eigh(information[:size, :size].astype(float))
-    root = axes / np.sqrt(np.maximum(sizes, 0.1))
+    root = axes / np.sqrt(np.maximum(sizes, 0.1)) @ axes.T  # whatever signs the axes have
     return _Whitening(design.spec, data, prior.cov[0], hyper[:size], root)
 
 

@@ -19,7 +19,7 @@ from jirt.models.cohorts import UNPLACED
 from jirt.models.dualeval import DualEval
 from jirt.models.pairwise.base import PairwiseModel
 from jirt.models.pairwise.hyperpriors import SITES, constrain
-from jirt.models.pairwise.program import report
+from jirt.models.pairwise.reporting_scale import report
 from jirt.posterior.pairwise_review import disagreement_warnings
 from jirt.support.errors import DataError
 from jirt.support.progress import stage

@@ -112,7 +112,7 @@ def evaluate(block: Block, message: Message, local: Array, noise: Array) -> Item
     utility = comparisons.utility(hyper, ability, logit)
     if block.static is not None:
         cells = Binomial().decode(block.static)._replace(correlation=hyper.get(REPEAT_SITE))
-        density += Binomial().log_density(cells, logit).sum()  # type: ignore[arg-type]
+        density += Binomial().log_density(cells, logit).sum()
     if block.rewards is not None:
         density += comparisons.reward_log_density(hyper, block.rewards, utility)
     if block.pairs is not None:

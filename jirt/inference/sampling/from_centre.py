@@ -35,7 +35,8 @@ _decode = kernel(potential.decode, static="plan")
 
 def _table(centre: Centre) -> tuple[DenseTable, Grid | None, Any]:
     """Also which subjects the table has."""
-    design, grid, kept = centre.design, None, slice(None)
+    design, grid = centre.design, None
+    kept: Any = slice(None)
     arrays: Any = design.dense()
     if count := ability_grid.size(centre):
         rows = np.hstack([x[0] for x in arrays])
@@ -80,8 +81,8 @@ def whiten(centre: Centre) -> Whitening:
     last = whitening.size() if grid else size
     noise = np.random.default_rng(0).normal(size=(_SECANTS, whitening.size() - last))
     noise = np.zeros((1, 0)) if grid else np.vstack([noise, -noise])
-    between, own = np.split(_secants(plan, whitening, noise).T, [noise.shape[1]])
-    sizes, axes = np.linalg.eigh((own + own.T) / 2 - between.T @ between)
+    between, block = np.split(_secants(plan, whitening, noise).T, [noise.shape[1]])
+    sizes, axes = np.linalg.eigh((block + block.T) / 2 - between.T @ between)
     root = axes / np.sqrt(np.maximum(np.abs(sizes), _LEAST_CURVATURE)) @ axes.T
     return whitening._replace(dense=np.vstack([-between @ root, root]))
 

@@ -78,7 +78,7 @@ class _Chains:
         self.longest = _STEP * ((1 - settings.target_accept) / 0.2) ** 0.25
         self.size, self.taken = np.full(len(keys), self.longest), 0
         noise = self._noise()
-        still = State(noise[0], *[np.zeros_like(noise[0])] * 2, np.zeros(len(keys), noise.dtype))
+        still = State(noise[0], 0 * noise[0], 0 * noise[0], np.zeros(len(keys), noise.dtype))
         self.state = self._move(still, 0 * self.size, noise)[0]  # which finds its gradient
 
     def _noise(self) -> np.ndarray:

@@ -221,7 +221,7 @@ def gradient(plan: Plan, whitening: Whitening, position: Float[Array, "chain pos
             outer[SUBJECTS], shared.skewness
         )
     else:
-        by_subjects, of_subjects = point.subjects, sides[SUBJECTS].gradients(outer[SUBJECTS])
+        by_subjects, of_subjects = point.subjects, sides[0].gradients(outer[SUBJECTS])
     by_items, of_items, _ = sides[ITEMS].gradients(outer[ITEMS], None)
     by_shared = pull_back(
         Shared(of_subjects, of_items, by_parameter, by_skewness, xp.ones(len(position)))

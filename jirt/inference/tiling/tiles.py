@@ -49,7 +49,7 @@ class Listed(tuple):
 
 def extent(tiles: Tiles) -> tuple[int, int]:
     """One tile's numbers of rows and of columns."""
-    return tiles.extent if isinstance(tiles, Listed) else tiles[0].shape[-2:]  # type: ignore[return-value]
+    return tiles.extent if isinstance(tiles, Listed) else tiles[0].shape[-2:]
 
 
 def cross(tile: Tiles, rows: Array, columns: Array) -> Array:

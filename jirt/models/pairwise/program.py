@@ -1,8 +1,10 @@
-"""A model of comparisons as a NumPyro program, and its sites on the reporting scale."""
+"""A model of comparisons as a NumPyro program."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 import numpy as np
+import numpyro
+from numpyro import distributions as dist
 
 from jirt.arrays import Array, xp
 from jirt.arrays.functions import at
@@ -14,17 +16,13 @@ from jirt.models.curves import linear_predictor
 from jirt.models.offset import sample_offset
 from jirt.models.pairwise.base import PairwiseModel
 from jirt.models.pairwise.design import make_design
-from jirt.models.pairwise.hyperpriors import COHORT_SITES, cohort_shift
-from jirt.models.standardise import standard
+from jirt.models.pairwise.hyperpriors import cohort_shift
 from jirt.support.errors import DataError
 
 
 def arena_program(
     model: PairwiseModel, sources: Sources, offset: Callable[[], Array] | None
 ) -> Callable[[], None]:
-    import numpyro
-    from numpyro import distributions as dist
-
     if offset is not None and not model._has_items:
         raise DataError(f"model {model.name!r} has no items' logits to offset; use 'dualeval'.")
     design, learnt = make_design(model, sources), model._learnt(sources)
@@ -69,7 +67,7 @@ def arena_program(
             (columns, rows), arrays = design.static
             cells = model.likelihood.decode(tuple(map(xp.asarray, arrays)))
             cells = cells._replace(correlation=hyper.get(REPEAT_SITE))
-            total += model.likelihood.log_density(cells, logit(*np.ix_(rows, columns))).sum()  # type: ignore[arg-type]
+            total += model.likelihood.log_density(cells, logit(*np.ix_(rows, columns))).sum()
             total += model.likelihood.log_constant(cells).sum()
         if design.rewards is not None:
             (columns, rows), (rewards,) = design.rewards
@@ -92,19 +90,3 @@ def arena_program(
         numpyro.factor("score", total)
 
     return program
-
-
-def report(model: PairwiseModel, sites: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Standardise draws, which come first. No chance changes."""
-    ability, _, unit = standard(model, sites["ability"])
-    values = {x: sites[x] for x in sites if x not in COHORT_SITES} | {"ability": ability}
-    if "ability_scale" in sites:
-        values["ability_scale"] = sites["ability_scale"] / unit
-    if model._has_items:
-        values["discrimination"] = sites["discrimination"] * unit[:, None]
-    if "intercept_mean" in sites:
-        values["discrimination_median"] = unit
-    if "gamma" in sites:
-        median = comparisons.held(sites, "prompt_discrimination_median")
-        values["prompt_discrimination_median"] = median * unit
-    return values
