@@ -46,8 +46,18 @@ def commands():
         "wildbench, graded": ["wildbench.csv", "--model", "graded"],
         "alpaca_eval, LEGO-CM": [DATA / "alpaca_eval/v2_p_win.csv.gz", "--model", "lego-cm"],
         "Four maths contests, LEGO-MB": ["contests.csv", "--model", "lego-mb"],
-        "llmfao, Bradley-Terry": [DATA / "llmfao/crowd-comparisons.csv.gz"],
-        "epoch, LEGO-CM, sampled": [DATA / "epoch/scores.csv", "--item", "benchmark", "--model", "lego-cm"],
+        "llmfao, Bradley-Terry": [
+            DATA / "llmfao/crowd-comparisons.csv.gz",
+            "--model",
+            "bradley-terry",
+        ],
+        "epoch, LEGO-CM, sampled": [
+            DATA / "epoch/scores.csv",
+            "--item",
+            "benchmark",
+            "--model",
+            "lego-cm",
+        ],
         "Science, graded, sampled": ["science.csv", "--model", "graded"],
     }
     table("`jirt fit` on | Seconds | T, s | Ratio")

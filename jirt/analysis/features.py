@@ -96,8 +96,8 @@ def _dependence(centred: np.ndarray, weight: np.ndarray) -> float:
     normal = (weight.T @ products).reshape(-1, 3, 3) + 1e-6 * np.eye(3)[None]
     curves = np.linalg.solve(normal, (centred.T @ basis)[..., None])[..., 0]
     residual = centred - basis @ curves.T * weight
-    residual = (residual / max(np.abs(centred).max(), 1)).astype(np.float32)
-    total = np.square(residual).sum(dtype=float)
+    residual /= max(centred.max(), -centred.min(), 1)
+    total, residual = np.vdot(residual, residual), residual.astype(np.float32)
     if total < 1e-6:
         return np.nan
     # Power iteration. Where it is slow, the components tie and any of them will do.

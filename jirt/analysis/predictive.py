@@ -123,10 +123,12 @@ def _check(
     tried = seen.trials > 0
     weights = 1 if seen.counted else tried / np.maximum(seen.trials, 1) / tried.sum(0)
 
+    places = row * len(items) + column
+
     def laid_out(values: Any) -> np.ndarray:
-        table = np.zeros((len(subjects), len(items)))
-        table[row, column] = values
-        return table
+        table = np.zeros(len(subjects) * len(items))
+        table[places] = values
+        return table.reshape(len(subjects), -1)
 
     trials = None if source == "votes" else laid_out(seen.trials[0] if seen.counted else 1)
 

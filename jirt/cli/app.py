@@ -1,5 +1,6 @@
 """The `jirt` command. It imports nothing slow until it is ready for Ctrl-C."""
 
+import atexit
 import gc
 import io
 import os
@@ -19,6 +20,7 @@ def main(arguments: list[str] | None = None) -> None:
         exit_on_interrupt()
         runtime.keep_compiled_code()
         gc.set_threshold(100_000)  # Tracing makes many small objects, and few cycles.
+        atexit.register(gc.freeze)  # A last collection would take a tenth of a small fit's time.
     from jirt.cli.commands import app
 
     if sys.stdout is None:  # It was closed.

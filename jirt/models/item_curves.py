@@ -12,7 +12,6 @@ from typing import Any, Self
 import numpy as np
 
 from jirt.arrays import Array, Float, as_float, trees, xp
-from jirt.arrays.derivatives import jvp
 from jirt.arrays.functions import logsumexp, sigmoid
 from jirt.arrays.random import Key
 from jirt.arrays.trees import STATIC
@@ -124,6 +123,7 @@ class ItemCurves:
 
     def information(self, traits: Array, direction: Float[Array, "dim"]) -> Float[Array, "item"]:
         """Fisher's about a move of the traits in `direction`, averaged over the draws."""
-        move = xp.broadcast_to(direction[None], traits.shape)
-        logit, slope = jvp(lambda x: self.at(x)._bent(), traits, move)
+        plain, moved = linear_predictor(self.at(traits).values), self.at(direction[None]).values
+        slope = linear_predictor({**moved, "intercept": 0.0})
+        logit, slope = self._bent(plain), slope * asymptote_rates(plain, self.values)[0]
         return self._by_item(lambda x, own: x.information(logit, slope, own)[None])[0].mean(1)

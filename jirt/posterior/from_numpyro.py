@@ -16,7 +16,7 @@ from jirt.models.design import make_design
 from jirt.models.grouped.base import Grouped
 from jirt.models.hierarchical import Hierarchical
 from jirt.models.offset import offsets_of
-from jirt.models.pairwise import reporting_scale as arena
+from jirt.models.pairwise import reporting_scale
 from jirt.models.pairwise.base import PairwiseModel
 from jirt.models.program import numpyro_model, with_program
 from jirt.models.registry import settle
@@ -44,7 +44,7 @@ def standardised(
         model = with_program(model)
         held = {k: np.full_like(sites["intercept"], x) for k, x in model._constants().items()}
         return standardise(model, sites | held, make_design(model, parts_of(data)))
-    pooled = arena.report(model, {name: end_to_end(x) for name, x in sites.items()})
+    pooled = reporting_scale.report(model, {name: end_to_end(x) for name, x in sites.items()})
     lead = sites["ability"].shape[:2]
     return {name: x.reshape(*lead, *x.shape[1:]) for name, x in pooled.items()}
 

@@ -62,16 +62,21 @@ def drawn(
 ) -> Figure:
     """A plot as SVG, whatever the user's own settings of Matplotlib."""
     import matplotlib.style
+    from matplotlib.backends.backend_svg import FigureCanvasSVG
     from matplotlib.figure import Figure as Canvas
 
     salt = {"svg.hashsalt": caption}
     with matplotlib.style.context(["default", _STYLE, salt]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from")
-        canvas, text = Canvas(size, layout="constrained"), io.StringIO()
+        canvas, text = Canvas(size, 72, layout="constrained"), io.StringIO()
         draw(ax := canvas.subplots())
         for marks in ax.collections:
             count = max(np.size(marks.get_offsets()) // 2, len(marks.get_paths()))
             marks.set_rasterized(count > _MOST_VECTORS)
+        # Left to `savefig`, the layout would draw the whole figure twice.
+        FigureCanvasSVG(canvas)
+        canvas.get_layout_engine().execute(canvas)  # type: ignore[union-attr]
+        canvas.set_layout_engine(None)
         blank = dict.fromkeys(("Creator", "Date", "Format", "Type"))
         canvas.savefig(text, format="svg", transparent=True, dpi=160, metadata=blank)
     svg = text.getvalue()

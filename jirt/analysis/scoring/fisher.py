@@ -2,12 +2,14 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from jirt.analysis.scoring.bank import Bank
 from jirt.arrays import trees
 from jirt.arrays.backend import using
+from jirt.arrays.threads import in_threads
 from jirt.models.item_curves import ItemCurves
 from jirt.posterior.observations import on_cells
 
@@ -29,9 +31,9 @@ def information_at(bank: Bank, kind: str, subjects: Iterable[np.ndarray]) -> np.
         subjects = (np.atleast_2d(x).mean(0) for x in subjects)
     curves = trees.map(np.ascontiguousarray, curves)
     with using(bank.backend):
-        return np.array(
-            [_information(curves, np.atleast_2d(x), bank.direction) for x in subjects], float
-        )
+        each = partial(_information, curves)
+        found = in_threads(lambda x: each(np.atleast_2d(x), bank.direction), list(subjects))
+        return np.array(list(found), float)
 
 
 def mean_information(bank: Bank, kind: str) -> np.ndarray:
