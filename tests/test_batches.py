@@ -9,7 +9,7 @@ import pytest
 
 import jirt
 from jirt import DataError, FitWarning, Responses
-from jirt.inference import batching, compiled
+from jirt.inference import backends, batches, batching, compiled
 
 
 @pytest.fixture(scope="module")
@@ -38,6 +38,23 @@ def test_a_batch_of_estimates_is_the_loop(tables, solver, monkeypatch):
         assert other.loss[-1] == pytest.approx(one.loss[-1], rel=1e-5)
         pd.testing.assert_frame_equal(one.subjects, other.subjects, atol=2e-3)
         np.testing.assert_allclose(one.predict(), other.predict(), atol=2e-3)
+
+
+def test_a_batch_compiles_only_when_the_whole_of_it_repays_that(tables, monkeypatch):
+    def chosen(datasets):
+        return {x.diagnostics["backend"] for x in jirt.estimate_many(datasets)}
+
+    for name in ("_ON_A_CPU", "_ON_AN_ACCELERATOR"):
+        monkeypatch.setattr(backends, name, 2e4)
+    monkeypatch.setattr(batches, "_WINDOW", 2)  # No window alone would repay it.
+    assert chosen(tables[:1] * 2) == {"numpy"}
+    assert chosen(tables[:1] * 8) == {"jax"}
+    with pytest.raises(DataError, match="backend='torch' is unknown"):
+        jirt.fit_many([], backend="torch")
+    with pytest.raises(DataError, match="backend='torch' is unknown"):
+        jirt.bootstrap(tables[0], backend="torch")
+    with pytest.raises(DataError, match="cannot serve method='nuts'"):
+        jirt.cross_validate(tables[0], "2pl", method="nuts", backend="numpy")
 
 
 @pytest.mark.slow

@@ -89,7 +89,8 @@ def test_the_potential_is_the_programs_density(model, subjects, items, options):
         )
         values = spec.predictor.decode(0, subjects) | spec.predictor.decode(1, items)
         values |= constrain(spec.hyperpriors(), hyper)
-        return values, potential.pinned(plan, arrays, position[None])
+        side = potential._forward(arrays, position[None])[2][potential.pinned_side(plan)]
+        return values, potential.statistics(plan, arrays.weights, side.values)[0]
 
     def free(position):
         values, pinned = forward(position)

@@ -28,14 +28,11 @@ def scan(step: Callable[[Any, Any], tuple], state: Any, inputs: Any, unroll: int
     return state, _stacked(results) if results else None
 
 
-def each(function: Callable[..., Any], *arguments: Any) -> Any:
-    """Map over the first axis of all the arguments, in turn."""
-    return scan(lambda _, own: (None, function(*own)), None, arguments)[1]
-
-
 def vmap(function: Callable[..., Any], *arguments: Any) -> Any:
-    """The same, at once where that can be. NumPy loops, so the axis should be short."""
-    return jax().vmap(function)(*arguments) if in_jax() else each(function, *arguments)
+    """Map over the first axis of all the arguments. NumPy loops, so it should be short."""
+    if in_jax():
+        return jax().vmap(function)(*arguments)
+    return _stacked([function(*own) for own in slices(arguments)])
 
 
 def batched(function: Callable[..., Any], *arguments: Any) -> Any:

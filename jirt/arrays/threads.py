@@ -29,14 +29,15 @@ def in_threads(function: Callable[[T], R], tasks: Sequence[T]) -> Iterator[R]:
         context.run(_IN_A_WORKER.set, True)
 
     def run(task: T) -> R:
-        with nullcontext() if x64 is None else jax().enable_x64(x64):  # which is a thread's own
+        precision = nullcontext() if x64 is None else jax().enable_x64(x64)  # a thread's own
+        with precision, host.tuned():
             return context.copy().run(function, task)
 
     return _ahead(run, tasks, workers) if workers > 1 else map(run, tasks)
 
 
 def _ahead(function: Callable[[T], R], tasks: Sequence[T], workers: int) -> Iterator[R]:
-    with host.tuned(), ThreadPoolExecutor(workers) as pool:
+    with ThreadPoolExecutor(workers) as pool:
         waiting = deque[Future[R]]()
         for task in tasks:
             waiting.append(pool.submit(function, task))

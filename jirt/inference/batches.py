@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from itertools import islice
+from operator import length_hint
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -12,7 +13,7 @@ from jirt.data.comparisons import Comparisons
 from jirt.data.responses import Responses
 from jirt.data.sources import Data
 from jirt.inference import batching
-from jirt.inference.backends import Work, choose_backend
+from jirt.inference.backends import BACKENDS, Work, choose_backend
 from jirt.inference.estimation import find_mode
 from jirt.inference.fitting import check_options, find_posterior
 from jirt.inference.jobs import Job, make_job
@@ -22,14 +23,15 @@ from jirt.models.base import Model
 from jirt.models.hierarchical import Hierarchical
 from jirt.posterior.point import Estimate
 from jirt.posterior.result import Posterior
-from jirt.support.errors import DataError, check_count, check_positive, located, warn
+from jirt.support.errors import DataError, check_choice, check_count, check_positive, located, warn
 from jirt.support.progress import stage
 from jirt.support.text import counted, listed
 
 Named = Iterable[tuple[str, Data]]  # each data set, after the words that place it in a message
 
 _WINDOW = 256  # data sets that are prepared together
-_CELLS_OF_A_CALL = 150_000  # what a table costs NumPy however small it is, as `Work` counts
+_CELLS_OF_A_TABLE = 5000  # what a table costs NumPy however small it is, as `Work` counts
+_OF_AN_ESTIMATE = 0.4  # what stacking saves on a cell, against a fit's
 
 
 def estimate_many(
@@ -71,15 +73,17 @@ def cbmm_many(
     named, placement = _numbered(datasets), _in_one_process(devices)
     options = temperature, dims, tol, max_sweeps
 
-    def heads(prepared: list[tuple]) -> dict:
-        tables = {k: (1, x) for k, (_, x) in enumerate(prepared) if dims == 1}
+    def heads(prepared: dict[int, tuple]) -> dict:
+        tables = {k: (1, x) for k, (_, x) in prepared.items()}
         return batching.block_modes(tables, placement, float(tol), int(max_sweeps))
 
     steps = _Steps(
         lambda data: cbmm.prepare(data, *options, placement),
         lambda prepared: cbmm.work(prepared[1], dims),
+        lambda prepared: dims == 1 and batching.is_small(prepared[1]),
         heads,
         lambda prepared, head: cbmm.finish(prepared[0], prepared[1], head, *options),
+        _OF_AN_ESTIMATE,
     )
     found = _in_windows(named, steps, placement, backend)
     return _collected(named, found)
@@ -119,21 +123,29 @@ def estimates(
     max_sweeps: int | None = None,
     devices: Devices = None,
     backend: str = "auto",
+    count: int = 0,
 ) -> Iterator[Estimate]:
-    """One at a time, and with no warning raised; as is the next."""
+    """One at a time, and with no warning raised; as is the next. A generator needs its `count`."""
     placement, sweeps = (
         _in_one_process(devices),
         binary_mm.MAX_SWEEPS if max_sweeps is None else max_sweeps,
     )
     check_positive("tol", tol)
     check_count("max_sweeps", sweeps)
+
+    def heads(jobs: dict[int, Job]) -> dict:
+        tables = {k: (job.model, job.table) for k, job in jobs.items()}
+        return batching.modes(tables, placement, float(tol), int(sweeps))
+
     steps = _Steps(
         lambda data: make_job(data, model, placement),
         lambda job: job.work("mm"),
-        lambda jobs: batching.modes(_plain(jobs), placement, float(tol), int(sweeps)),
+        lambda job: job.is_plain and batching.is_small(job.table),
+        heads,
         lambda job, head: find_mode(job, tol, max_sweeps, head),
+        _OF_AN_ESTIMATE,
     )
-    return _in_windows(named, steps, placement, backend)
+    return _in_windows(named, steps, placement, backend, count)
 
 
 def posteriors(
@@ -150,22 +162,15 @@ def posteriors(
     steps = _Steps(
         lambda data: make_job(data, model, placement),
         lambda job: job.work(method),
-        lambda jobs: batching.centres(_with_specs(jobs), placement, int(max_sweeps)),
+        lambda job: _has_centre(job) and batching.is_small(job.table),
+        lambda jobs: batching.centres(jobs, placement, int(max_sweeps)),
         lambda job, head: find_posterior(job, method, settings, seed, max_sweeps, head=head),
     )
     return _in_windows(named, steps, placement, backend)
 
 
-def _plain(jobs: list[Job]) -> batching.Tables:
-    return {k: (job.model, job.table) for k, job in enumerate(jobs) if job.is_plain}
-
-
-def _with_specs(jobs: list[Job]) -> dict[int, Job]:
-    return {
-        k: job
-        for k, job in enumerate(jobs)
-        if isinstance(job.model, Hierarchical) and getattr(job.model, "dims", None) != "auto"
-    }
+def _has_centre(job: Job) -> bool:
+    return isinstance(job.model, Hierarchical) and getattr(job.model, "dims", None) != "auto"
 
 
 def _in_one_process(devices: Devices) -> Placement:
@@ -177,33 +182,40 @@ def _in_one_process(devices: Devices) -> Placement:
 class _Steps(NamedTuple):
     prepare: Callable[[Any], Any]  # one data set
     work: Callable[[Any], Work]
-    heads: Callable[[list], dict]  # solves together those that it can
+    stacks: Callable[[Any], bool]  # whether it can be solved with others, in JAX
+    heads: Callable[[dict], dict]  # solves those, by position
     finish: Callable[[Any, Any], Any]
+    share: float = 1.0  # of the time that this saves a fit
 
 
-def _in_windows(named: Named, steps: _Steps, placement: Placement, backend: str) -> Iterator:
+def _in_windows(
+    named: Named, steps: _Steps, placement: Placement, backend: str, count: int = 0
+) -> Iterator:
     """A window of data sets is checked before any is solved, and only a window is held."""
-    remaining = iter(named)
+    check_choice("backend", backend, BACKENDS)
+    remaining, count, seen, cells = iter(named), length_hint(named, count), 0, 0.0
     while True:
-        places, prepared, backends, size, cells = [], [], [], 0, 0.0
-        for place, data in islice(remaining, _WINDOW):
+        places, prepared, backends, stackable, size = [], [], [], {}, 0
+        for number, (place, data) in enumerate(islice(remaining, _WINDOW)):
             with located(place):
-                prepared.append(steps.prepare(data))
-                backends.append(
-                    choose_backend(backend, placement, work := steps.work(prepared[-1]))
-                )
-            cells += work.cells + _CELLS_OF_A_CALL
+                prepared.append(one := steps.prepare(data))
+                backends.append(choose_backend(backend, placement, work := steps.work(one)))
+                if steps.stacks(one):
+                    stackable[number] = steps.share * (work.cells + _CELLS_OF_A_TABLE)
             places.append(place)
             if (size := size + getattr(data, "nbytes", 0)) > 2**27:
                 break
         if not places:
             return
-        found, together = {}, choose_backend(backend, placement, Work(cells))
-        if together != NUMPY or (len(prepared) > 1 and all(x == JAX for x in backends)):
+        # Compiling is repaid over the whole batch, and the rest of it is taken to be like this.
+        seen, cells = seen + len(places), cells + sum(stackable.values())
+        together, found = choose_backend(backend, placement, Work(cells * max(count / seen, 1))), {}
+        if len(in_jax := [k for k in stackable if {together, backends[k]} != {NUMPY}]) > 1:
             with using(JAX):
-                found = steps.heads(prepared)
+                found = steps.heads({k: prepared[k] for k in in_jax})
         for number, place in enumerate(places):
-            with located(place), using(backends[number]):
+            own = together if number in found and backends[number] == NUMPY else backends[number]
+            with located(place), using(own):
                 result = steps.finish(prepared[number], found.pop(number, None))
             prepared[number] = None
             yield result

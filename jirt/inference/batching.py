@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from jirt.arrays import jit, loops, to_host, trees
-from jirt.arrays.backend import jax
+from jirt.arrays.backend import JAX, jax
 from jirt.inference import seeding
 from jirt.inference.jobs import Job
 from jirt.inference.joint_mode import binary_mm, cbmm
@@ -23,6 +23,11 @@ Tables = Mapping[int, tuple[Any, Table]]  # by position: what is static, and the
 
 _MOST_WASTE, _TINY = 3.0, 2**14  # a table's padded size over its size; cells that cost nothing
 _LARGEST_BATCH = 256
+
+
+def is_small(table: Table) -> bool:
+    """Whether it is one tile in JAX, as a table in a stack must be."""
+    return bool(np.prod(table.shape) <= tile_cells(JAX))
 
 
 def _buckets(tables: dict[int, Table]) -> list[tuple[tuple[int, int], list[int]]]:
@@ -49,10 +54,11 @@ def _stacked(
     """Each padded table and its result. One that is large, or alone of its kind, is left out."""
     kinds: dict[Hashable, dict[int, Table]] = {}
     for key, (static, table) in tables.items():
-        if np.prod(table.shape) <= tile_cells():
+        if is_small(table):
             layout = tuple((x.dtype, x.shape[:-2]) for x in table.arrays or table.cells.arrays)
             if table.is_listed or (table.group is not None and table.group.any()):
-                layout += table.bucketed, tuple(x.shape for x in table.host_tiles())
+                # Of a copy, since a table that is left out may yet be tiled for NumPy.
+                layout += table.bucketed, tuple(x.shape for x in replace(table).host_tiles())
             kinds.setdefault((static, layout), {})[key] = table
     launched: list[tuple[dict[int, Table], Any]] = []
     devices = placement.local or [None]

@@ -39,6 +39,7 @@ def cross_validate(
     seed: int = 0,
     method: str = "laplace",
     draws: int = 1000,
+    backend: str = "auto",
 ) -> ModelComparison:
     """Hide each fold of the observed cells in turn, fit the rest, and predict it.
 
@@ -49,7 +50,7 @@ def cross_validate(
     ----------
     models
         A model or its name, a list of them, or a mapping from the names to show.
-    method, draws
+    method, draws, backend
         As in `jirt.fit`.
 
     Returns
@@ -95,7 +96,8 @@ def cross_validate(
         places = [f"{quoted(name)}, fold {fold + 1} of {folds}" for fold in range(folds)]
         training = map(without, range(folds))
         model = _with_scales(model, settled[name])
-        fits = posteriors(zip(places, training, strict=True), model, method, settings, seed)
+        batch = zip(places, training, strict=True)
+        fits = posteriors(batch, model, method, settings, seed, backend=backend)
         density, mean = {k: np.empty(len(x)) for k, x in fold_of.items()}, np.empty(scores.shape)
         for fold, post in enumerate(tracked(f"Fitting {name}", fits, folds)):
             raised += [(name, text) for text in post.diagnostics["warnings"]]

@@ -135,7 +135,9 @@ def find_posterior(
     diagnostics: dict[str, Any] = (
         {"method": method} | outcome.checks | review(data, outcome.model, model, job.reason)
     )
-    origin = provenance(outcome.model, model is None, method, {"seed": int(seed)} | outcome.options)
+    options = {"seed": int(seed)} | outcome.options
+    ran_nuts = "nuts" in (method, outcome.checks.get("curvature"))
+    origin = provenance(outcome.model, model is None, method, options, ran_nuts)
     record = Record(data, outcome.model, outcome.values, outcome.stats, diagnostics, origin)
     record = record._replace(values=recentred(record))
     diagnostics["dependence"] = dependence_warnings(record)

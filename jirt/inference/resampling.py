@@ -34,6 +34,7 @@ def bootstrap(
     prob: float = 0.95,
     seed: int = 0,
     devices: Devices = None,
+    backend: str = "auto",
 ) -> "Bootstrap":
     """Resample the data with replacement, and run `jirt.estimate` on each replicate, as one batch.
 
@@ -42,6 +43,8 @@ def bootstrap(
     over
         ``"items"``, ``"subjects"``, or a metadata column of either, whose clusters are drawn whole.
         Items are drawn by their ``cluster``, where they have one.
+    devices, backend
+        As in `jirt.fit`.
 
     Returns
     -------
@@ -54,11 +57,12 @@ def bootstrap(
     check_prob(prob)
     check_seed(seed)
     of_items, clusters = _clusters(data, over)
-    whole = estimate(data, model, devices=devices)
+    whole = estimate(data, model, devices=devices, backend=backend)
     names = ["ability"] if of_items else ["discrimination", "intercept", "difficulty"]
     drawn = _replicates(data, of_items, clusters, replicates, np.random.default_rng(seed))
     rows, raised = [], []
-    for found in tracked("Bootstrap", estimates(drawn, whole.model, devices=devices), replicates):
+    batch = estimates(drawn, whole.model, devices=devices, backend=backend, count=replicates)
+    for found in tracked("Bootstrap", batch, replicates):
         rows.append((found.subjects if of_items else found.items)[names].to_numpy())
         own = set(found.diagnostics["warnings"]) - set(whole.diagnostics["warnings"])
         raised += [("the replicates", text) for text in sorted(own)]

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from jirt.arrays import backend
-from jirt.arrays.backend import NUMPY, has_accelerator
+from jirt.arrays.backend import NUMPY, Backend, has_accelerator
 
 
-def tile_cells() -> int:
+def tile_cells(of: Backend | None = None) -> int:
     """A CPU wants a tile to stay in cache; an accelerator wants few, large launches."""
-    if backend.current() == NUMPY:  # which writes out every step of a kernel
+    if (of or backend.current()) == NUMPY:  # which writes out every step of a kernel
         return 2**17
     return 2**25 if has_accelerator() else 2**19
 

@@ -59,9 +59,9 @@ def end_to_end(chains: np.ndarray) -> np.ndarray:
 
 
 def provenance(
-    model: Model, by_default: bool, method: str, options: dict[str, Any]
+    model: Model, by_default: bool, method: str, options: dict[str, Any], ran_nuts: bool = False
 ) -> dict[str, Any]:
-    in_use = backend.current() != NUMPY or method == "nuts"
+    in_use = backend.current() != NUMPY or ran_nuts
     return {
         "model": repr(model),
         "model_chosen_by": "default" if by_default else "user",

@@ -175,12 +175,6 @@ def _forward(whitening: Whitening, position: Array) -> tuple[Point, Shared, tupl
     return point, shared, _sides(whitening, point, shared)
 
 
-def pinned(plan: Plan, whitening: Whitening, position: Array) -> Array:
-    """The statistics that fix the gauge."""
-    sides = _forward(whitening, position)[2]
-    return statistics(plan, whitening.weights, sides[pinned_side(plan)].values)[0]
-
-
 def potential(plan: Plan, whitening: Whitening, position: Float[Array, "chain position"]) -> Array:
     """Up to a constant."""
     _, shared, sides = _forward(whitening, position)
