@@ -217,7 +217,9 @@ def test_cross_validation_hides_whole_cells_once_and_scores_them(rich, monkeypat
         return by_hand(data, parameters(draws), doubts=[doubt])
 
     monkeypatch.setattr(
-        cross_validation, "posteriors", lambda named, model, *_: (fit(x, model) for _, x in named)
+        cross_validation,
+        "posteriors",
+        lambda named, model, *_, **__: (fit(x, model) for _, x in named),
     )
     with pytest.warns(jirt.FitWarning, match="6 warnings under '1pl', '2pl'") as caught:
         table = jirt.cross_validate(rich.data, ["1pl", "2pl"], folds=3).table

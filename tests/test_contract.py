@@ -107,6 +107,8 @@ def test_every_interval_covers_the_truth(name):
 @pytest.mark.parametrize("name", WITH_PROGRAM)
 def test_the_default_fit_agrees_with_nuts(name, fitted):
     post, settings = fitted(name), {"chains": 2, "warmup": 200, "draws": 500, "thin": 1}
+    if name == "4pl":  # The ceilings' hyperparameters form a funnel, and mix slowly.
+        settings |= {"target_accept": 0.9, "thin": 3}
     exact = jirt.fit(post.data, post.model, method="nuts", **settings)
     assert list(exact.draws) == list(post.draws)
     assert exact.diagnostics["by_variable"]["ability"]["rhat"] < 1.05

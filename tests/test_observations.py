@@ -398,7 +398,7 @@ def test_a_new_likelihood_ranks_predicts_compares_and_cross_validates(monkeypatc
     assert jirt.item_fit(post, replicates=DRAWS).table["infit"].mean() == pytest.approx(1, abs=0.08)
     assert passes(post)
 
-    def fits(named, model, *_):
+    def fits(named, model, *_, **__):
         return (known(training, model, truth) for _, training in named)
 
     monkeypatch.setattr(cross_validation, "posteriors", fits)

@@ -21,7 +21,7 @@ def with_asymptotes(logit: Array, values: Mapping[str, Array]) -> Array:
 def asymptote_rates(logit: Array, values: Mapping[str, Array]) -> tuple[Array, dict[str, Array]]:
     """The derivatives of `with_asymptotes`: in the logit, and in each asymptote."""
     if "guessing" not in values:
-        return xp.ones((1,) * logit.ndim, logit.dtype), {}
+        return xp.ones_like(xp.asarray(logit), shape=(1,) * logit.ndim), {}
     guessing, ceiling = values["guessing"], values.get("ceiling", 1.0)
     odds = xp.exp(xp.clip(logit, -_FLAT_BEYOND, _FLAT_BEYOND))
     share = 1 / (ceiling * odds + guessing) / ((1 - ceiling) * odds + (1 - guessing))

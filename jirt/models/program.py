@@ -15,7 +15,6 @@ from jirt.models.hierarchical import Hierarchical
 from jirt.models.irt import Logistic
 from jirt.models.joint_density import log_likelihood
 from jirt.models.offset import sample_offset
-from jirt.models.pairwise.program import arena_program
 from jirt.models.populations import GeneralPlusOffsets, Hyper, Prior, Units
 from jirt.models.predictors import ITEMS, SUBJECTS, Predictor
 from jirt.models.registry import settle
@@ -66,6 +65,8 @@ def numpyro_model(
 
     data, settled, _ = settle(data, model)
     if isinstance(data, Sources):
+        from jirt.models.pairwise.program import arena_program
+
         return arena_program(settled, data, offset)  # type: ignore[arg-type]
     design = make_design(with_program(settled), parts_of(data))
     spec, (arrays, units) = design.spec, to_device((design.dense(), design.units))
