@@ -100,7 +100,8 @@ def resident_after(backend):
 
 def memory():
     table("Resident GB, in tables of different shapes | After 5 | After 30 | After 60")
-    row("auto", *(f"{x:.2f}" for x in in_fresh_process(resident_after, "auto")))
+    for backend in ("auto", "jax"):
+        row(backend, *(f"{x:.2f}" for x in in_fresh_process(resident_after, backend)))
 
 
 if __name__ == "__main__":

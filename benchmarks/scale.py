@@ -1,13 +1,10 @@
-"""A billion responses, a sparse table, a batch of small ones, and the time to start.
+"""A billion responses, a sparse table, and a batch of small ones.
 
-python benchmarks/scale.py [billion] [sparse] [batch] [start]
+python benchmarks/scale.py [billion] [sparse] [batch]
 """
 
-import os
 import statistics
-import subprocess
 import sys
-import tempfile
 import warnings
 
 import numpy as np
@@ -49,7 +46,7 @@ def sparse():
 
 def many(name, together):
     warnings.simplefilter("ignore", jirt.FitWarning)
-    rng, count = np.random.default_rng(0), 200 if name == "estimate" else 50
+    rng, count = np.random.default_rng(0), 1000 if name == "estimate" else 50
     shapes = zip(rng.integers(40, 61, count), rng.integers(400, 601, count), strict=True)
     tables = [
         jirt.Responses.from_array(yardstick().simulate(*x, seed=k)[0]) for k, x in enumerate(shapes)
@@ -57,7 +54,7 @@ def many(name, together):
 
     def run():
         if together:
-            return getattr(jirt, f"{name}_many")(tables)
+            return getattr(jirt, f"{name}_many")(tables, backend="jax")
         return [getattr(jirt, name)(x) for x in tables]
 
     (found, cold), warm = timed(run), timed(run)[1]
@@ -66,34 +63,14 @@ def many(name, together):
 
 
 def batch(names=("estimate",)):
-    table("About 50 x 500 | Loop: cold, s | warm | Batch: cold | warm | Greatest difference")
+    table("About 50 x 500 | NumPy loop: cold, s | warm | JAX batch: cold | warm | Greatest gap")
     for name in names:
         loop, both = (in_fresh_process(many, name, x) for x in (False, True))
         times = (f"{x:.1f}" for x in (*loop[:2], *both[:2]))
         row(name, *times, f"{np.abs(loop[2] - both[2]).max():.0e}")
 
 
-def start():
-    file = str(yardstick().DATA / yardstick().BINARY_SETS["math500"])
-    commands = {
-        "import jax, pandas": ["-c", "import jax, pandas"],
-        "import jirt": ["-c", "import jirt"],
-        "from jirt import fit": ["-c", "from jirt import fit"],
-        "jirt fit on math500": ["-m", "jirt", "fit", file],
-    }
-    table("Command | First, s | Later, s")
-    with tempfile.TemporaryDirectory() as cache:
-        for name, words in commands.items():
-
-            def run(words=words):
-                fresh = os.environ | {"JAX_COMPILATION_CACHE_DIR": cache}
-                subprocess.run([sys.executable, *words], env=fresh, capture_output=True, check=True)
-
-            first, *later = (timed(run)[1] for _ in range(4))
-            row(name, f"{first:.2f}", f"{statistics.median(later):.2f}")
-
-
 if __name__ == "__main__":
     print(machine())
-    for part in sys.argv[1:] or ["billion", "sparse", "batch", "start"]:
+    for part in sys.argv[1:] or ["billion", "sparse", "batch"]:
         globals()[part]()
