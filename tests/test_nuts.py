@@ -4,9 +4,9 @@ import pytest
 from numpyro.infer import MCMC, NUTS
 
 import jirt
-from jirt.models.standardise import standardise
 from jirt.posterior.arviz_adapter import import_arviz
 from jirt.posterior.chains import diagnose
+from jirt.posterior.from_numpyro import standardised
 
 
 def width_ratio(quick, exact, name):
@@ -57,13 +57,14 @@ def test_laplace_agrees_with_nuts_at_its_defaults(data, post, tmp_path):
 def test_the_change_of_coordinates_keeps_the_density(subjects, items, trials):
     """Against NumPyro's NUTS run directly on the public program. Few items use the grid."""
     data, _ = jirt.simulate("2pl", subjects=subjects, items=items, trials=trials)
-    ours = jirt.fit(data, method="nuts", draws=1500, chains=2, target_accept=0.9).draws
+    fitted = jirt.fit(data, method="nuts", draws=1500, chains=2, target_accept=0.9)
     kernel = NUTS(jirt.numpyro_model(data), target_accept_prob=0.95)
     mcmc = MCMC(kernel, num_warmup=500, num_samples=6000, progress_bar=False)
     mcmc.run(jax.random.key(0))
-    for name, plain in standardise(jirt.models.TwoPL(), jax.device_get(mcmc.get_samples())).items():
+    sites = jax.device_get(mcmc.get_samples())
+    for name, plain in standardised(fitted.model, data, sites).items():
         lower, middle, upper = np.quantile(plain, [0.16, 0.5, 0.84], axis=0)
-        found = ours[name].quantile([0.16, 0.5, 0.84], ["chain", "draw"]).values
+        found = fitted.draws[name].quantile([0.16, 0.5, 0.84], ["chain", "draw"]).values
         assert np.abs((found - [lower, middle, upper]) / (upper - lower)).max() < 0.2, name
 
 

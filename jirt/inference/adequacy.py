@@ -59,10 +59,13 @@ def too_narrow(centre: Centre) -> list[str]:
     A higher floor goes with a steeper slope, along a curve, and a skew biases all the items. One
     cohort's dimensions can turn against another's. With a handful of items, or few answers on both
     sides of a sparse table, each slope's posterior has a long tail, and their spread is ill known.
+    Under a bounded prior, a posterior can pile up at a bound.
     """
     predictor, (subjects, items) = centre.plan.predictor, centre.table.shape
     if predictor.learns_asymptotes or shows_skew(centre):
         return [*predictor.layouts[ITEMS], "difficulty"]
+    if bounded := list(filter(predictor.given.is_bounded, ("discrimination", "intercept"))):
+        return bounded
     share = centre.table.count / (subjects * items)
     answers = share * centre.table.count
     if predictor.dims > 1 and centre.design.has_cohorts and answers < _FEWEST_FOR_DIMS:

@@ -83,6 +83,10 @@ class UserPriors(Mapping[str, "Distribution"]):
         """The map from a standard normal coordinate to this site's prior."""
         return self._usable(site)[1]
 
+    def is_bounded(self, site: str) -> bool:
+        """Whether it has a prior with two finite ends."""
+        return site in self and self.link(site).high - self.link(site).low < float("inf")
+
     def check_sites(self, allowed: Collection[str], model_name: str) -> None:
         for site in self:
             if site not in allowed:

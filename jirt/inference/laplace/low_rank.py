@@ -213,7 +213,7 @@ def sample(centre: Centre, key: Key, draws: int) -> Sample:
     # Fisher's information does not tie the other hyperparameters to the means.
     others = np.flatnonzero(~moves_means)
     root = np.linalg.cholesky(np.linalg.inv(information[np.ix_(others, others)].astype(float)))
-    drawn = np.tile(hyper[:, None], draws)
+    drawn = np.repeat(hyper[:, None], draws, 1)
     drawn[others] += root @ mirrored(rng.standard_normal((len(others), (draws + 1) // 2)), draws)
     if refactors := isinstance(spec.subjects.residual, GeneralPlusOffsets):
         own, warnings = trait_covariance.sample(centre, random.fold_in(key, 1), (draws + 1) // 2)

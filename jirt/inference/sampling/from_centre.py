@@ -1,5 +1,6 @@
 """Sample a model of scores, in the coordinates that its variational centre whitens."""
 
+from operator import attrgetter
 from typing import Any
 
 import numpy as np
@@ -154,5 +155,6 @@ def by_langevin(centre: Centre, key: Key, draws: int) -> Sample:
         point = _by_rows(decoded, whitening, len(pooled), depth)
         return trees.map(lambda x: x.reshape(*positions.shape[:2], *x.shape[1:]), point), stats
 
-    point, warnings = sample_briefly(run, draws, chains, warmup, lambda x: x.shared)
+    watched = attrgetter("shared" if len(whitening.root) else "subjects")
+    point, warnings = sample_briefly(run, draws, chains, warmup, watched)
     return Sample(_as_draws(point), "sampled", None, tuple(warnings))

@@ -22,6 +22,7 @@ from jirt.support.progress import stage
 
 _STEP, _FRICTION = 0.35, 0.15  # in SDs of the whitened coordinates; and its inverse
 _ACCEPTANCE = 0.75  # of an adjusted target
+_HALVINGS = 8
 _BATCH = 20  # transitions between two looks at the progress bar
 
 
@@ -78,8 +79,19 @@ class _Chains:
         self.longest = _STEP * ((1 - settings.target_accept) / 0.2) ** 0.25
         self.size, self.taken = np.full(len(keys), self.longest), 0
         noise = self._noise()
-        still = State(noise[0], 0 * noise[0], 0 * noise[0], np.zeros(len(keys), noise.dtype))
-        self.state = self._move(still, 0 * self.size, noise)[0]  # which finds its gradient
+        highest = self._at_rest(0 * noise[0], noise).energy + 10 + self.length
+        self.state = self._at_rest(noise[0], noise)
+        # A start far above a Gaussian's energy would throw its chain out into the tails.
+        for _ in range(_HALVINGS):
+            if (is_low := self.state.energy < highest).all():
+                break
+            self.state = self._at_rest(self.state.position / 2 ** ~is_low[:, None], noise)
+
+    def _at_rest(self, position: np.ndarray, noise: np.ndarray) -> State:
+        """With its gradient and its energy, which a move of no length finds."""
+        position = position.astype(noise.dtype)
+        still = State(position, 0 * position, 0 * position, np.zeros(len(position), noise.dtype))
+        return self._move(still, 0 * self.size, noise)[0]
 
     def _noise(self) -> np.ndarray:
         shape, kind = (self.target.steps, self.length), float_type()
