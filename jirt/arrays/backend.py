@@ -30,6 +30,9 @@ NUMPY, JAX, JAX_KERNELS = Backend("numpy", False), Backend("jax", True), Backend
 _CURRENT = ContextVar("backend", default=JAX)
 _FLOAT = ContextVar[type]("the cells' type in NumPy", default=np.float32)
 
+# Where the cores do not divide a loop's rows, XLA leaves the last part scalar, and 5 times slower.
+_ON_ONE_CORE = {"xla_disable_hlo_passes": "cpu-parallel-task-assigner"}
+
 current = _CURRENT.get
 
 
@@ -115,8 +118,9 @@ def to_device(tree: Any) -> Any:
     return jax().device_put(tree) if current().name == "jax" else tree
 
 
-def _compiling(function: F, static: str | Sequence[str], reads_cells: bool) -> F:
-    compiled = cache(lambda: jax().jit(function, static_argnames=static))
+def _compiling(function: F, static: str | Sequence[str], reads_cells: bool, one_core: bool) -> F:
+    options = _ON_ONE_CORE if one_core else None
+    compiled = cache(lambda: jax().jit(function, static_argnames=static, compiler_options=options))
 
     @wraps(function)
     def run(*arguments: Any, **options: Any) -> Any:
@@ -132,13 +136,18 @@ def _compiling(function: F, static: str | Sequence[str], reads_cells: bool) -> F
     return run  # type: ignore[return-value]
 
 
-def kernel(function: Any = None, *, static: str | Sequence[str] = ()) -> Any:
-    """Mark a pure function that reads the cells. The JAX backend compiles it."""
-    wrap = partial(_compiling, static=static, reads_cells=True)
+def kernel(
+    function: Any = None, *, static: str | Sequence[str] = (), one_core: bool = False
+) -> Any:
+    """Mark a pure function that reads the cells. The JAX backend compiles it.
+
+    With `one_core` a CPU does not split its loops, for a caller that has threads of its own.
+    """
+    wrap = partial(_compiling, static=static, reads_cells=True, one_core=one_core)
     return wrap if function is None else wrap(function)
 
 
 def jit(function: Any = None, *, static: str | Sequence[str] = ()) -> Any:
     """Mark other pure algebra, which is compiled only where the backend `compiles_all`."""
-    wrap = partial(_compiling, static=static, reads_cells=False)
+    wrap = partial(_compiling, static=static, reads_cells=False, one_core=False)
     return wrap if function is None else wrap(function)

@@ -49,7 +49,7 @@ def refreshed(momentum: Array, noise: Array, kept: Any) -> Array:
     return kept * momentum + (1 - kept**2) ** 0.5 * noise
 
 
-@kernel(static="target")
+@kernel(static="target", one_core=True)
 def _trajectory(
     target: Target, arrays: Any, state: State, size: Float[Array, "chain 1"], noise: Array
 ) -> tuple[State, Array]:

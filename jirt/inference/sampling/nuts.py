@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jirt.arrays import Array, jit, random, to_host, trees, xp
+from jirt.arrays import Array, kernel, random, to_host, trees, xp
 from jirt.arrays.backend import JAX, jax, using
 from jirt.arrays.random import Key
 from jirt.posterior.chains import STATS
@@ -46,7 +46,7 @@ class Target(NamedTuple):
     depth: int = 10
 
 
-@jit(static=("target", "warmup"))
+@kernel(static=("target", "warmup"), one_core=True)
 def _advance(
     target: Target,
     warmup: int,
