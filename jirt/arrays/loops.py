@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from jirt.arrays import trees
-from jirt.arrays.backend import Array, in_jax, jax, xp
+from jirt.arrays.backend import Array, has_accelerator, in_jax, jax, xp
 from jirt.arrays.threads import in_threads
 
 
@@ -79,6 +79,14 @@ def cond(condition: Array, if_true: Callable[[], Any], if_false: Callable[[], An
     if in_jax():
         return jax().lax.cond(condition, if_true, if_false)
     return if_true() if condition else if_false()
+
+
+def materialised(array: Array) -> Array:
+    """The same array, which XLA on a CPU would else compute anew in each cell that reads it."""
+    if not in_jax() or not array.size or has_accelerator():
+        return array
+    # Nothing is fused across a branch, whereas `optimization_barrier` has no such effect.
+    return cond(xp.isnan(array.ravel()[0]), lambda: array * xp.nan, lambda: array)
 
 
 def choose(condition: Array, if_true: Any, if_false: Any) -> Any:

@@ -5,7 +5,7 @@ A side's coordinates are by coordinate, chain and unit. Cells are by layer, chai
 
 from typing import Any, NamedTuple
 
-from jirt.arrays import Array, Float, as_float, xp
+from jirt.arrays import Array, Float, as_float, loops, xp
 from jirt.arrays.functions import dot, log_sums, one_hot, short_sum, sigmoid
 from jirt.likelihoods.binomial import Binomial
 from jirt.models.curves import asymptote_rates, linear_predictor, with_asymptotes
@@ -22,7 +22,7 @@ class DenseTable(NamedTuple):
 
     def sites(self, sides: list[Array]) -> dict[str, Array]:
         decode = self.spec.predictor.decode
-        subjects, items = map(as_float, sides)
+        subjects, items = (loops.materialised(as_float(x)) for x in sides)
         return decode(SUBJECTS, subjects) | decode(ITEMS, items)
 
     def _by_cell(self, parameter: Float[Array, "chain group ..."] | None) -> Array | None:
