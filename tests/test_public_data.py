@@ -90,3 +90,12 @@ def test_the_graded_model_agrees_with_brute_force_on_science(shared):
     for name, exact in (("discrimination", slope), ("threshold", thresholds)):
         summary = post.summary(name)
         assert ((summary["lower"] <= exact) & (exact <= summary["upper"])).all(), name
+
+
+@pytest.mark.slow
+def test_the_search_for_dimensions_ends_where_their_number_alone_does(yardstick):
+    data = jirt.Responses.from_wide(yardstick.hold_out(yardstick.load("swebench"))[0])
+    searched = jirt.fit(data, jirt.models.TwoPL(dims="auto"))
+    direct = jirt.fit(data, searched.model)
+    ours, theirs = (x.summary("intercept_scale")["mean"].item() for x in (searched, direct))
+    assert ours == pytest.approx(theirs, rel=0.2)

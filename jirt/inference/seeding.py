@@ -20,7 +20,7 @@ from jirt.models.spec import hyper_start, priors_at
 from jirt.models.starts import on_model_scale
 
 Values = Mapping[str, np.ndarray]
-_HELD_SWEEPS = 3  # in which the items find their places, where only the subjects are seeded
+_HELD_SWEEPS = 3  # in which the items find their places, before the priors learn
 
 
 def plain(model: Model) -> Logistic | None:
@@ -121,4 +121,6 @@ def coordinates(
     if (nearest := plain(design.model)) is None:
         return _from_scores(design, parts, table, seed), _HELD_SWEEPS
     seed = seed or named(binary_mm.joint_mode(nearest, table).point)
-    return _from_values(design.model, table, seed), 0  # type: ignore[arg-type]
+    # A fit in several dimensions lies far out in the first priors, and could run away with them.
+    held = _HELD_SWEEPS if "loading" in seed else 0
+    return _from_values(design.model, table, seed), held  # type: ignore[arg-type]
