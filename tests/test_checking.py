@@ -125,13 +125,14 @@ def test_the_predictive_group_has_the_familys_mean_and_variance(rich):
 def test_compare_agrees_with_arviz(post, by):
     few = post.data.select(items=post.data.items[:40])
     values = {k: x if k == "ability" else x[:, :40] for k, x in parameters(post).items()}
-    fit = by_hand(few, values)
+    # The tail has 3 sqrt(draws) of them, which ArviZ 0.23 rounds up and 1.x down; 900 give 90.
+    fit = by_hand(few, {k: x[:900] for k, x in values.items()})
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         loo = import_arviz().loo(fit.to_arviz(log_likelihood=by), pointwise=True)
         row = jirt.compare([fit], by=by).table.loc["2pl"]
     elpd, p_loo = (loo.elpd_loo, loo.p_loo) if hasattr(loo, "elpd_loo") else (loo.elpd, loo.p)
-    np.testing.assert_allclose(row[["elpd", "p_loo"]], [elpd, p_loo], atol=0.1)
+    np.testing.assert_allclose(row[["elpd", "p_loo"]], [elpd, p_loo], atol=0.01)
     assert row["elpd_se"] == pytest.approx(loo.se, rel=0.015)  # ArviZ 1.x divides by n - 1.
     assert row["high_k"] == pytest.approx((loo.pareto_k.values > 2 / 3).mean(), abs=0.03)
     assert row["log_loss"] == pytest.approx(-elpd / len(few.to_long()), rel=1e-3)
