@@ -101,7 +101,8 @@ jirt.correlation(jirt.fit(data.annotate(items=topics), "lego-mb"))
 seats = {"model_a": list("abc") * 20, "model_b": list("bca") * 20}
 votes = pd.DataFrame(seats | {"winner": rng.choice(["model_a", "model_b", "tie"], 60)})
 jirt.report(jirt.fit(jirt.Comparisons.from_frame(votes)), "votes.html")
-assert not {"jax", "numpyro", "arviz"} & set(sys.modules)
+# ArviZ 1.x leaves lazy stand-ins named jax and numpyro; the real ones bring these.
+assert not {"jaxlib", "jax.numpy", "numpyro.distributions", "arviz"} & set(sys.modules)
 """
 
 

@@ -51,7 +51,7 @@ def jax() -> Any:
 
 def float_type() -> Any:
     """That of cells and of draws: 32 bits, unless JAX has been set to 64."""
-    if "jax" in sys.modules:
+    if "jax.numpy" in sys.modules:  # ArviZ 1.x leaves a lazy stand-in named "jax".
         return jax().dtypes.canonicalize_dtype(float).type
     is_wide = os.environ.get("JAX_ENABLE_X64", "").lower() in ("1", "y", "yes", "t", "true", "on")
     return np.float64 if is_wide else np.float32
@@ -70,7 +70,7 @@ def narrowed(array: Any) -> Any:
 
 def has_accelerator() -> bool:
     """JAX is asked only where it has a plug-in for one."""
-    might = "jax" in sys.modules or _has_plugin()
+    might = "jax.numpy" in sys.modules or _has_plugin()
     return might and jax().default_backend() != "cpu"
 
 

@@ -17,7 +17,7 @@ def node(kind: type[T]) -> type[T]:
     """Mark a dataclass, or a class with ``tree_flatten`` and ``tree_unflatten``, as a container."""
     _NODES.add(kind)
     _PENDING.append(kind)
-    if "jax" in sys.modules:
+    if "jax.numpy" in sys.modules:
         register_with_jax()
     return kind
 

@@ -55,7 +55,7 @@ def drop_unreadable_code(warning: str) -> bool:
 
 
 def has_joined() -> bool:
-    return "jax" in sys.modules and sys.modules["jax"].distributed.is_initialized()
+    return "jax.numpy" in sys.modules and sys.modules["jax"].distributed.is_initialized()
 
 
 def devices_from(text: str | None) -> "Devices":

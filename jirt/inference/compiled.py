@@ -20,7 +20,7 @@ _next_count = 0.0
 
 def make_room() -> None:
     global _next_count
-    if "jax" not in sys.modules or (now := time.monotonic()) < _next_count:
+    if "jax.numpy" not in sys.modules or (now := time.monotonic()) < _next_count:
         return
     _next_count = now + _PAUSE
     with suppress(OSError, ValueError):
