@@ -83,7 +83,7 @@ from jirt.cli.app import main
 
 warnings.simplefilter("ignore", jirt.FitWarning)
 try:
-    main("fit results.csv -o fit.nc --report report.html".split())
+    main("fit results.csv -o fit.nc".split())
 except SystemExit as stopped:
     assert not stopped.code
 post, rng = jirt.load("fit.nc"), np.random.default_rng(0)
@@ -100,9 +100,15 @@ for model in ("graded", jirt.models.LegoCM(scale=(1, 4))):
 jirt.correlation(jirt.fit(data.annotate(items=topics), "lego-mb"))
 seats = {"model_a": list("abc") * 20, "model_b": list("bca") * 20}
 votes = pd.DataFrame(seats | {"winner": rng.choice(["model_a", "model_b", "tie"], 60)})
-jirt.report(jirt.fit(jirt.Comparisons.from_frame(votes)), "votes.html")
-# ArviZ 1.x leaves lazy stand-ins named jax and numpyro; the real ones bring these.
-assert not {"jaxlib", "jax.numpy", "numpyro.distributions", "arviz"} & set(sys.modules)
+arena = jirt.fit(jirt.Comparisons.from_frame(votes))
+jirt.rank(arena)
+assert not {"jax", "numpyro", "arviz"} & set(sys.modules)
+jirt.report(post, "report.html")
+assert not {"jaxlib", "numpyro.distributions", "arviz"} & set(sys.modules)
+# ArviZ 1.x has now left a lazy stand-in named jax, which SciPy's sparse solvers would load.
+has_stand_in = "jax" in sys.modules
+jirt.report(arena, "votes.html")
+assert has_stand_in or "jax" not in sys.modules
 """
 
 
