@@ -82,10 +82,14 @@ import numpy as np, pandas as pd, jirt
 from jirt.cli.app import main
 
 warnings.simplefilter("ignore", jirt.FitWarning)
-try:
-    main("fit results.csv -o fit.nc".split())
-except SystemExit as stopped:
-    assert not stopped.code
+
+def run(line):
+    try:
+        main(line.split())
+    except SystemExit as stopped:
+        assert not stopped.code
+
+run("fit results.csv -o fit.nc")
 post, rng = jirt.load("fit.nc"), np.random.default_rng(0)
 data, subset = post.data, jirt.select(post, size=20)
 new = data.select(subjects=["subject_03"])
@@ -103,7 +107,7 @@ votes = pd.DataFrame(seats | {"winner": rng.choice(["model_a", "model_b", "tie"]
 arena = jirt.fit(jirt.Comparisons.from_frame(votes))
 jirt.rank(arena)
 assert not {"jax", "numpyro", "arviz"} & set(sys.modules)
-jirt.report(post, "report.html")
+run("fit results.csv --report report.html")
 assert not {"jaxlib", "numpyro.distributions", "arviz"} & set(sys.modules)
 # ArviZ 1.x has now left a lazy stand-in named jax, which SciPy's sparse solvers would load.
 has_stand_in = "jax" in sys.modules

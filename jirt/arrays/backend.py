@@ -4,7 +4,6 @@ Outside any it is JAX, so that a user may trace jirt's densities in a program of
 """
 
 import os
-import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -15,6 +14,7 @@ from typing import Any, NamedTuple, TypeAlias, TypeVar
 import numpy as np
 
 from jirt.arrays import host, trees
+from jirt.support.imports import has_imported_jax
 
 F = TypeVar("F", bound=Callable[..., Any])
 Array: TypeAlias = Any  # NumPy's or JAX's
@@ -51,7 +51,7 @@ def jax() -> Any:
 
 def float_type() -> Any:
     """That of cells and of draws: 32 bits, unless JAX has been set to 64."""
-    if "jax.numpy" in sys.modules:  # ArviZ 1.x leaves a lazy stand-in named "jax".
+    if has_imported_jax():
         return jax().dtypes.canonicalize_dtype(float).type
     is_wide = os.environ.get("JAX_ENABLE_X64", "").lower() in ("1", "y", "yes", "t", "true", "on")
     return np.float64 if is_wide else np.float32
@@ -70,7 +70,7 @@ def narrowed(array: Any) -> Any:
 
 def has_accelerator() -> bool:
     """JAX is asked only where it has a plug-in for one."""
-    might = "jax.numpy" in sys.modules or _has_plugin()
+    might = has_imported_jax() or _has_plugin()
     return might and jax().default_backend() != "cpu"
 
 
@@ -119,8 +119,8 @@ def to_device(tree: Any) -> Any:
 
 
 def _compiling(function: F, static: str | Sequence[str], reads_cells: bool, one_core: bool) -> F:
-    options = _ON_ONE_CORE if one_core else None
-    compiled = cache(lambda: jax().jit(function, static_argnames=static, compiler_options=options))
+    flags = _ON_ONE_CORE if one_core else None
+    compiled = cache(lambda: jax().jit(function, static_argnames=static, compiler_options=flags))
 
     @wraps(function)
     def run(*arguments: Any, **options: Any) -> Any:

@@ -1,9 +1,10 @@
 """Nested tuples, lists, dicts and dataclasses of arrays: JAX's pytrees, without importing JAX."""
 
 import dataclasses
-import sys
 from collections.abc import Callable
 from typing import Any, TypeVar
+
+from jirt.support.imports import has_imported_jax
 
 T = TypeVar("T")
 
@@ -17,7 +18,7 @@ def node(kind: type[T]) -> type[T]:
     """Mark a dataclass, or a class with ``tree_flatten`` and ``tree_unflatten``, as a container."""
     _NODES.add(kind)
     _PENDING.append(kind)
-    if "jax.numpy" in sys.modules:
+    if has_imported_jax():
         register_with_jax()
     return kind
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from jirt.support.errors import DataError
+from jirt.support.imports import has_imported_jax
 from jirt.support.text import quoted
 
 if TYPE_CHECKING:
@@ -55,7 +56,7 @@ def drop_unreadable_code(warning: str) -> bool:
 
 
 def has_joined() -> bool:
-    return "jax.numpy" in sys.modules and sys.modules["jax"].distributed.is_initialized()
+    return has_imported_jax() and sys.modules["jax"].distributed.is_initialized()
 
 
 def devices_from(text: str | None) -> "Devices":

@@ -51,15 +51,14 @@ def _stacked(
     inputs: Callable[[int, Table], Any],
     solve: Callable[..., Any],
 ) -> dict[int, tuple[Table, Any]]:
-    """Each padded table and its result. One that is large, or alone of its kind, is left out."""
+    """Each small table, padded, and its result. One that is alone of its kind is left out."""
     kinds: dict[Hashable, dict[int, Table]] = {}
     for key, (static, table) in tables.items():
-        if is_small(table):
-            layout = tuple((x.dtype, x.shape[:-2]) for x in table.arrays or table.cells.arrays)
-            if table.is_listed or (table.group is not None and table.group.any()):
-                # Of a copy, since a table that is left out may yet be tiled for NumPy.
-                layout += table.bucketed, tuple(x.shape for x in replace(table).host_tiles())
-            kinds.setdefault((static, layout), {})[key] = table
+        layout = tuple((x.dtype, x.shape[:-2]) for x in table.arrays or table.cells.arrays)
+        if table.is_listed or (table.group is not None and table.group.any()):
+            # Of a copy, since a table that is left out may yet be tiled for NumPy.
+            layout += table.bucketed, tuple(x.shape for x in replace(table).host_tiles())
+        kinds.setdefault((static, layout), {})[key] = table
     launched: list[tuple[dict[int, Table], Any]] = []
     devices = placement.local or [None]
     for (static, _), alike in kinds.items():  # type: ignore[misc]

@@ -5,12 +5,12 @@ every program. NUTS, PSN and DualEval compile for each shape of data, so a long 
 reach the cap.
 """
 
-import sys
 import time
 from contextlib import suppress
 from pathlib import Path
 
 from jirt.arrays.backend import jax
+from jirt.support.imports import has_imported_jax
 
 _MAPS, _CAP = Path("/proc/self/maps"), Path("/proc/sys/vm/max_map_count")
 _SHARE = 0.75
@@ -20,7 +20,7 @@ _next_count = 0.0
 
 def make_room() -> None:
     global _next_count
-    if "jax.numpy" not in sys.modules or (now := time.monotonic()) < _next_count:
+    if not has_imported_jax() or (now := time.monotonic()) < _next_count:
         return
     _next_count = now + _PAUSE
     with suppress(OSError, ValueError):
