@@ -53,3 +53,14 @@ def block_diag(*blocks: Array) -> Array:
         )
         size = end
     return xp.concatenate(rows, -2)
+
+
+def inv_positive(matrix: Array) -> Array:
+    """Of one positive definite matrix, in a third of the time of `inv` if it is large."""
+    if in_jax() or len(matrix) < _SMALL:
+        return inv(matrix)
+    from scipy.linalg import lapack
+
+    root, failed = lapack.dpotrf(matrix, lower=True)
+    lower = np.nan * matrix if failed else lapack.dpotri(root, lower=True, overwrite_c=True)[0]
+    return lower + np.tril(lower, -1).T

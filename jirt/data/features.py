@@ -24,11 +24,11 @@ def feature_matrix(metadata: pd.DataFrame, names: Iterable[str]) -> np.ndarray:
                     f"the {role}s have no such column (they have {known}); "
                     f"attach it with data.annotate({role}s=frame)."
                 )
-            blocks.append(_standardised(_numbers(metadata[name])))
+            blocks.append(_standardised(vectors(metadata[name])))
     return _unit_rows(np.hstack([np.empty((len(metadata), 0)), *blocks]))
 
 
-def _numbers(column: pd.Series) -> np.ndarray:
+def vectors(column: pd.Series) -> np.ndarray:
     """One row a unit, with NaN for what is missing."""
     role = column.index.name
     present = column.notna().to_numpy()

@@ -6,6 +6,7 @@ benchmarks/coverage_study.py measures what lies behind each rule.
 import numpy as np
 
 from jirt.inference.laplace.draws import Centre
+from jirt.inference.laplace.few_subjects import find_patterns
 from jirt.inference.sampling import ability_grid
 from jirt.models.predictors import ITEMS, SUBJECTS
 
@@ -37,7 +38,7 @@ def shows_skew(centre: Centre) -> bool:
     skewness. The bias grows with that, and with how far the prior shrinks each ability.
     """
     design, plan, table, _, state = centre
-    if plan.predictor.traits > 1 or design.has_cohorts or "ability" in plan.predictor.given:
+    if plan.predictor.traits > 1 or not design.pools_subjects or "ability" in plan.predictor.given:
         return False
     if design.model.abilities is not None:  # The user chose.
         return False
@@ -59,13 +60,16 @@ def too_narrow(centre: Centre) -> list[str]:
     A higher floor goes with a steeper slope, along a curve, and a skew biases all the items. One
     cohort's dimensions can turn against another's. With a handful of items, or few answers on both
     sides of a sparse table, each slope's posterior has a long tail, and their spread is ill known.
-    Under a bounded prior, a posterior can pile up at a bound.
+    Under a bounded prior, a posterior can pile up at a bound. A handful of subjects need the
+    quadrature of `few_subjects`, which covariates rule out.
     """
     predictor, (subjects, items) = centre.plan.predictor, centre.table.shape
     if predictor.learns_asymptotes or shows_skew(centre):
         return [*predictor.layouts[ITEMS], "difficulty"]
     if bounded := list(filter(predictor.given.is_bounded, ("discrimination", "intercept"))):
         return bounded
+    if any(centre.design.covariates) and find_patterns(centre.design, pooled=False):
+        return ["ability"]
     share = centre.table.count / (subjects * items)
     answers = share * centre.table.count
     if predictor.dims > 1 and centre.design.has_cohorts and answers < _FEWEST_FOR_DIMS:

@@ -107,7 +107,7 @@ def fit_many(
     """Return `jirt.fit` of each data set, in order, and all with the same `seed`.
 
     In JAX, the centres of small tables' posteriors are found together, for every model of scores
-    but PSN.
+    but PSN and those with covariates.
     """
     settings = check_options(method, draws, seed, chains, warmup, target_accept, max_sweeps, thin)
     named = _numbered(datasets)
@@ -170,7 +170,10 @@ def posteriors(
 
 
 def _has_centre(job: Job) -> bool:
-    return isinstance(job.model, Hierarchical) and getattr(job.model, "dims", None) != "auto"
+    if not isinstance(job.model, Hierarchical):
+        return False
+    # Covariates would need a batched factorisation, which can deadlock a CPU.
+    return getattr(job.model, "dims", None) != "auto" and not any(job.model._covariates)
 
 
 def _in_one_process(devices: Devices) -> Placement:

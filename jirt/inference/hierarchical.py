@@ -6,20 +6,26 @@ from typing import Any
 import numpy as np
 
 from jirt.arrays import Array, jit, loops, random, to_host
-from jirt.arrays.backend import float_type
-from jirt.arrays.functions import dot
+from jirt.arrays.backend import NUMPY, float_type, using
 from jirt.arrays.random import Key
 from jirt.inference import adequacy, seeding
 from jirt.inference.jobs import Job
 from jirt.inference.joint_mode import binary_mm, general
-from jirt.inference.laplace import few_subjects, general_split, low_rank, schur
+from jirt.inference.laplace import effect_draws, few_subjects, general_split, low_rank, schur
 from jirt.inference.laplace.draws import Centre, Draws, Sample, mirrored
 from jirt.inference.laplace.trait_covariance import MANY_TRAITS
 from jirt.inference.outcomes import Mode, Outcome, Request, Values
-from jirt.inference.plan import forms_schur, make_plan, parameter_counts, placed_units
+from jirt.inference.plan import (
+    forms_schur,
+    make_plan,
+    parameter_counts,
+    placed_columns,
+    placed_units,
+)
 from jirt.inference.sampling import from_centre
 from jirt.inference.status import Status
-from jirt.inference.variational import loop
+from jirt.inference.variational import effects, loop
+from jirt.models.covariates import ROLES
 from jirt.models.design import Design
 from jirt.models.irt import TwoPL
 from jirt.models.populations import GeneralPlusOffsets, Units
@@ -53,7 +59,8 @@ def find_centre(
     with stage("Finding the centre of the posterior"):
         start, held_sweeps = seeding.coordinates(design, job.parts, job.table, seed)
         table = plan.arrange(job.table)
-        problem = loop.Problem(design.spec, table.tiles, placed_units(design, table))
+        units, columns = placed_units(design, table), placed_columns(design, table)
+        problem = loop.Problem(design.spec, table.tiles, units, columns)
         options = loop.Options(max_sweeps, tolerance, held_sweeps)
         first = tuple(map(table.put, (SUBJECTS, ITEMS), start))
         state = loop.solve(plan, problem, first, options)
@@ -64,6 +71,13 @@ def find_centre(
             "the search for the posterior's centre overflowed; check the scores for wild values "
             "and for copies of one metric, or enable float64 with JAX_ENABLE_X64=1."
         )
+    if any(columns):  # From here on the fitted values are one more covariate.
+        fitted = [
+            x and x._replace(fitted=table.get(k, x.fitted)) for k, x in enumerate(state.effects)
+        ]
+        with using(NUMPY):
+            design = design._replace(units=effects.applied(design.units, fitted))
+        problem = problem._replace(units=placed_units(design, table))
     return Centre(design, plan, table, problem, state)
 
 
@@ -106,13 +120,15 @@ def _unit_sites(design: Design, subjects: np.ndarray, items: np.ndarray) -> Valu
 
 
 @jit
-def _general_ability(spec: Spec, units: Units, hyper: Values, traits: Array, noise: Array) -> Array:
-    def one(hyper: Values, traits: Array, noise: Array) -> Array:
-        expected = dot(units.covariates, spec.part(SUBJECTS, hyper).coefficients[..., 0, :, :])
+def _general_ability(
+    spec: Spec, units: Units, hyper: Values, traits: Array, noise: Array, fitted: Array | None
+) -> Array:
+    def one(hyper: Values, traits: Array, noise: Array, fitted: Array | None) -> Array:
+        expected = spec.part(SUBJECTS, hyper).means(units, fitted)
         mean, sd = spec.subjects.residual.general(hyper, expected, traits)  # type: ignore[attr-defined]
         return mean + sd * noise
 
-    return loops.batched(one, hyper, traits, noise)
+    return loops.batched(one, hyper, traits, noise, fitted)
 
 
 def named_sites(
@@ -121,6 +137,9 @@ def named_sites(
     """With the draw first. The engines integrate general ability out; given a `key` it is drawn."""
     spec, hyper = design.spec, to_host(named_hyper(design.spec, draws.hyper.T))
     sites = _unit_sites(design, *(x.transpose(1, 2, 0) for x in draws[:2]))
+    if draws.effects is not None:
+        by_role = zip(ROLES, design.by_side(draws.effects), strict=True)
+        sites |= {f"{role}_effect": x.T for role, x in by_role if len(x)}
     if isinstance(spec.subjects.residual, GeneralPlusOffsets):
         traits = sites[spec.predictor.ability]
         noise = np.zeros(traits.shape[1::-1])
@@ -130,7 +149,9 @@ def named_sites(
             noise = (
                 mirrored(noise[:, : (len(traits) + 1) // 2], len(traits)) if are_mirrored else noise
             )
-        general = _general_ability(spec, design.units[SUBJECTS], hyper, traits, noise.T)
+        own = design.covariates[SUBJECTS]
+        fitted = own and sites["subject_effect"] @ own.columns.values.T
+        general = _general_ability(spec, design.units[SUBJECTS], hyper, traits, noise.T, fitted)
         sites["ability"] = np.asarray(general)
     sites = hyper | sites
     return (
@@ -151,7 +172,10 @@ def _by_laplace(centre: Centre, key: Key, draws: int, is_narrow: bool) -> Sample
         sample = sample or low_rank.sample(centre, key, draws)
     # A long step from a settled centre shows that the posterior is no Gaussian.
     is_off = (sample.step or 0) >= _LONGEST_LAST_STEP and centre.state.status().converged
-    return None if is_off and adequacy.can_sample(centre) else sample
+    if is_off and adequacy.can_sample(centre):
+        return None
+    found = effect_draws.with_effects(centre, sample.draws, random.fold_in(key, 2))
+    return sample._replace(draws=found)
 
 
 def posterior(job: Job, request: Request, head: Centre | None) -> Outcome:
@@ -201,11 +225,13 @@ def point(job: Job, tol: float, max_sweeps: int, head: binary_mm.Solution | None
             del values["discrimination"]
         return Mode(model, "mm", standardise(model, values), solution.losses(), solution.status())
     # A fixed penalty suits only logits of right answers, and would fight the cohorts' shared items.
-    if seeding.plain(model) is None or design.has_cohorts:
+    if seeding.plain(model) is None or not design.is_pooled:
         state = (centre := find_centre(job, seed, max_sweeps, _ROUGH)).state
+        design, known = centre.design, [np.asarray(x.mean) for x in state.effects if x]
         start = [centre.table.get(side, x.mean) for side, x in enumerate(state.units)]
         found = general.solve(design, table, general.Penalty(state.priors), start, tol, max_sweeps)
         draw = Draws(*(x[..., None] for x in (*found.position[:2], np.asarray(state.step.hyper))))
+        draw = draw._replace(effects=np.concatenate(known)[:, None] if known else None)
         sites = {
             name: np.asarray(x[0], float) for name, x in named_sites(design, draw, None).items()
         }

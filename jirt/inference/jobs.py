@@ -62,11 +62,7 @@ class Job:
         if not isinstance(self.model, Hierarchical):
             return False
         spec = self.design.spec
-        return (
-            spec.likelihood == Binomial()
-            and spec.predictor.is_plain
-            and not self.design.has_cohorts
-        )
+        return spec.likelihood == Binomial() and spec.predictor.is_plain and self.design.is_pooled
 
     def work(self, method: str) -> Work:
         """What decides the backend. The `method` of an estimate is ``"mm"``."""
@@ -143,6 +139,8 @@ def check_spread(job: Job, method: str) -> None:
         )
     if job.placement.shared and getattr(job.model, "abilities", None) == "skewed":
         raise DataError("several processes cannot fit abilities='skewed'; use one process.")
+    if job.placement.shared and any(job.model._covariates):  # type: ignore[attr-defined]
+        raise DataError("several processes cannot fit covariates; use one process.")
     if len(job.placement.devices) > 1 and not tiled and method != "nuts":
         raise DataError(
             f"model {name!r} is fitted on one device, unless by method='nuts'; leave out `devices`."

@@ -8,6 +8,7 @@ import numpy as np
 from jirt.inference.tiling.placement import Placement
 from jirt.inference.tiling.table import Table
 from jirt.likelihoods.base import Likelihood
+from jirt.models.covariates import Columns
 from jirt.models.design import Design
 from jirt.models.populations import Units
 from jirt.models.predictors import ITEMS, SUBJECTS, Predictor
@@ -74,6 +75,13 @@ def padded_units(design: Design, table: Table) -> tuple[Units, Units]:
 def placed_units(design: Design, table: Table) -> tuple[Units, Units]:
     subjects, items = map(table.place, (SUBJECTS, ITEMS), padded_units(design, table))
     return subjects, items
+
+
+def placed_columns(design: Design, table: Table) -> tuple[Columns | None, ...]:
+    return tuple(
+        own and own.columns._replace(values=table.put(side, own.columns.values))
+        for side, own in enumerate(design.covariates)
+    )
 
 
 def parameter_counts(predictor: Predictor, table: Table) -> tuple[int, int]:

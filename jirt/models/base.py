@@ -133,5 +133,6 @@ class Model:
 
     def __repr__(self) -> str:
         usual = type(self)()._options()
-        changed = [f"{name}={x!r}" for name, x in self._options().items() if x != usual[name]]
+        options = (x for x in self._options().items() if not x[0].startswith("_"))
+        changed = [f"{name}={x!r}" for name, x in options if x != usual[name]]
         return f"{type(self).__name__}({', '.join(changed)})"

@@ -45,6 +45,10 @@ class Units(NamedTuple):
     def real(self) -> Any:
         return self.covariates[:, 0]
 
+    def with_fitted(self, fitted: Any) -> "Units":
+        """With these values of the regression on an analyst's covariates."""
+        return self._replace(covariates=xp.column_stack([self.covariates[:, :-1], fitted]))
+
     def own(self, by_group: Any) -> Any:
         """Each unit's row; or the only row, which broadcasts."""
         if len(by_group) == 1:
@@ -77,6 +81,15 @@ class Prior(NamedTuple):
     def of(self, units: Units) -> UnitPrior:
         mean = apply(units.own(self.coefficients).mT, units.covariates)
         return UnitPrior(mean, units.own(inverse(self.cov)))
+
+    def means(self, units: Units, fitted: Any = None) -> Array:
+        """Of a lone group, with any leading axes; and with other `fitted` values, if given."""
+        coefficients = self.coefficients[..., 0, :, :]
+        found = dot(units.covariates, coefficients)
+        if fitted is None:
+            return found
+        change = fitted - xp.broadcast_to(units.covariates[:, -1], fitted.shape)
+        return found + change[..., None] * coefficients[..., -1:, :]
 
     def mapped(self, by: Affine) -> "Prior":
         coefficients = at(product(self.coefficients, by.linear.mT))[..., 0, :].add(by.offset)
@@ -302,6 +315,7 @@ class Regression(Population):
     """The means of a run of coordinates are linear in further covariates, which have SD 1.
 
     Where the run has several coordinates or groups, each has its own deviation from one effect.
+    A `held` effect is for the fitted values of `covariates.py`, which have their own size.
     """
 
     base: Population
@@ -309,20 +323,27 @@ class Regression(Population):
     shape: tuple[int, int, int] = field(metadata=STATIC)  # groups, covariates and coordinates
     first: int = field(metadata=STATIC)  # coordinate
     deviation: float = field(metadata=STATIC)  # its prior SD
+    held: float | None = field(default=None, metadata=STATIC)
 
     @property
     def residual(self) -> Population:
-        return self.base
+        return self.base.residual
 
     def hyperpriors(self) -> Hyperpriors:
-        priors = {f"{self.name}_effect": Normal(0.0, COHORT_SD, shape=self.shape[1:2])}
+        priors: Hyperpriors = {}
+        if self.held is None:
+            priors[f"{self.name}_effect"] = Normal(0.0, COHORT_SD, shape=self.shape[1:2])
         if self.shape[0] * self.shape[2] > 1:
             priors[f"{self.name}_effect_deviation"] = Normal(0.0, self.deviation, shape=self.shape)
         return self.base.hyperpriors() | priors
 
     def prior(self, hyper: Hyper) -> Prior:
         coefficients, cov = self.base.prior(hyper)
-        effects = hyper[f"{self.name}_effect"][..., None, :, None]
-        effects = effects + hyper.get(f"{self.name}_effect_deviation", 0.0)
+        effects = hyper.get(f"{self.name}_effect_deviation", 0.0)
+        if self.held is None:
+            effects = effects + hyper[f"{self.name}_effect"][..., None, :, None]
+        else:
+            effects = effects + xp.zeros((*coefficients.shape[:-3], *self.shape))
+            effects = self.held + effects - effects.mean((-3, -1), keepdims=True)
         effects = dot(effects, np.eye(self.shape[2], cov.shape[-1], self.first))
         return Prior(xp.concatenate([coefficients, effects], axis=-2), cov)

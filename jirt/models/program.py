@@ -6,9 +6,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from jirt.arrays.backend import to_device
+from jirt.arrays.functions import dot
 from jirt.data.responses import parts_of
 from jirt.data.sources import Data, Sources
 from jirt.models.base import Model
+from jirt.models.covariates import ROLES, Columns
 from jirt.models.design import make_design
 from jirt.models.gaussians import cholesky
 from jirt.models.hierarchical import Hierarchical
@@ -69,8 +71,9 @@ def numpyro_model(
 
         return arena_program(settled, data, offset)  # type: ignore[arg-type]
     design = make_design(with_program(settled), parts_of(data))
-    spec, (arrays, units) = design.spec, to_device((design.dense(), design.units))
-    predictor, group = spec.predictor, units[ITEMS].group
+    spec, (arrays, known) = design.spec, to_device((design.dense(), design.units))
+    predictor, group = spec.predictor, known[ITEMS].group
+    columns = to_device([own and own.columns for own in design.covariates])
 
     def program() -> None:
         sites = {
@@ -78,6 +81,7 @@ def numpyro_model(
             for site, prior in spec.hyperpriors().items()
         }
         priors, population = spec.priors(sites), spec.subjects.residual
+        units = [_regressed(*x, priors.log_scales) for x in zip(ROLES, known, columns, strict=True)]
         mean = priors.subjects.of(units[SUBJECTS]).mean
         with numpyro.plate("subject", data.shape[0]):
             if isinstance(population, GeneralPlusOffsets):
@@ -99,6 +103,18 @@ def numpyro_model(
         numpyro.sample("score", scores, obs=totals)
 
     return program
+
+
+def _regressed(role: str, units: Units, columns: Columns | None, log_scales: Array) -> Units:
+    """Sample the effects of any covariates, which are centred and scaled."""
+    import numpyro
+    from numpyro import distributions as dist
+
+    if columns is None:
+        return units
+    prior = dist.Normal(0.0, jnp.exp(log_scales[0, columns.scale_of]))
+    effects = numpyro.sample(f"{role}_effect", prior.to_event())
+    return units.with_fitted(dot(columns.values, effects))
 
 
 def _sample_traits(

@@ -12,6 +12,7 @@ from jirt.models.choice import choose, undeclared
 from jirt.models.dualeval import DualEval
 from jirt.models.graded import Graded
 from jirt.models.grouped.base import Grouped
+from jirt.models.hierarchical import Hierarchical
 from jirt.models.irt import FourPL, Rasch, ThreePL, TwoPL
 from jirt.models.lego import LegoCM, LegoMB, LegoMM
 from jirt.models.pairwise.base import PairwiseModel
@@ -87,6 +88,8 @@ def settle(data: Data, model: Model | str | None) -> Settled:
     for trait in undeclared(parts, chosen, given):
         refuse_slips(trait)
     chosen = chosen._settled(parts)
+    if isinstance(chosen, Hierarchical):
+        chosen = chosen._labelled(parts)
     answered = parts.answered[1]
     if answered.sum() < 2:
         raise DataError(

@@ -9,6 +9,7 @@ from jirt.arrays import Array, Float, as_float, jit, loops, trees, xp
 from jirt.arrays.trees import STATIC
 from jirt.likelihoods.base import Likelihood
 from jirt.likelihoods.hyperpriors import Given, Hyperprior, Hyperpriors
+from jirt.models.covariates import EffectScales
 from jirt.models.populations import Population, Prior
 from jirt.models.predictors import Predictor
 
@@ -35,6 +36,8 @@ _STARTS = {
     "slip_median": -3.2,
     "slip_scale": -0.9,
     "loading_scale": -0.7,
+    "subject_effect_scale": -0.5,
+    "item_effect_scale": -0.5,
 }
 
 
@@ -44,6 +47,7 @@ class Priors(NamedTuple):
     subjects: Prior
     items: Prior
     parameter: Any  # the likelihood's own, by group
+    log_scales: Any = None  # of the covariates' effects
 
 
 @trees.node
@@ -51,14 +55,15 @@ class Priors(NamedTuple):
 class Spec:
     """Its structure is static under JIT, and its numbers are traced.
 
-    The hyperparameters are one vector on the real line, in three parts: the subjects', the items'
-    and the likelihood's. In NumPy, they and all that follows from them may have leading axes.
+    The hyperparameters are one vector on the real line, in four parts: the subjects', the items',
+    the likelihood's and the effects'. In NumPy, they and all that follows may have leading axes.
     """
 
     likelihood: Likelihood = field(metadata=STATIC)
     predictor: Predictor = field(metadata=STATIC)
     subjects: Population
     items: Population
+    effects: EffectScales = EffectScales()  # noqa: RUF009
 
     def hyperpriors_by_part(self) -> list[Hyperpriors]:
         given = self.predictor.given
@@ -69,7 +74,7 @@ class Spec:
                 for site, usual in part.hyperpriors().items()
                 if site not in replaced
             }
-            for part in (self.subjects, self.items, self.likelihood)
+            for part in (self.subjects, self.items, self.likelihood, self.effects)
         ]
 
     def hyperpriors(self) -> Hyperpriors:
@@ -83,15 +88,17 @@ class Spec:
         """One entry of `priors`, which reads only that part's sites."""
         if number == 2:
             return self.likelihood.parameter(hyper)
+        if number == 3:
+            return self.effects.logs(hyper)
         prior = (self.subjects, self.items)[number].prior(_STANDARD | dict(hyper))
         return prior if gauge is None else prior.mapped(self.predictor.gauge_maps(gauge)[number])
 
     def priors(self, hyper: Mapping[str, Any], gauge: Array | None = None) -> Priors:
         """With a `gauge`: the priors of that new gauge, as they look from the present one."""
-        subjects, items, parameter = (self.part(number, hyper) for number in range(3))
+        subjects, items, *others = (self.part(number, hyper) for number in range(4))
         if gauge is not None:
             subjects, items = map(Prior.mapped, (subjects, items), self.predictor.gauge_maps(gauge))
-        return Priors(subjects, items, parameter)
+        return Priors(subjects, items, *others)
 
 
 def parameter_of(parameter: Array | None, group: Array) -> Array | None:

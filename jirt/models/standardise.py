@@ -8,7 +8,9 @@ import numpy as np
 from jirt.arrays import jit, loops
 from jirt.likelihoods.censored_normal import shrunk
 from jirt.likelihoods.ordinal import gap_signs
+from jirt.models import effect_sizes
 from jirt.models.base import Model
+from jirt.models.covariates import ROLES, Covariates
 from jirt.models.orientation import orienting_maps
 from jirt.models.populations import Prior, Units
 from jirt.models.predictors import Thresholds
@@ -60,9 +62,12 @@ def standardise(
         linear = np.eye(mean.shape[1])[None] / unit[:, None]
     if design is not None:
         hyper = {site: values.get(site) for site in design.spec.hyperpriors()}
-        if design.spec.predictor.is_affine and all(x is not None for x in hyper.values()):
-            moved |= _describe(design, hyper, mean, linear)  # type: ignore[arg-type]
-        values = {k: x for k, x in values.items() if k != "gap" and "_cohort_effect" not in k}
+        is_whole = all(x is not None for x in hyper.values())
+        if is_whole and design.spec.predictor.is_affine:
+            moved |= _describe(design, hyper, values, mean, linear)  # type: ignore[arg-type]
+        if any(design.covariates):
+            moved |= _effects(design, hyper, values, linear)  # type: ignore[arg-type]
+        values = {k: x for k, x in effect_sizes.without_scales(values).items() if k != "gap"}
     return {name: x.reshape(batch + x.shape[1:]) for name, x in (values | moved).items()}
 
 
@@ -128,21 +133,65 @@ def _priors(spec: Spec, hyper: Values) -> tuple[Prior, Prior]:
     return loops.batched(lambda draw: spec.priors(draw)[:2], hyper)
 
 
-def _marginal(prior: Prior, units: Units) -> tuple[np.ndarray, np.ndarray]:
+def _marginal(
+    prior: Prior, units: Units, own: Covariates | None, effects: np.ndarray | None
+) -> tuple[np.ndarray, np.ndarray]:
     """By draw and group, the mean and the covariance of a unit with random covariates."""
-    coefficients, cov = (np.asarray(x, float) for x in prior)
-    members = [units.covariates[units.group == k] for k in range(cov.shape[1])]
+    (coefficients, cov), covariates = (np.asarray(x, float) for x in prior), units.covariates
+    stretch = np.ones((len(cov), 1, covariates.shape[1], 1))
+    if own is not None and effects is not None:  # The mean fitted values, at each draw's spread.
+        typical = effects.mean(0, keepdims=True)
+        covariates = np.c_[covariates[:, :-1], own.columns.values @ typical[0]]
+        drawn, usual = (effect_sizes.explained(own, x)[:, 0] for x in (effects, typical))
+        stretch[:, 0, -1, 0] = np.sqrt(np.maximum(drawn, 0) / (usual + 1e-30))
+    members = [covariates[units.group == k] for k in range(cov.shape[1])]
     means = np.array([x.mean(0) for x in members])[None, :, None]
     spread = np.array([np.atleast_2d(np.cov(x.T, bias=True)) for x in members])[None]
-    return (means @ coefficients)[:, :, 0], cov + coefficients.mT @ spread @ coefficients
+    rates = stretch * coefficients
+    return (means @ coefficients)[:, :, 0], cov + rates.mT @ spread @ rates
 
 
-def _describe(design: "Design", hyper: Values, mean: np.ndarray, linear: np.ndarray) -> Values:
+@jit
+def _general_rate(spec: Spec, hyper: Values, direction: np.ndarray) -> np.ndarray:
+    general = spec.subjects.residual.general  # type: ignore[attr-defined]
+    return loops.batched(lambda draw, x: general(draw, x, x)[0], hyper, direction)
+
+
+def _effects(design: "Design", hyper: Values, values: Values, linear: np.ndarray) -> Values:
+    """Those of the covariates, in units of ability and of the intercept; and what they explain."""
+    spec, found = design.spec, {}
+    sides = zip(ROLES, _priors(spec, hyper), design.units, design.covariates, strict=True)
+    for role, prior, units, own in sides:
+        if own is None:
+            continue
+        effects, direction = values[f"{role}_effect"], np.asarray(prior.coefficients[:, :, -1])
+        if role == "item":
+            units_of_score = design.scores.unit if "noise" in values else np.ones(1)
+            by_trait = -direction[..., direction.any((0, 1))].reshape(len(effects), -1)
+            rate = (by_trait * units_of_score[None]).mean(1)
+        elif spec.predictor.ability == "ability":
+            rate = (linear[:, 0] * direction[:, 0]).sum(1)
+        else:
+            rate = np.asarray(_general_rate(spec, hyper, direction))[:, 0]
+            rate = rate / standard(design.model, values["ability"])[2]
+        found[f"{role}_effect"] = effect_sizes.in_own_units(own, effects) * rate[:, None]
+        rest = np.einsum("dgaa->dga", _marginal(prior, units, own, 0 * effects[:1])[1])
+        rest = (rest * (direction != 0)).sum((1, 2)) / (direction**2).sum((1, 2))
+        explained = effect_sizes.explained(own, effects)
+        found[f"{role}_variance_explained"] = explained / (explained[:, 0] + rest)[:, None]
+    return {name: x.astype(values["ability"].dtype) for name, x in found.items()}
+
+
+def _describe(
+    design: "Design", hyper: Values, values: Values, mean: np.ndarray, linear: np.ndarray
+) -> Values:
     """The populations' moments, once the traits are ``linear @ (traits - mean)``."""
     predictor, scores = design.spec.predictor, design.scores
     if not (named := {x for x in hyper if not x.startswith(("guessing", "slip", "repeat"))}):
         return {}
-    (_, traits), (centre, cov) = map(_marginal, _priors(design.spec, hyper), design.units)
+    regressions = design.covariates, [values.get(f"{role}_effect") for role in ROLES]
+    priors = _priors(design.spec, hyper)
+    (_, traits), (centre, cov) = map(_marginal, priors, design.units, *regressions)
     traits, (draws, groups, _) = linear @ traits[:, 0] @ linear.mT, centre.shape
     if predictor.slopes is None:  # As an item whose slope is always 1.
         centre, cov = np.insert(centre, 0, 1, -1), np.pad(cov, [(0, 0), (0, 0), (1, 0), (1, 0)])

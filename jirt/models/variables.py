@@ -15,6 +15,10 @@ DIMS = {
     "guessing": ("item",),
     "ceiling": ("item",),
     "loading_scale": ("dim",),
+    "subject_effect": ("subject_term",),
+    "item_effect": ("item_term",),
+    "subject_variance_explained": ("subject_covariate",),
+    "item_variance_explained": ("item_covariate",),
 }
 
 

@@ -26,6 +26,8 @@ def ids_along(
     if dims is None:
         return [pd.RangeIndex(size, name=f"{name}_dim_{k}") for k, size in enumerate(shape)]
     ids = {"subject": data.subjects, "item": data.items} | model._coords(inside(data))
+    labels = getattr(model, "_labels", None) or {}
+    ids |= {dim: pd.Index(labels[dim], name=dim) for dim in dims if dim in labels}
     # The first dimension is ability itself.
     return [ids[x] if x != "dim" else pd.RangeIndex(2, 2 + shape[-1], name=x) for x in dims]
 

@@ -41,12 +41,15 @@ def review(
             f"slopes are held together (slope_spread={bound}), so that ability is the subjects' "
             "general level and no contrast between them"
         )
-    unscored = [
-        f"No scores for {counted(len(ids), role)} ({listed(ids)}); "
-        "what is reported there is only the prior."
-        for role in ("subject", "item")
-        if (ids := found[f"empty_{role}s"])
-    ]
+    unscored = []
+    for role in ("subject", "item"):
+        if not (ids := found[f"empty_{role}s"]):
+            continue
+        which = f"{counted(len(ids), role)} ({listed(ids)})"
+        if getattr(model, f"{role}_covariates", None):
+            reading.append(f"predicted from covariates alone: {which}")
+        else:
+            unscored.append(f"No scores for {which}; what is reported there is only the prior.")
     return {"reading": data._notes + reading} | found | {"warnings": unscored + found["warnings"]}
 
 

@@ -20,8 +20,9 @@ from jirt.support.files import PathLike, check_writable, write_atomically
 if TYPE_CHECKING:
     import xarray as xr
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
+_LATER_OPTIONS = "lower_is_better", "abilities", "item_covariates", "subject_covariates", "_labels"
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
 
@@ -31,7 +32,7 @@ def save(record: Record, widened: dict[str, np.ndarray], path: PathLike) -> None
 
     check_writable(path)
     options = record.model._options() | {"priors": record.model._given.to_json()}
-    for later in ("lower_is_better", "abilities"):  # An older jirt refuses options that it lacks.
+    for later in _LATER_OPTIONS:  # An older jirt refuses options that it lacks.
         if options.get(later) is None:
             options.pop(later, None)
     header, documents, groups = stored_data.pack(record.data)
@@ -43,6 +44,8 @@ def save(record: Record, widened: dict[str, np.ndarray], path: PathLike) -> None
         groups["offset"] = xr.Dataset(
             {name: ([f"{name}_dim_{k}" for k in range(x.ndim)], x) for name, x in arrays}
         )
+    if "_labels" in options:
+        version = 5
     header |= {
         "model": {"name": record.model.name, "options": options},
         "diagnostics": record.diagnostics,

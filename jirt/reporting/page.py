@@ -13,7 +13,6 @@ import pandas as pd
 
 from jirt.analysis import ranking_text
 from jirt.analysis.auditing.cell_expectations import expectations_of
-from jirt.analysis.auditing.columns import column_of
 from jirt.analysis.auditing.explanation import explain
 from jirt.analysis.auditing.item_audit import MISKEYED, Audit, audit
 from jirt.analysis.auditing.subject_audit import Anomalies, anomalies
@@ -21,6 +20,7 @@ from jirt.analysis.predictive import posterior_predictive_check
 from jirt.analysis.ranking import Ranking, rank
 from jirt.analysis.residual_table import outcomes
 from jirt.arrays import host
+from jirt.data.metadata import column_of
 from jirt.data.responses import Responses
 from jirt.posterior.observations import Outcomes
 from jirt.posterior.result import Posterior, check_posterior, view_of

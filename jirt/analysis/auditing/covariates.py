@@ -6,8 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from jirt.analysis.auditing.columns import column_of
-from jirt.data.metadata import attach
+from jirt.data.metadata import as_numbers, attach, column_of, present
 from jirt.support.errors import DataError
 from jirt.support.text import counted, listed, quoted
 
@@ -16,7 +15,6 @@ FEWEST_ROWS = 5
 _MOST_CATEGORIES, _FEWEST_A_CATEGORY = 30, 3
 _LOGS = {"log": np.log, "log2": np.log2, "log10": np.log10}
 _CALL = re.compile(r"(log|log2|log10)\((.+)\)")
-_YEAR = pd.Timedelta(days=365.25)
 
 
 def blocks_of(metadata: pd.DataFrame, asked: object) -> list[pd.DataFrame]:
@@ -43,7 +41,7 @@ def _column(metadata: pd.DataFrame, name: object) -> pd.Series:
     call = _CALL.fullmatch(name) if isinstance(name, str) and name not in metadata else None
     if call is None:
         return column_of(metadata, name)
-    given = _present(column_of(metadata, call[2]))
+    given = present(column_of(metadata, call[2]))
     values = pd.to_numeric(given, errors="coerce").astype(float)
     if (bad := given.notna() & ~(values > 0)).any():
         raise DataError(
@@ -53,12 +51,8 @@ def _column(metadata: pd.DataFrame, name: object) -> pd.Series:
     return _LOGS[call[1]](values).rename(name)
 
 
-def _present(values: pd.Series) -> pd.Series:
-    return values.mask(values.astype(str).str.strip() == "")
-
-
 def _terms(values: pd.Series) -> pd.DataFrame:
-    name, values = values.name, _present(values)
+    name, values = values.name, present(values)
     known = values.dropna()
     if len(known) < FEWEST_ROWS or known.astype(str).nunique() < 2:
         raise DataError(
@@ -66,20 +60,8 @@ def _terms(values: pd.Series) -> pd.DataFrame:
             f"{known.astype(str).nunique()} of them distinct: too few to tell. It takes "
             f"{FEWEST_ROWS} that are not all alike."
         )
-    if not pd.api.types.is_datetime64_any_dtype(known):
-        numbers = pd.to_numeric(known.astype(object), errors="coerce").astype(float)
-        if np.isfinite(numbers).all():
-            return numbers.reindex(values.index).to_frame(name)
-        if (odd := ~np.isfinite(numbers)).mean() < 0.2:
-            raise DataError(
-                f"the column {quoted(name)} holds numbers, but {values.index.name} "
-                f"{quoted(odd.idxmax())} has {quoted(known[odd].iloc[0])}; correct it, or leave it "
-                "empty."
-            )
-    dates = pd.to_datetime(known.astype(str), errors="coerce", format="ISO8601", utc=True)
-    if dates.notna().all():
-        years = 1970 + (dates - pd.Timestamp(0, tz="UTC")) / _YEAR
-        return years.reindex(values.index).to_frame(f"{name} (years)")
+    if (numbers := as_numbers(known)) is not None:
+        return numbers.reindex(values.index).to_frame()
     sizes = known.astype(str).value_counts()
     kept = sizes.index[sizes >= _FEWEST_A_CATEGORY]
     if not 2 <= len(kept) <= _MOST_CATEGORIES:

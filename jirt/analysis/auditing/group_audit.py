@@ -9,11 +9,11 @@ from scipy.special import expit, ndtri
 from scipy.stats import chi2
 
 from jirt.analysis.auditing.cell_expectations import CellExpectations, expectations_of
-from jirt.analysis.auditing.columns import column_of
 from jirt.analysis.auditing.false_discovery import q_values
 from jirt.analysis.auditing.mantel_haenszel import mantel_haenszel
 from jirt.analysis.auditing.regression import Problems, Solutions, solve
 from jirt.data.ids import locate
+from jirt.data.metadata import column_of
 from jirt.posterior.result import Posterior
 from jirt.support.errors import DataError, check_prob, warn
 from jirt.support.plots import BLUE, GREY, ORANGE, label_rows, legend_above, short

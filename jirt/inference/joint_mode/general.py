@@ -91,7 +91,7 @@ def value_and_grad(
     plan: Plan, problem: Problem, penalty: Penalty, point: Point
 ) -> tuple[Array, Point, Point]:
     """The loss, as a term for each unit; its gradient; and each unit's inverse curvature."""
-    (spec, tiles, units), parameter = problem, penalty.priors.parameter
+    (spec, tiles, units, _), parameter = problem, penalty.priors.parameter
 
     def shared(free: Array) -> Any:
         priors = spec.hyperpriors_by_part()[2]

@@ -32,6 +32,7 @@ class Draws(NamedTuple):
     subjects: Float[np.ndarray, "subject coordinate draw"]
     items: Float[np.ndarray, "item coordinate draw"]
     hyper: Float[np.ndarray, "hyper draw"]
+    effects: Float[np.ndarray, "column draw"] | None = None  # of the subjects, then of the items
 
 
 class Sample(NamedTuple):

@@ -39,14 +39,18 @@ class Patterns(NamedTuple):
     of_item: Int[np.ndarray, " item"]
 
 
-def find_patterns(design: Design) -> Patterns | None:
-    """The distinct rows of answers, or None where this regime does not apply."""
+def find_patterns(design: Design, pooled: bool = True) -> Patterns | None:
+    """The distinct rows of answers, or None where this regime does not apply.
+
+    Unless it must be `pooled`: where it would not apply even without an analyst's covariates.
+    """
     spec, cells, subjects = design.spec, design.cells, design.cells.shape[1]
     is_binary = spec.likelihood == Binomial() and cells.kind == "binary"
     if (
         not (is_binary and spec.predictor.is_plain)
         or subjects > _MOST_SUBJECTS
         or design.has_cohorts
+        or (pooled and not design.is_pooled)
     ):
         return None
     keys = (cells.values + 1) @ 3 ** np.arange(subjects)

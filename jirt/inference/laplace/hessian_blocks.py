@@ -38,15 +38,18 @@ class PriorTerms(NamedTuple):
 
 
 @jit
-def moments(gaussians: tuple, units: tuple, priors: Priors) -> list[Array]:
+def moments(
+    gaussians: tuple, units: tuple, priors: Priors, effects: tuple = (None, None)
+) -> list[Array]:
     """All that the hyperparameters see of each side.
 
     That is the expected sum of squares and products of the covariates and the residuals.
     """
     sums = []
-    for (mean, cov), own, prior in zip(gaussians, units, priors, strict=False):
+    for (mean, cov), own, prior, fit in zip(gaussians, units, priors, effects, strict=False):
         both = xp.hstack([own.covariates, (mean - prior.of(own).mean) * own.real[:, None]])
         first, spread = own.covariates.shape[1], dot(own.real, flat(cov)).reshape(cov.shape[1:])
+        spread = spread if fit is None else spread + fit.spread[0]
         sums.append(at(dot(both.T, both))[first:, first:].add(spread))
     return sums
 
@@ -57,9 +60,9 @@ def prior_blocks(
 ) -> tuple[list[PriorTerms], Float[Array, "hyper hyper+1"]]:
     """Each side's prior terms, and the Hessian in the hyperparameters with last the gradient.
 
-    The likelihood's own parameter rests on every cell at once, and is taken as independent.
+    The likelihood's own parameter and the effects' scales are taken as independent.
     """
-    of_subjects, of_items, _ = spec.hyperpriors_by_part()
+    of_subjects, of_items, *_ = spec.hyperpriors_by_part()
     hyperpriors, size = of_subjects | of_items, len(step.hyper)
 
     here = [spec.part(side, constrain(hyperpriors, step.hyper)) for side in range(2)]

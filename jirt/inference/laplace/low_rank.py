@@ -57,7 +57,7 @@ class _Side(NamedTuple):
 
 
 @jit
-def _coefficient_rates(spec: Spec, hyper: Array) -> tuple[list[Array], Array]:
+def coefficient_rates(spec: Spec, hyper: Array) -> tuple[list[Array], Array]:
     """Those of the subjects and of the items; and the hyperpriors' curvature."""
     rates = jacobian(lambda x: [side.coefficients for side in priors_at(spec, x)[:2]], hyper)[1]
     return rates, hyperprior_derivatives(spec, hyper)[1]
@@ -195,7 +195,7 @@ def sample(centre: Centre, key: Key, draws: int) -> Sample:
         to_host((state.step.hyper, state.step.information)),
     )
     rng, warnings = random.generator(key), list[str]()
-    rates, prior_curvature = to_host(_coefficient_rates(spec, hyper))
+    rates, prior_curvature = to_host(coefficient_rates(spec, hyper))
     moves_means = np.logical_or(*(x.any((0, 1, 2)) for x in rates))
     rows, columns = _sides(centre, [x[..., moves_means].astype(float) for x in rates])
     try:

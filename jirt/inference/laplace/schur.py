@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jirt.arrays import Array, Float, as_float, jit, kernel, linalg, loops, random, xp
+from jirt.arrays import Array, Float, as_float, jit, kernel, linalg, loops, random, trees, xp
 from jirt.arrays.backend import float_type, in_jax
 from jirt.arrays.functions import at, dot, tensordot
 from jirt.arrays.random import Key
@@ -178,8 +178,9 @@ def _draw_by_tile(
 
 def sample(centre: Centre, key: Key, draws: int) -> Sample | None:
     """Draw around the centre; None where the Hessian is not positive definite."""
-    _, plan, table, (spec, tiles, units), state = centre
-    priors, hyper_block = prior_blocks(spec, state.step, moments(state.units, units, state.priors))
+    _, plan, table, (spec, tiles, units, _), state = centre
+    sums = moments(state.units, units, state.priors, state.effects)
+    priors, hyper_block = prior_blocks(spec, state.step, sums)
     point = Expansion(state.units, units, priors, state.priors.parameter)
     (row_side, column_side), hyper = plan.sides, np.asarray(state.step.hyper)
     columns = table.host_real()[column_side]
@@ -205,5 +206,5 @@ def sample(centre: Centre, key: Key, draws: int) -> Sample | None:
     means = table.get(column_side, state.units[column_side].mean).astype(offsets.dtype)
     sides = plan.orient((of_rows, around(means, moves, draws)))
     found = Draws(*sides, around(hyper, offsets[ends:], draws))
-    is_finite = np.isfinite(table.placement.total([part.sum() for part in found])).all()
+    is_finite = np.isfinite(table.placement.total([x.sum() for x in trees.leaves(found)])).all()
     return Sample(found, "variational", float(step)) if is_finite else None

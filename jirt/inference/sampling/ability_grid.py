@@ -19,7 +19,7 @@ _NODES_PER_SD = 2.5  # of the narrowest posterior
 def size(centre: Centre) -> int:
     """The number of nodes that resolves every subject, or 0 where a grid would not serve."""
     design, plan, table, _, state = centre
-    is_shared = plan.predictor.traits == 1 and not design.has_cohorts
+    is_shared = plan.predictor.traits == 1 and design.pools_subjects
     if not (plan.by_subject and is_shared and plan.likelihood == Binomial()):
         return 0
     narrowest = table.get(SUBJECTS, state.units[SUBJECTS].cov).min()

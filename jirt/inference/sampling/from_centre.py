@@ -14,6 +14,7 @@ from jirt.inference.laplace.draws import Centre, Draws, Sample
 from jirt.inference.plan import Plan
 from jirt.inference.sampling import ability_grid, langevin, nuts, potential
 from jirt.inference.sampling.brief import sample_briefly
+from jirt.inference.sampling.effect_basis import effect_basis
 from jirt.inference.sampling.table_density import DenseTable
 from jirt.inference.sampling.whitening import Grid, Point, Whitening, pinned_side, statistics
 from jirt.inference.variational.unit_update import Factors
@@ -76,6 +77,7 @@ def whiten(centre: Centre) -> Whitening:
         )
     root = np.linalg.cholesky(np.linalg.inv(step.information[:size, :size].astype(float)))
     whitening = Whitening(table, design.units, tuple(factors), step.hyper, root, *found, grid)  # type: ignore[arg-type, call-arg]
+    whitening = whitening._replace(basis=effect_basis(centre))
     if not grid and not plan.predictor.learns_asymptotes:
         return whitening
     # What the factors leave tied: everything beside a grid, and else asymptotes' hyperparameters.
@@ -120,7 +122,7 @@ def _secants(
 
 
 def _as_draws(point: Point) -> Draws:
-    return Draws(*(x.T for x in point))
+    return Draws(*trees.map(lambda x: x.T, point))
 
 
 def by_nuts(
@@ -130,7 +132,7 @@ def by_nuts(
         whitening = whiten(centre)
     target = nuts.Target(potential.for_nuts, potential.decode_for_nuts, static=(centre.plan,))
     point, stats = nuts.sample(target, whitening, settings, key)
-    return _as_draws(Point(*map(end_to_end, point))), stats
+    return _as_draws(trees.map(end_to_end, point)), stats
 
 
 def by_langevin(centre: Centre, key: Key, draws: int) -> Sample:

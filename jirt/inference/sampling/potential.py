@@ -17,10 +17,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from jirt.arrays import Array, Float, as_float, loops, random, xp
+from jirt.arrays import Array, Float, as_float, loops, random, trees, xp
 from jirt.arrays.backend import jax
 from jirt.arrays.derivatives import jvp, vjp
-from jirt.arrays.functions import dot, logsumexp, one_hot, short_sum, softmax
+from jirt.arrays.functions import at, dot, logsumexp, one_hot, short_sum, softmax
 from jirt.arrays.random import Key
 from jirt.inference.plan import Plan
 from jirt.inference.sampling import ability_grid
@@ -55,6 +55,12 @@ def _design(units: Units, groups: int) -> tuple[Array, Array]:
     return (member[..., None] * units.covariates[:, None]).reshape(len(member), -1), member
 
 
+def _direction(prior: GroupPriors, member: Array) -> Float[Array, "coordinate chain #unit"]:
+    """In which a fitted value moves a unit's prior mean."""
+    by_group = prior.coefficients[:, :, -1].transpose(2, 0, 1)
+    return by_group if member.shape[1] == 1 else dot(by_group, member.T)
+
+
 class _Side(NamedTuple):
     """The subjects or the items, in the pinned gauge."""
 
@@ -65,18 +71,24 @@ class _Side(NamedTuple):
     noise: Array
     values: Array
     offset: Array  # from the prior mean
+    change: Float[Array, "chain unit"] | None  # of any fitted values, from the centre's
 
     @classmethod
-    def of(cls, factors: Factors, units: Units, prior: GroupPriors, noise: Array) -> "_Side":
+    def of(
+        cls, factors: Factors, units: Units, prior: GroupPriors, noise: Array, fitted: Array | None
+    ) -> "_Side":
         chains, groups, _, size = prior.coefficients.shape
         design, member = _design(units, groups)
         mean = dot(prior.coefficients.reshape(chains, -1, size).transpose(2, 0, 1), design.T)
+        change = None if fitted is None else fitted - units.covariates[None, :, -1]
+        if change is not None:
+            mean = mean + _direction(prior, member) * change[None]
         precision = prior.precision.transpose(2, 3, 0, 1)
         precision = precision if groups == 1 else dot(precision, member.T)
         root = inverse_root_by_last(factors.precision + precision)
         white = _times(root, factors.shift + _times(precision, mean)) + noise
         values = _times(root.swapaxes(0, 1), white)
-        return cls(units, prior, precision, root, noise, values, values - mean)
+        return cls(units, prior, precision, root, noise, values, values - mean, change)
 
     def _skewed(self, skewness: Array, move: Any = 0.0) -> Array:
         return skew.log_density(
@@ -93,8 +105,13 @@ class _Side(NamedTuple):
         counts = _design(self.units, self.prior.log_scale.shape[1])[1].sum(0)
         return xp.sum(terms, 1) - dot(self.prior.log_scale, counts)
 
-    def gradients(self, outer: Array, skewness: Array | None) -> tuple[Array, GroupPriors, Any]:
-        """In the noise, the prior and the skewness, given that of the other terms in the values."""
+    def gradients(
+        self, outer: Array, skewness: Array | None
+    ) -> tuple[Array, GroupPriors, Any, Any]:
+        """In the noise, the prior, the skewness and the fitted values.
+
+        `outer` is that of the other terms, in the values.
+        """
         root, offset, back = self.root, self.offset, self.root.swapaxes(0, 1)
         if skewness is None:
             own, by_skewness = -_times(self.precision, offset), None
@@ -114,12 +131,18 @@ class _Side(NamedTuple):
         chains, groups, covariates, _ = self.prior.coefficients.shape
         design, member = _design(self.units, groups)
         by_precision = by_precision - _matrix_product(back, _matrix_product(inner, root))
+        by_coefficients = dot(by_mean, design).transpose(1, 2, 0)
+        by_coefficients, by_fitted = by_coefficients.reshape(chains, groups, covariates, -1), None
+        if self.change is not None:
+            by_direction = dot(by_mean * self.change[None], member).transpose(1, 2, 0)
+            by_coefficients = at(by_coefficients)[:, :, -1].add(by_direction)
+            by_fitted = short_sum(by_mean * _direction(self.prior, member))
         by_prior = GroupPriors(
-            dot(by_mean, design).transpose(1, 2, 0).reshape(chains, groups, covariates, -1),
+            by_coefficients,
             dot(by_precision, member).transpose(2, 3, 0, 1),
             xp.broadcast_to(-member.sum(0)[None], (chains, groups)),
         )
-        return by_noise, by_prior, by_skewness
+        return by_noise, by_prior, by_skewness, by_fitted
 
 
 def _matrix_product(left: Array, right: Array) -> Array:
@@ -147,10 +170,14 @@ class _Nodes(NamedTuple):
         )
 
 
+def _effects(whitening: Whitening, point: Point, shared: Shared) -> Any:
+    return whitening.basis and whitening.basis.at(point.effects, shared.log_scales)
+
+
 def _sides(whitening: Whitening, point: Point, shared: Shared) -> tuple[Any, _Side]:
-    own = [
-        (whitening.factors[k], whitening.units[k], shared[k], point[k]) for k in (SUBJECTS, ITEMS)
-    ]
+    basis = whitening.basis
+    fitted = basis.fitted(_effects(whitening, point, shared)) if basis else [None, None]
+    own = list(zip(whitening.factors, whitening.units, shared, point, fitted, strict=False))
     if whitening.grid is None:
         return _Side.of(*own[SUBJECTS]), _Side.of(*own[ITEMS])
     return _Nodes.of(shared.subjects, whitening.grid.nodes[None]), _Side.of(*own[ITEMS])
@@ -177,10 +204,12 @@ def _forward(whitening: Whitening, position: Array) -> tuple[Point, Shared, tupl
 
 def potential(plan: Plan, whitening: Whitening, position: Float[Array, "chain position"]) -> Array:
     """Up to a constant."""
-    _, shared, sides = _forward(whitening, position)
+    point, shared, sides = _forward(whitening, position)
     values, (mean, variance) = [x.values for x in sides], whitening.pin
     deviation = statistics(plan, whitening.weights, values[pinned_side(plan)])[0] - mean
     density = shared.log_prior + sides[ITEMS].log_prior(None) - (deviation**2 / variance).sum(0) / 2
+    if whitening.basis:
+        density = density + whitening.basis.log_prior(_effects(whitening, point, shared))
     # The baseline keeps the sums small enough for float32 to see a step's change of energy.
     if whitening.grid is not None:
         found = logsumexp(_on_grid(whitening, shared, values), 1)
@@ -210,17 +239,22 @@ def gradient(plan: Plan, whitening: Whitening, position: Float[Array, "chain pos
     side, (mean, variance) = pinned_side(plan), whitening.pin
     found, rates = statistics(plan, whitening.weights, values[side])
     outer[side] = outer[side] - short_sum(((found - mean) / variance)[:, None, :, None] * rates)
+    by_fitted, by_effects, by_scales = [None, None], None, None
     if grid is None:
-        by_subjects, of_subjects, by_skewness = sides[SUBJECTS].gradients(
+        by_subjects, of_subjects, by_skewness, by_fitted[SUBJECTS] = sides[SUBJECTS].gradients(
             outer[SUBJECTS], shared.skewness
         )
     else:
         by_subjects, of_subjects = point.subjects, sides[0].gradients(outer[SUBJECTS])
-    by_items, of_items, _ = sides[ITEMS].gradients(outer[ITEMS], None)
+    by_items, of_items, _, by_fitted[ITEMS] = sides[ITEMS].gradients(outer[ITEMS], None)
+    if whitening.basis:
+        by_effects, by_scales = whitening.basis.gradients(
+            _effects(whitening, point, shared), by_fitted, shared.log_scales.shape[2]
+        )
     by_shared = pull_back(
-        Shared(of_subjects, of_items, by_parameter, by_skewness, xp.ones(len(position)))
+        Shared(of_subjects, of_items, by_parameter, by_skewness, xp.ones(len(position)), by_scales)
     )
-    return -whitening.by_position(Point(by_subjects, by_items, by_shared))
+    return -whitening.by_position(Point(by_subjects, by_items, by_shared, by_effects))
 
 
 def decode(plan: Plan, whitening: Whitening, position: Array, uniform: Array) -> Point:
@@ -239,7 +273,9 @@ def decode(plan: Plan, whitening: Whitening, position: Array, uniform: Array) ->
     ):
         linear, offset = (units.own(x.swapaxes(0, 1)).swapaxes(0, 1) for x in back.inverted())
         found.append(as_float(apply(linear, own.transpose(1, 2, 0)) + offset).mT)
-    return Point(found[SUBJECTS], found[ITEMS], hyper)
+    basis = whitening.basis
+    effects = basis and dot(_effects(whitening, point, shared).effects, basis.axes.T)
+    return Point(found[SUBJECTS], found[ITEMS], hyper, effects)
 
 
 def for_nuts(plan: Plan, whitening: Whitening, position: Float[Array, " position"]) -> Array:
@@ -253,4 +289,4 @@ def for_nuts(plan: Plan, whitening: Whitening, position: Float[Array, " position
 
 def decode_for_nuts(plan: Plan, whitening: Whitening, position: Array, key: Key) -> Point:
     uniform = random.uniform(key, (1, len(whitening.units[SUBJECTS].group)))
-    return Point(*(x[0] for x in decode(plan, whitening, position[None], uniform)))
+    return trees.map(lambda x: x[0], decode(plan, whitening, position[None], uniform))

@@ -19,6 +19,7 @@ import numpy as np
 from jirt.arrays import Array, Float, xp
 from jirt.arrays.functions import at, dot
 from jirt.inference.plan import Plan
+from jirt.inference.sampling.effect_basis import EffectBasis
 from jirt.inference.sampling.table_density import DenseTable
 from jirt.inference.variational.unit_update import Factors
 from jirt.models import skew
@@ -33,6 +34,7 @@ class Point(NamedTuple):
     subjects: Float[Array, "coordinate chain subject"]
     items: Float[Array, "coordinate chain item"]
     shared: Float[Array, "chain shared"]  # the hyperparameters, and in a position the gauge
+    effects: Float[Array, "chain column"] | None = None
 
 
 class Grid(NamedTuple):
@@ -56,26 +58,32 @@ class Whitening(NamedTuple):
     baseline: Array  # each subject's log-likelihood at the centre
     grid: Grid | None
     dense: Float[Array, "position last"] | None = None  # how a position's last entries move it
+    basis: EffectBasis | None = None
+
+    def _sizes(self) -> list[int]:
+        """Of the subjects, the items and the effects, which in a position precede the shared."""
+        return [*(x.shift.size for x in self.factors), len(self.basis.root) if self.basis else 0]
 
     def size(self) -> int:
-        return sum(side.shift.size for side in self.factors) + len(self.root)
+        return sum(self._sizes()) + len(self.root)
 
     def point(self, position: Float[Array, "chain position"]) -> Point:
         if self.dense is not None:
             last = self.size() - self.dense.shape[1]
             position = at(position)[:, last:].set(0) + dot(position[:, last:], self.dense.T)
-        *sides, shared = xp.split(position, np.cumsum([x.shift.size for x in self.factors]), 1)
+        *sides, effects, shared = xp.split(position, np.cumsum(self._sizes()), 1)
         subjects, items = (
             x.reshape(len(x), *own.shift.shape[::2]).swapaxes(0, 1)
             for x, own in zip(sides, self.factors, strict=True)
         )
-        return Point(subjects, items, shared)
+        return Point(subjects, items, shared, self.basis and effects)
 
     def by_position(self, gradient: Point) -> Float[Array, "chain position"]:
         """From a gradient in the `point`."""
         chains = len(gradient.shared)
         sides = (x.swapaxes(0, 1).reshape(chains, x.size // chains) for x in gradient[:2])
-        found = xp.concatenate([*sides, gradient.shared], 1)
+        effects = [gradient.effects] if self.basis else []
+        found = xp.concatenate([*sides, *effects, gradient.shared], 1)
         if self.dense is None:
             return found
         return at(found)[:, self.size() - self.dense.shape[1] :].set(dot(found, self.dense))
@@ -100,6 +108,7 @@ class Shared(NamedTuple):
     parameter: Any
     skewness: Any
     log_prior: Array
+    log_scales: Any
 
 
 def hyper_and_gauge(whitening: Whitening, shared: Array) -> tuple[Array, Array]:
@@ -113,10 +122,10 @@ def shared_terms(whitening: Whitening, shared: Array) -> Shared:
     """For one chain; in NumPy, for any number."""
     spec, (hyper, gauge) = whitening.table.spec, hyper_and_gauge(whitening, shared)
     sites = constrain(hyperpriors := spec.hyperpriors(), hyper)
-    *sides, parameter = spec.priors(sites, gauge)
+    *sides, parameter, log_scales = spec.priors(sites, gauge)
     subjects, items = map(GroupPriors.of, sides)
     log_prior = log_hyperprior(hyperpriors, hyper).sum(-1)
-    return Shared(subjects, items, parameter, sites.get(skew.SKEW_SITE), log_prior)
+    return Shared(subjects, items, parameter, sites.get(skew.SKEW_SITE), log_prior, log_scales)
 
 
 def pinned_side(plan: Plan) -> int:

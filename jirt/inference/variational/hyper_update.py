@@ -52,7 +52,10 @@ def _derivatives(
     def features(x: Array) -> tuple[Array, list[Array]]:
         lead = x.shape[:-1]
         found = trees.leaves(spec.part(part, constrain(priors, x[..., :count]), x[..., count:]))
-        found = [y.reshape(*lead, y.shape[len(lead)], -1) for y in found]
+        found = [
+            y.reshape(*lead, -1, own.gradient.shape[1])
+            for y, own in zip(found, evidence, strict=True)
+        ]
         pairs = list(zip(found, (own.gradient for own in evidence), strict=True))
         total = sum((y * gradient).sum((-2, -1)) for y, gradient in pairs)
         return total, [xp.broadcast_to(y, (*lead, *gradient.shape)) for y, gradient in pairs]

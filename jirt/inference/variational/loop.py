@@ -15,10 +15,13 @@ from jirt.arrays.functions import dot
 from jirt.inference.plan import Plan
 from jirt.inference.status import Status
 from jirt.inference.tiling.tiles import Tiles, scan_tiles
+from jirt.inference.variational import effects
 from jirt.inference.variational.acceleration import Aitken
 from jirt.inference.variational.cell_expectations import columns_of, joined, tile_derivatives
+from jirt.inference.variational.effects import Effects
 from jirt.inference.variational.hyper_update import HyperGradients, Step, improve, no_step
 from jirt.inference.variational.unit_update import Evidence, Factors, Side, update
+from jirt.models.covariates import Columns
 from jirt.models.gaussians import Gaussian, GradientAndCurvature, diagonal, inverse
 from jirt.models.populations import Units
 from jirt.models.predictors import ITEMS
@@ -35,6 +38,7 @@ class Problem(NamedTuple):
     spec: Spec
     tiles: Tiles
     units: tuple[Units, Units]
+    columns: tuple[Columns | None, ...] = (None, None)  # of an analyst's covariates
 
 
 class Options(NamedTuple):
@@ -53,6 +57,7 @@ class VariationalState(NamedTuple):
     sweeps: Array
     distance: Array  # how far the last sweep moved things, in SDs
     aitken: Aitken | None
+    effects: tuple[Effects | None, ...] = (None, None)
 
     def status(self, tolerance: float = TOLERANCE) -> Status:
         distance = float(self.distance)
@@ -206,12 +211,14 @@ def _first_state(
 
 def begin(plan: Plan, problem: Problem, seed: tuple[Array, Array]) -> VariationalState:
     """With each unit held at its `seed` coordinates."""
-    step, has_cohorts = no_step(problem.spec), any(x.covariates.shape[1] > 1 for x in problem.units)
-    # In a plain model of one cohort, the gauge is the only slow direction.
-    extrapolates = has_cohorts or not plan.predictor.is_plain
-    return _first_state(
-        problem.units, seed, step, priors_at(problem.spec, step.hyper), extrapolates
+    step, regresses = no_step(problem.spec), any(x.covariates.shape[1] > 1 for x in problem.units)
+    # In a plain model without a regression, the gauge is the only slow direction.
+    extrapolates, priors = (
+        regresses or not plan.predictor.is_plain,
+        priors_at(problem.spec, step.hyper),
     )
+    state = _first_state(problem.units, seed, step, priors, extrapolates)
+    return state._replace(effects=tuple(map(effects.zero, problem.columns, priors)))
 
 
 def sweep(
@@ -221,8 +228,15 @@ def sweep(
 
     It is several compiled programs, so that those of the hyperparameters serve any shape of data.
     """
-    spec, tiles, units = problem
+    spec, tiles, units, columns = problem
+    units = effects.applied(units, state.effects)
     sides, gradients = _update_units(plan, tiles, units, state.units, state.sides, state.priors)
+    if any(columns):
+        factors = [side.factors for side in sides]
+        found, gradients = effects.update(
+            columns, state.effects, factors, units, state.priors, gradients
+        )
+        state, units = state._replace(effects=found), effects.applied(units, found)
     step = improve(spec, state.step, gradients, state.sweeps >= options.held_sweeps)
     state, ahead = _regauge(plan, units, state, sides, step, priors_at(spec, step.hyper), options)
     if ahead is None:

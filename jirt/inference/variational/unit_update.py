@@ -52,17 +52,21 @@ class Factors(NamedTuple):
             product(product(linear.mT, self.precision), linear),
         )
 
+    def marginal(self, prior: UnitPrior) -> GradientAndCurvature:
+        """Of the logarithm of each one's integral under its prior, in that prior's mean."""
+        # This form inverts no factor: that of a unit without data is singular.
+        shrink = product(prior.precision, inverse(self.precision + prior.precision))
+        gradient = apply(shrink, self.shift - apply(self.precision, prior.mean))
+        return GradientAndCurvature(gradient, product(shrink, self.precision))
+
     def evidence(self, prior: Prior, units: Units) -> list[Evidence]:
         """Of their integrals under the prior, in its coefficients and in its covariance.
 
         With ``W = (cov + precision^-1)^-1`` and g the gradient in a unit's prior mean, that in
         the covariance is ``(g g' - W) / 2``, and the informations are W and ``W (x) W / 2``.
         """
-        own, (groups, covariates, size) = prior.of(units), prior.coefficients.shape
-        # This form inverts no factor: that of a unit without data is singular.
-        shrink = product(own.precision, inverse(self.precision + own.precision))
-        gradient = apply(shrink, self.shift - apply(self.precision, own.mean))
-        weight = flat(product(shrink, self.precision))
+        found, (groups, covariates, size) = self.marginal(prior.of(units)), prior.coefficients.shape
+        gradient, weight = found.gradient, flat(found.curvature)
 
         def kronecker(left: Array, side: int) -> Array:
             sums = units.gram(left, weight, groups).reshape(groups, side, side, size, size)
