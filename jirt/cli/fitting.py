@@ -88,6 +88,13 @@ def fit(
     categories: Annotated[
         str | None, typer.Option(metavar="A,B,...", help="For graded: the possible scores.")
     ] = None,
+    item_covariate: Annotated[
+        list[str] | None,
+        typer.Option(metavar="TERM", help="A column of --items, or a term such as 'log(minutes)'."),
+    ] = None,
+    subject_covariate: Annotated[
+        list[str] | None, typer.Option(metavar="TERM", help="The same, of --subjects.")
+    ] = None,
     method: Sampler = Method.laplace,
     output: Output = None,
     report: Annotated[Path | None, typer.Option(help="Write the HTML report here.")] = None,
@@ -138,6 +145,8 @@ def fit(
         repeats=repeats,
         scale=scales(scale),
         categories=numbers(categories),
+        item_covariates=item_covariate or None,
+        subject_covariates=subject_covariate or None,
     )
     model_for(data, chosen)  # A refusal should be the only message.
     for source in sources:

@@ -36,7 +36,7 @@ def with_options(given_data: Data, name: str | None, **options: Any) -> Model | 
         model = LegoCM()
     for option in given.keys() - model._options():
         takers = [name for name, kind in MODELS.items() if option in kind()._options()]
-        flag = option.replace("_", "-")
+        flag = option.replace("_", "-").replace("covariates", "covariate")
         raise DataError(f"model {model.name} has no --{flag}; use -m {' or -m '.join(takers)}.")
     if (
         name is None

@@ -10,6 +10,7 @@ import pandas as pd
 from jirt.data.comparisons import Comparisons
 from jirt.data.responses import Responses, parts_of
 from jirt.data.rewards import Rewards
+from jirt.data.sampling import Sampling
 from jirt.data.sources import Data
 from jirt.data.sparse import from_entries
 from jirt.inference.batches import posteriors, summed_up
@@ -22,9 +23,10 @@ from jirt.posterior.encoding import common_bins, make_encoding
 from jirt.posterior.model_comparison import BINNED, ModelComparison, named, standings, verdict
 from jirt.posterior.observations import log_mean_exp
 from jirt.posterior.result import view_of
+from jirt.posterior.review import UNSCORED
 from jirt.posterior.score_observations import cell_units
 from jirt.posterior.view import recorded_sources
-from jirt.support.errors import DataError, check_count, warn
+from jirt.support.errors import DataError, check_choice, check_count, warn
 from jirt.support.progress import tracked
 from jirt.support.text import counted, quoted
 
@@ -36,6 +38,7 @@ def cross_validate(
     models: Model | str | Iterable[Model | str] | Mapping[str, Model | str],
     *,
     folds: int = 5,
+    hold_out: str = "cells",
     seed: int = 0,
     method: str = "laplace",
     draws: int = 1000,
@@ -50,6 +53,9 @@ def cross_validate(
     ----------
     models
         A model or its name, a list of them, or a mapping from the names to show.
+    hold_out
+        ``"items"`` or ``"subjects"`` hides each of those whole, so that only its covariates can
+        predict it. An item goes with its cluster. The standard errors then count those units.
     method, draws, backend
         As in `jirt.fit`.
 
@@ -58,9 +64,9 @@ def cross_validate(
     ModelComparison
         Its ``table`` is by model, best first. ``elpd`` is the log predictive density of the hidden
         cells and ``elpd_diff`` its difference from the best, each with a standard error (``_se``);
-        ``log_loss`` is ``-elpd`` a cell. ``accuracy``, ``brier`` and ``calibration_error`` judge
-        the predicted chance of each hidden right or wrong answer. Other data of one metric have
-        ``rmse`` instead, that of the predicted score in the first source.
+        ``log_loss`` is ``-elpd`` a cell. ``accuracy``, ``auc``, ``brier`` and
+        ``calibration_error`` judge the predicted chance of each hidden right or wrong answer. Other
+        data of one metric have ``rmse`` instead, that of the predicted score in the first source.
 
     Warns
     -----
@@ -68,6 +74,7 @@ def cross_validate(
         Once, with a summary, if any of the fits was doubtful.
     """
     check_count("folds", folds, minimum=2)
+    check_choice("hold_out", hold_out, ("cells", "items", "subjects"))
     settings = check_options(method, draws, seed)
     sources = recorded_sources(data)
     data = list(sources.values())
@@ -78,7 +85,11 @@ def cross_validate(
     sizes = [len(x["item"]) for x in units.values()]
     if folds > min(sizes):
         raise DataError(f"folds={folds} exceeds the {min(sizes):,} observed cells; use fewer.")
-    fold_of = {source: deal(x["item"], folds, seed) for source, x in units.items()}
+    whole = None if hold_out == "cells" else _whole_units(sources, units, hold_out, folds)
+    if whole is None:
+        fold_of = {source: deal(x["item"], folds, seed) for source, x in units.items()}
+    else:
+        fold_of = {"static": deal(np.zeros(whole.max() + 1), folds, seed)[whole]}
     (first, cells), bins, is_counted = next(iter(units.items())), None, False
     trials = cells.get("trials", np.ones(cells["totals"].shape))
     scores = np.where(trials > 0, cells["totals"] / np.maximum(trials, 1), np.nan)
@@ -100,7 +111,8 @@ def cross_validate(
         fits = posteriors(batch, model, method, settings, seed, backend=backend)
         density, mean = {k: np.empty(len(x)) for k, x in fold_of.items()}, np.empty(scores.shape)
         for fold, post in enumerate(tracked(f"Fitting {name}", fits, folds)):
-            raised += [(name, text) for text in post.diagnostics["warnings"]]
+            expected = () if whole is None else UNSCORED
+            raised += [(name, x) for x in post.diagnostics["warnings"] if not x.startswith(expected)]
             for source, dealt in fold_of.items():
                 hidden = dealt == fold
                 own = view_of(post).observations(source, sources[source], True).take(hidden)
@@ -115,12 +127,16 @@ def cross_validate(
         elif len(scores) == 1:
             extras[name] = {"rmse": np.sqrt(np.mean((mean - scores) ** 2))}
 
-    table = standings(densities, sum(sizes), sum(sizes)).join(pd.DataFrame(extras).T)
+    count = sum(sizes) if whole is None else int(whole.max()) + 1
+    if whole is not None:
+        densities = {name: np.bincount(whole, x) for name, x in densities.items()}
+    table = standings(densities, count, sum(sizes)).join(pd.DataFrame(extras).T)
     warnings = summed_up(raised, folds * len(entries))
     for text in warnings:
         warn(text)
     what = " and ".join(counted(size, _NOUNS[x]) for size, x in zip(sizes, sources, strict=True))
-    basis = f"{what}, each hidden once in {folds} folds." + (f" {BINNED}" if bins else "")
+    how = "" if whole is None else f", with the rest of its {hold_out[:-1]}"
+    basis = f"{what}, each hidden once in {folds} folds{how}." + (f" {BINNED}" if bins else "")
     return ModelComparison(table, [*verdict(table), basis], folds=int(folds), warnings=warnings)
 
 
@@ -130,6 +146,23 @@ def deal(item: np.ndarray, folds: int, seed: int) -> np.ndarray:
     fold_of = np.empty(len(item), np.min_scalar_type(folds))
     fold_of[order] = np.arange(len(item)) % folds
     return fold_of
+
+
+def _whole_units(
+    sources: dict[str, Any], units: dict[str, Any], hold_out: str, folds: int
+) -> np.ndarray:
+    """The number of each cell's subject, or of its item's cluster, among those with scores."""
+    if list(sources) != ["static"]:
+        raise DataError(f"hold_out={hold_out!r} takes scores alone; for comparisons, use 'cells'.")
+    own = units["static"][hold_out[:-1]]
+    if hold_out == "items":
+        own = Sampling.of(sources["static"].item_metadata).cluster[own]
+    found, numbers = np.unique(own, return_inverse=True)
+    if folds > len(found):
+        raise DataError(
+            f"folds={folds} exceeds the {len(found):,} {hold_out} or clusters with scores; use fewer."
+        )
+    return numbers
 
 
 def _with_scales(given: Model | str, settled: Model) -> Model | str:
@@ -161,9 +194,12 @@ def _only(data: Any, units: dict[str, np.ndarray], kept: np.ndarray) -> Response
 
 
 def _scores(chance: np.ndarray, right: np.ndarray, trials: np.ndarray) -> dict[str, float]:
-    wrong = trials - right
+    wrong, place = trials - right, np.unique(chance, return_inverse=True)[1]
+    hits, misses = (np.bincount(place, x) for x in (right, wrong))
+    pairs = hits.sum() * misses.sum()
     return {
         "accuracy": np.where(chance >= 0.5, right, wrong).sum() / trials.sum(),
+        "auc": hits @ (misses.cumsum() - misses / 2) / pairs if pairs else np.nan,
         "brier": (right * (1 - chance) ** 2 + wrong * chance**2).sum() / trials.sum(),
         "calibration_error": calibration_error(chance, right, trials),
     }

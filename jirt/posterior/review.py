@@ -17,6 +17,8 @@ from jirt.support.text import counted, listed, printable
 
 T = TypeVar("T")
 
+UNSCORED = "No scores for"
+
 
 def review(
     data: Responses | Sources, model: Model, asked: Model | str | None, reason: str | None = None
@@ -49,7 +51,7 @@ def review(
         if getattr(model, f"{role}_covariates", None):
             reading.append(f"predicted from covariates alone: {which}")
         else:
-            unscored.append(f"No scores for {which}; what is reported there is only the prior.")
+            unscored.append(f"{UNSCORED} {which}; what is reported there is only the prior.")
     return {"reading": data._notes + reading} | found | {"warnings": unscored + found["warnings"]}
 
 
