@@ -75,10 +75,10 @@ def one_step(scores, metadata, hidden):
     return post.predict(items=scores.columns[hidden]).to_numpy()
 
 
-def judged(method, scores, metadata):
+def judged(method, scores, metadata, seeds=SEEDS):
     """AUC and log loss on held-out items: five folds, and the mean over several deals."""
     found, right = [], scores.to_numpy() > 0
-    for seed in SEEDS:
+    for seed in seeds:
         chance = np.empty(scores.shape)
         for hidden in folds(scores.shape[1], 5, seed):
             chance[:, hidden] = method(scores, metadata.loc[scores.columns], hidden)
@@ -139,8 +139,9 @@ def noise():
     for path in sets:
         scores = read(f"{path}.csv.gz").astype(float)
         count, costs = scores.shape[1], []
-        plain = judged(one_step, scores, pd.DataFrame(index=scores.columns))[1]
-        for rng in map(np.random.default_rng, range(3)):
+        for seed in SEEDS:
+            rng = np.random.default_rng([seed, 1])
+            plain = judged(one_step, scores, pd.DataFrame(index=scores.columns), [seed])[1]
             numbers = pd.DataFrame(rng.normal(size=(count, 15)), scores.columns).add_prefix("x")
             kinds = [
                 numbers[["x0"]],
@@ -148,7 +149,7 @@ def noise():
                 numbers[[]].assign(level=rng.choice(list("abcdefghij"), count)),
                 numbers[[]].assign(vector=list(rng.normal(size=(count, 384)))),
             ]
-            costs.append([judged(one_step, scores, x)[1] - plain for x in kinds])
+            costs.append([judged(one_step, scores, x, [seed])[1] - plain for x in kinds])
         row(path.rpartition("/")[2], *(f"{x:.4f}" for x in np.mean(costs, 0)))
 
 
@@ -201,9 +202,7 @@ def simulated(rng, subjects, count, width, heavy_tails=False):
 
 
 def coverage(replicates=30):
-    table(
-        "Simulated | Held-out difficulty | Held-out intercept | Of an unseen level | Effect of length"
-    )
+    table("Simulated | Held-out difficulty | Intercept | Of an unseen level | Effect of length")
     model = TwoPL(item_covariates=["log(minutes)", "topic", "text"])
     designs = (50, 300, 16, False), (12, 500, 384, False), (200, 60, 8, False), (50, 300, 16, True)
     for subjects, count, width, heavy_tails in designs:

@@ -5,8 +5,10 @@ import runpy
 import shlex
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import matplotlib.pyplot as plt
+import numpy as np
 import pytest
 
 from jirt.cli.app import main
@@ -40,7 +42,24 @@ def test_a_page_runs_and_its_links_resolve(page):
             assert stopped.value.code == 0, line
 
 
-@pytest.mark.parametrize("script", sorted((ROOT / "examples").glob("*.py")), ids=lambda x: x.name)
+FROM_TEXT = ROOT / "examples" / "difficulty_from_text.py"
+
+
+def test_the_example_on_text_predicts_hidden_questions(monkeypatch):
+    """With counts of words in the embedding model's place, which CI does not install."""
+
+    def encode(texts):
+        return np.array([[x.count(word) for word in ("Add", "by", "of")] for x in texts], float)
+
+    library = SimpleNamespace(SentenceTransformer=lambda name: SimpleNamespace(encode=encode))
+    monkeypatch.setitem(sys.modules, "sentence_transformers", library)
+    monkeypatch.setattr(sys, "argv", [str(FROM_TEXT)])
+    assert runpy.run_path(str(FROM_TEXT))["agreement"] > 0.8
+
+
+@pytest.mark.parametrize(
+    "script", sorted({*(ROOT / "examples").glob("*.py")} - {FROM_TEXT}), ids=lambda x: x.name
+)
 @pytest.mark.parametrize("arguments", [[], ["results.csv"]], ids=["simulated", "file"])
 @pytest.mark.slow_for("simulated-covariate.py", "simulated-few_items.py")
 def test_an_example_runs(script, arguments, monkeypatch, capsys):

@@ -3,6 +3,7 @@
 import jax
 import jax.numpy as jnp
 import numpy as np
+import pandas as pd
 import pytest
 from numpyro import distributions as dist
 from numpyro.infer.util import log_density
@@ -19,6 +20,7 @@ from jirt.inference.laplace.draws import Centre
 from jirt.inference.plan import make_plan, make_table, padded_units
 from jirt.inference.sampling import ability_grid, from_centre, potential
 from jirt.inference.tiling.placement import Placement
+from jirt.inference.variational.effects import Effects
 from jirt.inference.variational.hyper_update import no_step
 from jirt.inference.variational.loop import VariationalState
 from jirt.inference.variational.unit_update import Factors, Side
@@ -27,6 +29,8 @@ from jirt.models.design import make_design
 from jirt.models.populations import GeneralPlusOffsets
 from jirt.models.registry import model_for
 from jirt.models.spec import constrain, priors_at
+
+COVARIATES = {"item_covariates": ["x", "k"], "subject_covariates": ["size"]}
 
 
 def arbitrary_centre(design, rng):
@@ -43,9 +47,9 @@ def arbitrary_centre(design, rng):
         [Side(x, None, None) for x in factors],
         step._replace(information=9 * step.information),
     )
-    return Centre(
-        design, plan, table, None, VariationalState(gaussians, sides, step, priors, 0, 0, None)
-    )
+    effects = [x and Effects(np.zeros(len(x.unit)), None, None) for x in design.covariates]
+    state = VariationalState(gaussians, sides, step, priors, 0, 0, None, effects)
+    return Centre(design, plan, table, None, state)
 
 
 @pytest.mark.parametrize(
@@ -60,6 +64,8 @@ def arbitrary_centre(design, rng):
         (LegoCM(scale=(0, 10), resolution=1), 6, 10, {"cohorts": True}),
         (LegoMM(), 5, 3, {"metrics": 2}),
         (LegoMB(), 6, 12, {"benchmarks": ["binary", "continuous"], "trials": 2, "cohorts": True}),
+        (TwoPL(**COVARIATES), 5, 4, {}),
+        (LegoMB(**COVARIATES), 6, 12, {"benchmarks": 2, "cohorts": True}),
     ],
     ids=repr,
 )
@@ -73,6 +79,13 @@ def test_the_potential_is_the_programs_density(model, subjects, items, options):
         seen[0] = True
     cells = Cells.from_totals(parts.cells.totals * seen, parts.cells.trials * seen)
     data = jirt.Responses(parts._replace(cells=cells))
+    if model.item_covariates:
+        data = data.annotate(
+            subjects=pd.DataFrame({"size": rng.normal(size=subjects)}, data.subjects),
+            items=pd.DataFrame(
+                {"x": rng.normal(size=items), "k": ["a", "b"] * (items // 2)}, data.items
+            ),
+        )
     design = make_design(model_for(data, model), parts_of(data))
     assert design.has_cohorts == has_cohorts
     centre, program, spec = (
@@ -84,11 +97,12 @@ def test_the_potential_is_the_programs_density(model, subjects, items, options):
 
     def forward(position):
         """The program's sites and the pinned statistics, which together match the position."""
-        subjects, items, hyper = (
-            x[0] for x in potential.decode(plan, arrays, position[None], None)
-        )
+        point = potential.decode(plan, arrays, position[None], None)
+        subjects, items, hyper, effects = jax.tree.map(lambda x: x[0], point)
         values = spec.predictor.decode(0, subjects) | spec.predictor.decode(1, items)
         values |= constrain(spec.hyperpriors(), hyper)
+        if effects is not None:
+            values |= {"subject_effect": effects[:1], "item_effect": effects[1:]}
         side = potential._forward(arrays, position[None])[2][potential.pinned_side(plan)]
         return values, potential.statistics(plan, arrays.weights, side.values)[0]
 
@@ -104,7 +118,10 @@ def test_the_potential_is_the_programs_density(model, subjects, items, options):
         if not isinstance(population, GeneralPlusOffsets):
             return log_density(program, (), {}, values)[0]
         # General ability is integrated out: p(traits) = p(both) / p(general | traits).
-        mean = spec.part(0, values).of(arrays.units[0]).mean
+        units = arrays.units[0]
+        if own := design.covariates[0]:
+            units = units.with_fitted(own.columns.values @ values["subject_effect"])
+        mean = spec.part(0, values).of(units).mean
         general, sd = population.general(values, mean, values[spec.predictor.ability])
         general += 0.7 * sd * jnp.sin(values["intercept"].sum())
         given = dist.Normal(0, sd).log_prob(0.7 * sd * jnp.sin(values["intercept"].sum()))

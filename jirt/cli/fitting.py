@@ -95,6 +95,10 @@ def fit(
     subject_covariate: Annotated[
         list[str] | None, typer.Option(metavar="TERM", help="The same, of --subjects.")
     ] = None,
+    add_new: Annotated[
+        bool,
+        typer.Option("--add-new", help="Also predict the ids in those files that have no scores."),
+    ] = False,
     method: Sampler = Method.laplace,
     output: Output = None,
     report: Annotated[Path | None, typer.Option(help="Write the HTML report here.")] = None,
@@ -136,6 +140,8 @@ def fit(
         [*(inputs or []), *(rewards or []), reading.subjects, reading.items], output, report
     )
     sources = reading.sources(inputs, rewards, bool(scale or categories or model == "graded"))
+    if add_new:
+        sources[0] = reading.with_new_ids(sources[0])
     data: Any = sources[0] if len(sources) == 1 else sources
     chosen = with_options(
         data,

@@ -13,7 +13,7 @@ from jirt.data.comparisons import Comparisons
 from jirt.data.responses import Responses
 from jirt.io.detection import FORMATS
 from jirt.io.discovery import candidates
-from jirt.io.reading import read_sources
+from jirt.io.reading import read_metadata, read_sources
 from jirt.support.errors import DataError, located
 from jirt.support.files import check_writable
 
@@ -105,6 +105,14 @@ class Reading:
             with located(rewards[0]):
                 sources.append(Comparisons.from_rewards(table))
         return sources
+
+    def with_new_ids(self, data: Responses | Comparisons) -> Responses:
+        """With the subjects and items that only the files of metadata have."""
+        files = {"subject": self.subjects, "item": self.items}
+        if not (isinstance(data, Responses) and any(files.values())):
+            raise DataError("--add-new takes scores, and the new ids from --items or --subjects.")
+        frames = {f"{k}s": read_metadata(x, k, self.cluster) for k, x in files.items() if x}
+        return data.annotate(**frames, add_new=True)
 
     def _given(self) -> dict[str, Any]:
         given = {name: value for name, value in asdict(self).items() if value not in (None, [])}

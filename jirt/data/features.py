@@ -24,33 +24,39 @@ def feature_matrix(metadata: pd.DataFrame, names: Iterable[str]) -> np.ndarray:
                     f"the {role}s have no such column (they have {known}); "
                     f"attach it with data.annotate({role}s=frame)."
                 )
-            blocks.append(_standardised(vectors(metadata[name])))
+            blocks.append(_standardised(vectors(metadata[name]).astype(float)))
     return _unit_rows(np.hstack([np.empty((len(metadata), 0)), *blocks]))
 
 
 def vectors(column: pd.Series) -> np.ndarray:
-    """One row a unit, with NaN for what is missing."""
-    role = column.index.name
-    present = column.notna().to_numpy()
+    """One row a unit, with NaN for what is missing. Single precision stays so."""
+    role, present = column.index.name, column.notna().to_numpy()
+
+    def refusal(at: int) -> DataError:
+        return DataError(
+            f"{role} {quoted(column.index[at])} has {quoted(str(column.iloc[at])[:40])}, which is "
+            "neither a finite number nor a vector of them; embed text, and expand categories with "
+            "pandas.get_dummies."
+        )
+
     rows: list[np.ndarray] = []
-    for unit, value in column[present].items():
-        row = _vector(value)
-        if row is None or np.isinf(row).any():
-            raise DataError(
-                f"{role} {quoted(unit)} has {quoted(str(value)[:40])}, which is neither a finite "
-                "number nor a vector of them; embed text, and expand categories with "
-                "pandas.get_dummies."
-            )
+    for at, value in zip(np.flatnonzero(present), column[present], strict=True):
+        if (row := _vector(value)) is None:
+            raise refusal(at)
         if rows and len(row) != len(rows[0]):
             raise DataError(
-                f"{role} {quoted(unit)} has a vector of length {len(row):,} where those before "
-                f"have {len(rows[0]):,}; give all one length, or None where there is no vector."
+                f"{role} {quoted(column.index[at])} has a vector of length {len(row):,} where "
+                f"those before have {len(rows[0]):,}; give all one length, or None where there is "
+                "no vector."
             )
         rows.append(row)
-    if np.isnan(rows).all():
+    if all(np.isnan(x).all() for x in rows):
         raise DataError("every value is missing; fill the column, or leave it out.")
-    numbers = np.full((len(column), len(rows[0])), np.nan)
-    numbers[present] = rows
+    numbers = np.array(rows, np.result_type(np.float32, *{x.dtype for x in rows}))
+    if not present.all():
+        numbers = np.where(present[:, None], numbers[present.cumsum() - 1], np.nan)
+    if (infinite := np.isinf(numbers).any(1)).any():
+        raise refusal(int(infinite.argmax()))
     return numbers
 
 
@@ -59,8 +65,7 @@ def _vector(value: object) -> np.ndarray | None:
         array = np.asarray(float(value) if isinstance(value, Real) else value)
     except (ValueError, OverflowError):
         return None
-    numeric = array.dtype.kind in "biuf" and array.ndim <= 1
-    return array.astype(float).ravel() if numeric else None
+    return array.ravel() if array.dtype.kind in "biuf" and array.ndim <= 1 else None
 
 
 def _standardised(numbers: np.ndarray) -> np.ndarray:

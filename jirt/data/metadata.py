@@ -25,18 +25,37 @@ def indexed_by_id(frame: pd.DataFrame, role: str) -> pd.DataFrame:
     return frame.set_axis(unique_ids(frame.index, role, row_number))
 
 
-def attach(current: pd.DataFrame, extra: pd.DataFrame | pd.Series) -> pd.DataFrame:
-    """Add the columns of `extra` by id. Ids that the data lack are dropped."""
+def _indexed(extra: object, role: str) -> pd.DataFrame:
+    if not isinstance(extra, pd.DataFrame | pd.Series):
+        raise DataError(f"got a {type(extra).__name__}; pass a DataFrame indexed by id.")
+    return indexed_by_id(pd.DataFrame(extra), role)
+
+
+def new_ids(current: pd.DataFrame, extra: pd.DataFrame | None) -> pd.Index:
+    """Those of `extra` that the data lack."""
+    with located(f"{current.index.name} metadata"):
+        ids = current.index if extra is None else _indexed(extra, current.index.name).index
+    return ids[~ids.isin(current.index)]
+
+
+def attach(
+    current: pd.DataFrame, extra: pd.DataFrame | pd.Series, keeps: bool = False
+) -> pd.DataFrame:
+    """Add the columns of `extra` by id. Ids that the data lack are dropped.
+
+    If it `keeps` them, earlier values stay for the ids that `extra` lacks.
+    """
     role = current.index.name
     with located(f"{role} metadata"):
-        if not isinstance(extra, pd.DataFrame | pd.Series):
-            raise DataError(f"got a {type(extra).__name__}; pass a DataFrame indexed by id.")
-        frame = indexed_by_id(pd.DataFrame(extra), role)
+        frame = _indexed(extra, role)
         if not frame.index.isin(current.index).any():
             raise DataError(
                 f"none of its ids ({listed(frame.index, 3)}) is in the data "
                 f"({listed(current.index, 3)}); index the frame by {role} id."
             )
+    if keeps:
+        earlier = current.loc[~current.index.isin(frame.index)].filter(frame.columns)
+        frame = pd.concat([frame, earlier]) if earlier.size else frame
     added = frame.reindex(current.index)
     return pd.concat([current.drop(columns=added.columns, errors="ignore"), added], axis=1)
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from jirt.data.cells import Cells
-from jirt.data.choices import Choices
+from jirt.data.choices import NO_CHOICE, Choices
 from jirt.data.meaning import UNNAMED, Meaning
 from jirt.data.sparse import SparseCells, from_entries
 from jirt.support.errors import DataError
@@ -41,6 +41,30 @@ class Parts(NamedTuple):
             records={name: x.take(items, subjects) for name, x in self.records.items()},
             questions=None if self.questions is None else self.questions[items],
         ).with_layers({name: self.layer(name).take(items, subjects) for name in metrics})
+
+    def extended(self, subjects: pd.Index, items: pd.Index) -> "Parts":
+        """With further subjects and items, which have no scores."""
+        old, more = (len(self.items), len(self.subjects)), (len(items), len(subjects))
+        height, width = np.add(old, more).tolist()
+
+        def longer(cells: Cells) -> Cells:
+            row, subject, totals, trials = cells.entries()
+            flat = (row // old[0] * np.int64(height) + row % old[0]) * width + subject
+            return from_entries(flat, totals, trials, (cells.shape[0] // old[0] * height, width))
+
+        choices, padding = self.choices, [(0, x) for x in more]
+        if choices is not None:
+            choices = Choices(
+                np.pad(choices.codes, padding, constant_values=NO_CHOICE), choices.labels
+            )
+        return self._replace(
+            cells=longer(self.cells),
+            subjects=self.subjects.reindex(self.subjects.index.append(subjects)),
+            items=self.items.reindex(self.items.index.append(items)),
+            choices=choices,
+            records={name: longer(x) for name, x in self.records.items()},
+            questions=None if self.questions is None else np.pad(self.questions, padding[0]),
+        )
 
     def cell_name(self, subject: Any, item: Any) -> str:
         """The cell at these positions, for a message."""

@@ -25,7 +25,7 @@ from jirt.data.long_rows import Columns
 from jirt.data.long_scores import Rules
 from jirt.data.meaning import usual_meaning
 from jirt.data.merging import merge
-from jirt.data.metadata import ID_COLUMNS, attach
+from jirt.data.metadata import ID_COLUMNS, attach, new_ids
 from jirt.data.metric_columns import GUESSED, metric_columns
 from jirt.data.parts import Parts
 from jirt.data.records import unanswered_frame, usage_frame
@@ -294,19 +294,28 @@ class Responses:
         return self._parts.cells.nbytes
 
     def annotate(
-        self, *, subjects: pd.DataFrame | None = None, items: pd.DataFrame | None = None
+        self,
+        *,
+        subjects: pd.DataFrame | None = None,
+        items: pd.DataFrame | None = None,
+        add_new: bool = False,
     ) -> Self:
         """Return a copy with metadata attached by id.
 
         An item column ``benchmark`` groups the items, and ``cluster`` marks those that go together.
         Ids come from each frame's index or, where that is only row numbers, from its ``model``,
         ``subject`` or ``item`` column. A column replaces an earlier one of the same name.
+
+        Ids that the data lack are dropped. With `add_new` they join the data without scores, for a
+        model with covariates to predict, and ids that a frame lacks keep their values.
         """
         parts = self._parts
+        if add_new:
+            parts = parts.extended(new_ids(parts.subjects, subjects), new_ids(parts.items, items))
         if subjects is not None:
-            parts = parts._replace(subjects=attach(parts.subjects, subjects))
+            parts = parts._replace(subjects=attach(parts.subjects, subjects, add_new))
         if items is not None:
-            parts = parts._replace(items=attach(parts.items, items))
+            parts = parts._replace(items=attach(parts.items, items, add_new))
         return type(self)(parts)
 
     def select(

@@ -1,5 +1,6 @@
 """Covariates from metadata: numbers, dates, categories, vectors, and formulas over them."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
@@ -13,6 +14,7 @@ from jirt.support.errors import DataError, located
 from jirt.support.text import counted, listed, quoted
 
 MOST_COLUMNS = 4096
+_VECTOR = re.compile(r"\[[\d\s.,eE+-]*\]")  # as pandas writes a list or an array to CSV
 
 
 class Term(NamedTuple):
@@ -79,6 +81,8 @@ def _read(metadata: pd.DataFrame, text: str) -> Iterator[Term]:
 
 def _from_column(column: pd.Series) -> Term:
     name, column = str(column.name), _complete(column)
+    if all(isinstance(x, str) and _VECTOR.fullmatch(x) for x in column):
+        column = _written_vectors(column)
     if _holds_vectors(column):
         values = vectors(column)
         _refuse_gaps(column, np.isnan(values).any(1))
@@ -88,6 +92,18 @@ def _from_column(column: pd.Series) -> Term:
     _check_width(len(typed.cat.categories))
     levels = pd.get_dummies(typed)
     return Term(name, "category", [f"{name}[{x}]" for x in levels], levels.to_numpy(np.float32))
+
+
+def _written_vectors(column: pd.Series) -> pd.Series:
+    try:
+        return column.astype(object).map(
+            lambda x: np.array(x[1:-1].replace(",", " ").split(), float)
+        )
+    except ValueError:
+        raise DataError(
+            f"its vectors are cut short or unread, as in {quoted(column.iloc[0], 30)}; save the "
+            "table as Parquet."
+        ) from None
 
 
 def _holds_vectors(column: pd.Series) -> bool:

@@ -112,7 +112,9 @@ def cross_validate(
         density, mean = {k: np.empty(len(x)) for k, x in fold_of.items()}, np.empty(scores.shape)
         for fold, post in enumerate(tracked(f"Fitting {name}", fits, folds)):
             expected = () if whole is None else UNSCORED
-            raised += [(name, x) for x in post.diagnostics["warnings"] if not x.startswith(expected)]
+            raised += [
+                (name, x) for x in post.diagnostics["warnings"] if not x.startswith(expected)
+            ]
             for source, dealt in fold_of.items():
                 hidden = dealt == fold
                 own = view_of(post).observations(source, sources[source], True).take(hidden)
@@ -160,7 +162,7 @@ def _whole_units(
     found, numbers = np.unique(own, return_inverse=True)
     if folds > len(found):
         raise DataError(
-            f"folds={folds} exceeds the {len(found):,} {hold_out} or clusters with scores; use fewer."
+            f"folds={folds} exceeds the {len(found):,} {hold_out} or clusters; use fewer."
         )
     return numbers
 

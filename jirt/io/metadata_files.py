@@ -70,8 +70,8 @@ def changed(data: Data, *notes: str, **fields: pd.DataFrame) -> Data:
 
 
 def typed(column: np.ndarray) -> object:
-    """Numbers or booleans where every value is one, and otherwise text."""
-    if column.dtype != object:
+    """Numbers or booleans where every value is one, and otherwise text. Vectors stay."""
+    if column.dtype != object or any(isinstance(x, np.ndarray) for x in column):
         return column
     texts = _texts(column)
     missing = [x is None or np.isnan(as_number(x)) for x in texts]

@@ -30,8 +30,11 @@ def open_parquet(path: Path, **options: Any) -> Iterator[Any]:
             raise damaged("Parquet", error) from None
 
 
-def read_parquet(path: Path) -> Grid:
-    """Read the columns, with a saved pandas index first, where a CSV file would have it."""
+def read_parquet(path: Path, vectors: bool = False) -> Grid:
+    """Read the columns, with a saved pandas index first, where a CSV file would have it.
+
+    With `vectors`, a column of lists of floats becomes one of arrays.
+    """
     import pyarrow as pa
 
     with open_parquet(path) as file:
@@ -39,6 +42,11 @@ def read_parquet(path: Path) -> Grid:
         check_cells(metadata.num_rows, len(schema))
         names, texts = schema.names, [x.name for x in schema if _is_text(x.type)]
         skipped = {x.name for x in schema if pa.types.is_nested(x.type) and x.name != PAIR}
+        if embeddings := {x.name for x in schema if vectors and _is_vector(x.type)}:
+            groups = map(metadata.row_group, range(metadata.num_row_groups))
+            chunks = (x.column(k) for x in groups for k in range(x.num_columns))
+            check_bytes(8 * sum(chunk.num_values for chunk in chunks))
+            skipped -= embeddings
         if not skipped:  # Conversations may be far larger than the votes beside them.
             groups = map(metadata.row_group, range(metadata.num_row_groups))
             check_bytes(sum(group.total_byte_size for group in groups))
@@ -68,6 +76,13 @@ def _is_text(kind: Any) -> bool:
     import pyarrow as pa
 
     return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def _is_vector(kind: Any) -> bool:
+    import pyarrow as pa
+
+    lists = pa.ListType | pa.LargeListType | pa.FixedSizeListType
+    return isinstance(kind, lists) and pa.types.is_floating(kind.value_type)
 
 
 def _spelled_size(chunk: Any) -> int:

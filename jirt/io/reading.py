@@ -251,9 +251,9 @@ def _read_file(
     return Table(file.name, parts, file.found, period, None if rows is None else keys_of(rows))
 
 
-def _read_grid(file: Input, options: Options) -> Grid:
+def _read_grid(file: Input, options: Options, vectors: bool = False) -> Grid:
     if file.format == "parquet":
-        return read_parquet(file.path)
+        return read_parquet(file.path, vectors)
     if file.format == "excel":
         return read_excel(file.path, options.sheet)
     if file.format in ("csv", "tsv"):
@@ -277,7 +277,7 @@ def read_metadata(source: Any, role: str, cluster: str | None = None) -> pd.Data
         with discovered(source, None) as (inputs, _), reading(source):
             if len(inputs) > 1 or inputs[0].format not in TABLE_FORMATS:
                 raise DataError(f"`{role}s` takes one table, with a row for each {role}; name one.")
-            grid = _read_grid(inputs[0], Options(layout="wide"))
+            grid = _read_grid(inputs[0], Options(layout="wide"), vectors=True)
             return interpret_metadata(without_padding(grid), role, cluster)
     with located(f"{role} metadata"):
         return indexed_by_id(as_frame(source), role)

@@ -15,12 +15,14 @@ import pandas as pd
 from jirt.arrays import Array, Float, trees, xp
 from jirt.arrays.backend import float_type
 from jirt.arrays.trees import STATIC
+from jirt.data.sampling import CLUSTER, Sampling
 from jirt.data.terms import Term, terms_of
 from jirt.likelihoods.hyperpriors import Hyperpriors, LogNormal
 
 ROLES = ("subject", "item")
 TOTAL = "all"  # the row for the covariates together
 _MOST_OWN_SCALES = 32  # Any more terms of one number each share a scale, as a vector's entries do.
+_MOST_CLUSTERS = 2048
 _BLOCK = 2**18  # numbers
 
 
@@ -38,6 +40,7 @@ class Covariates(NamedTuple):
     term_of: np.ndarray
     levels: list[np.ndarray]  # for each category: its columns, and those that have scores
     scales: int
+    asked: int  # how many of the terms; any other is for clusters
 
 
 def labels_of(terms: list[Term]) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -46,11 +49,28 @@ def labels_of(terms: list[Term]) -> tuple[tuple[str, ...], tuple[str, ...]]:
     return tuple(x for term in terms for x in term.labels), (TOTAL, *names)
 
 
+def _clusters(metadata: pd.DataFrame, terms: list[Term]) -> list[Term]:
+    """Items of one cluster are alike, and so count for less towards an effect.
+
+    That takes one more category, unless the analyst has one for them.
+    """
+    if metadata.index.name != "item" or not (sampling := Sampling.of(metadata)).is_clustered:
+        return []
+    cluster, sizes = sampling.cluster, sampling.sizes
+    for level in (x.values.argmax(1) for x in terms if x.kind == "category"):
+        if len({*zip(level, cluster, strict=True)}) == len(sizes) == len(set(level)):
+            return []
+    kept = np.argsort(-sizes, kind="stable")[: min((sizes > 1).sum(), _MOST_CLUSTERS)]
+    members = (cluster[:, None] == kept[None]).astype(np.float32)
+    return [Term(CLUSTER, "category", list(map(str, kept)), members)] if len(sizes) > 1 else []
+
+
 def make_covariates(
     metadata: pd.DataFrame, asked: Iterable[str], answered: np.ndarray, first_scale: int
 ) -> Covariates:
     """Each term but a category is scaled to a total variance of 1, so that one prior suits all."""
-    terms = terms_of(metadata, asked)
+    named = terms_of(metadata, asked)
+    terms = named + _clusters(metadata, named)
     widths = [len(x.labels) for x in terms]
     values, units = np.empty((len(metadata), sum(widths)), float_type()), np.ones(len(terms))
     term_of, levels = np.repeat(np.arange(len(terms)), widths), []
@@ -58,7 +78,8 @@ def make_covariates(
     share = answered / answered.sum()
     for number, (term, end) in enumerate(zip(terms, np.cumsum(widths), strict=True)):
         own = values[:, end - widths[number] : end]
-        mean, height = share @ term.values, max(_BLOCK // widths[number], 1)
+        mean = share.astype(term.values.dtype) @ term.values
+        height = max(_BLOCK // widths[number], 1)
         reach = 1 if term.kind == "category" else np.ptp(term.values)  # so that nothing overflows
         for start in range(0, len(own), height):
             own[start : start + height] = (term.values[start : start + height] - mean) / reach
@@ -74,7 +95,7 @@ def make_covariates(
     scale_of = pd.factorize(np.where(is_pooled, -1, np.arange(len(terms))))[0]
     used = values if answered.all() else values[answered]
     columns = Columns(values, first_scale + scale_of[term_of], used.T @ used / len(used))
-    return Covariates(columns, units[term_of], term_of, levels, int(scale_of.max()) + 1)
+    return Covariates(columns, units[term_of], term_of, levels, int(scale_of.max()) + 1, len(named))
 
 
 @trees.node

@@ -12,19 +12,22 @@ def in_own_units(covariates: Covariates, effects: np.ndarray) -> np.ndarray:
     found = effects / covariates.unit[None]
     for columns, has_scores in covariates.levels:
         found[:, columns] -= found[:, columns[has_scores > 0]].mean(1, keepdims=True)
-    return found
+    return found[:, covariates.term_of < covariates.asked]
 
 
 def explained(covariates: Covariates, effects: np.ndarray) -> np.ndarray:
-    """By draw: the variance of the fitted values, and then each term's covariance with them.
-
-    So the terms' parts add up to the whole (Pratt, 1987).
-    """
+    """By draw, each term's covariance with the fitted values. They add up to the variance."""
     gram = covariates.columns.gram
     products = (effects * (effects.astype(gram.dtype) @ gram)).astype(float)
     firsts = np.unique(covariates.term_of, return_index=True)[1]
-    by_term = np.add.reduceat(products, firsts, axis=1)
-    return np.c_[by_term.sum(1), by_term]
+    return np.add.reduceat(products, firsts, axis=1)
+
+
+def shares(covariates: Covariates, effects: np.ndarray, rest: np.ndarray) -> np.ndarray:
+    """Of the variance, given the `rest` of it: for all the terms, and for each (Pratt, 1987)."""
+    parts = explained(covariates, effects)
+    found = parts[:, : covariates.asked] / (parts.sum(1) + rest)[:, None]
+    return np.c_[found.sum(1), found]
 
 
 def without_scales(values: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -78,6 +78,10 @@ class Rasch(Logistic):
         ``"normal"``, or ``"skewed"``, which adds ``ability_skew ~ 1.8 * Beta(2, 2) - 0.9``.
         By default normal, unless a skew is evident and would bias the items. The result's `model`
         then says so.
+    item_covariates, subject_covariates
+        Columns of the metadata, or terms such as ``"log(minutes)"``, on which the prior means of
+        difficulty and of ability are regressed. A posterior then holds ``item_effect`` and
+        ``item_variance_explained``, or the subjects' two, and predicts units without scores.
     """
 
     name = "1pl"
@@ -170,8 +174,8 @@ class TwoPL(Sloped):
         The greatest SD of the slopes, as a multiple of their mean. By default 2, or less where
         free slopes would make ability a contrast between subjects and not their general level.
         The result's `model` then holds the value.
-    priors, repeats, abilities
-        As for every model; see `Rasch`.
+    priors, repeats, abilities, item_covariates, subject_covariates
+        As for every model of scores; see `Rasch`.
     """
 
     dims: int | Literal["auto"] = 1

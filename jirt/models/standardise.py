@@ -142,7 +142,7 @@ def _marginal(
     if own is not None and effects is not None:  # The mean fitted values, at each draw's spread.
         typical = effects.mean(0, keepdims=True)
         covariates = np.c_[covariates[:, :-1], own.columns.values @ typical[0]]
-        drawn, usual = (effect_sizes.explained(own, x)[:, 0] for x in (effects, typical))
+        drawn, usual = (effect_sizes.explained(own, x).sum(1) for x in (effects, typical))
         stretch[:, 0, -1, 0] = np.sqrt(np.maximum(drawn, 0) / (usual + 1e-30))
     members = [covariates[units.group == k] for k in range(cov.shape[1])]
     means = np.array([x.mean(0) for x in members])[None, :, None]
@@ -177,8 +177,7 @@ def _effects(design: "Design", hyper: Values, values: Values, linear: np.ndarray
         found[f"{role}_effect"] = effect_sizes.in_own_units(own, effects) * rate[:, None]
         rest = np.einsum("dgaa->dga", _marginal(prior, units, own, 0 * effects[:1])[1])
         rest = (rest * (direction != 0)).sum((1, 2)) / (direction**2).sum((1, 2))
-        explained = effect_sizes.explained(own, effects)
-        found[f"{role}_variance_explained"] = explained / (explained[:, 0] + rest)[:, None]
+        found[f"{role}_variance_explained"] = effect_sizes.shares(own, effects, rest)
     return {name: x.astype(values["ability"].dtype) for name, x in found.items()}
 
 

@@ -19,7 +19,7 @@ from jirt.posterior.free_slopes import spanning_free_difficulties, spanning_free
 from jirt.posterior.intervals import check_resolution, summarise
 from jirt.posterior.labelled import ids_along, label, label_cells
 from jirt.posterior.record import Record, answers_of
-from jirt.posterior.review import extent, summary_lines
+from jirt.posterior.review import explained, extent, summary_lines
 from jirt.posterior.score_observations import predicted_table
 from jirt.posterior.stored_data import comparisons_group
 from jirt.posterior.view import FitView
@@ -238,6 +238,7 @@ class Posterior:
             f"{counted(chains, 'chain')} of {counted(draws, 'draw')}"
         )
         notes = self._record.diagnostics.get("reading", []) + self._cluster_notes()
+        notes += explained(self._record.pooled())
         return summary_lines(head, self._record.diagnostics | {"reading": notes})
 
     def _cluster_notes(self) -> list[str]:

@@ -1,6 +1,6 @@
 """What the data cannot support, said in words. Every engine reports these."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 import numpy as np
@@ -97,6 +97,19 @@ def announced(result: T) -> T:
 
 def extent(subjects: int, items: int) -> str:
     return counted(subjects, "subject") + (f" x {counted(items, 'item')}" if items else "")
+
+
+def explained(draws: Mapping[str, np.ndarray], prob: float = 0.95) -> list[str]:
+    """How much each side's covariates explain."""
+    found = []
+    for role, what in {"subject": "ability", "item": "difficulty"}.items():
+        if (shares := draws.get(f"{role}_variance_explained")) is not None:
+            lower, upper = np.quantile(shares[:, 0], [(1 - prob) / 2, (1 + prob) / 2])
+            found.append(
+                f"{role} covariates explain {shares[:, 0].mean():.0%} of the variance in {what} "
+                f"({lower:.0%} to {upper:.0%})"
+            )
+    return found
 
 
 def summary_lines(head: str, diagnostics: dict[str, Any]) -> str:

@@ -25,7 +25,7 @@ from jirt.data.responses import Responses
 from jirt.posterior.observations import Outcomes
 from jirt.posterior.result import Posterior, check_posterior, view_of
 from jirt.posterior.review import extent
-from jirt.reporting import bank, checks, standings, suspects
+from jirt.reporting import bank, checks, effects, standings, suspects
 from jirt.reporting.blocks import Section
 from jirt.support.errors import DataError, FitWarning
 from jirt.support.files import PathLike, check_writable, write_atomically
@@ -109,6 +109,7 @@ def _gather(
         ask("profiles", lambda: standings.profiles(post, ranking)),
         standings.sources(post, prob),
         ask("the items", lambda: bank.items(post)),
+        effects.covariates(post, prob),
         suspects.audit(post, audited) if audited else None,
         suspects.anomalies(odd) if odd else None,
         ask("lineage", lambda: suspects.relatives(post)),

@@ -97,7 +97,7 @@ def _move(units: np.ndarray, found: Likelihood, columns: Columns, moves: np.ndar
 def with_effects(centre: Centre, draws: Draws, key: Key) -> Draws:
     if not any(centre.design.covariates):
         return draws
-    *sides, hyper = (np.require(x, requirements="W") for x in draws[:3])  # type: ignore[arg-type]
+    *sides, hyper = (np.require(x, requirements="W") for x in draws[:3])
     logs, effects = np.asarray(_log_scales(centre.design.spec, hyper.T), float), []
     for side, own in enumerate(centre.design.covariates):
         if own:

@@ -46,7 +46,10 @@ class Weights(NamedTuple):
 
 
 def zero(columns: Columns | None, prior: Prior) -> Effects | None:
-    return columns and Effects(*map(xp.zeros, columns.values.shape[::-1]), 0 * prior.cov)
+    if columns is None:
+        return None
+    count, width = columns.values.shape
+    return Effects(xp.zeros(width), xp.zeros(count), 0 * prior.cov)
 
 
 def applied(units: tuple, effects: Sequence[Effects | None]) -> tuple:
