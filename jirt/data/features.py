@@ -42,7 +42,7 @@ def vectors(column: pd.Series) -> np.ndarray:
     rows: list[np.ndarray] = []
     for at, value in zip(np.flatnonzero(present), column[present], strict=True):
         if (row := _vector(value)) is None:
-            raise refusal(at)
+            raise refusal(int(at))
         if rows and len(row) != len(rows[0]):
             raise DataError(
                 f"{role} {quoted(column.index[at])} has a vector of length {len(row):,} where "

@@ -108,10 +108,10 @@ class EffectScales:
     def hyperpriors(self) -> Hyperpriors:
         priors: Hyperpriors = {}
         for role, count in zip(ROLES, self.counts, strict=True):
-            if count:
-                priors[f"{role}_effect_scale"] = LogNormal(-1.0, 1.25)
+            if count:  # More terms are not expected to explain more.
+                priors[f"{role}_effect_scale"] = LogNormal(float(np.log(0.2 / count**0.5)), 1.5)
             if count > 1:
-                priors[f"{role}_effect_term_scale"] = LogNormal(0.0, 0.75, shape=(count,))
+                priors[f"{role}_effect_term_scale"] = LogNormal(0.0, 0.7, shape=(count,))
         return priors
 
     def logs(self, hyper: Mapping[str, Any]) -> Float[Array, "1 scale"] | None:

@@ -36,8 +36,8 @@ _STARTS = {
     "slip_median": -3.2,
     "slip_scale": -0.9,
     "loading_scale": -0.7,
-    "subject_effect_scale": -0.5,
-    "item_effect_scale": -0.5,
+    "subject_effect_scale": -1.0,
+    "item_effect_scale": -1.0,
 }
 
 
