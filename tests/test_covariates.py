@@ -1,10 +1,12 @@
 """Covariates in the model: the terms, the least squares, the intervals and cold start."""
 
+import warnings
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import polars
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -108,8 +110,8 @@ def test_a_term_gives_its_columns(text, labels, values):
         ("log(gap)", "'gap' has no value"),
         ("typo", "item 'd' has inf"),
         ("log(`a b`)", "item 'a' has a b = 0"),
-        ("log(topic)", "give each function numbers"),
-        ("text", "own value of 'text'"),
+        ("log(topic)", "'topic' has 'x', 'y', where the term needs numbers"),
+        ("text", "'text': every item has its own value"),
         ("ragged", "item 'b' has a vector of length 1"),
         ("log(ragged)", "holds vectors"),
     ],
@@ -370,6 +372,76 @@ def test_the_interval_of_an_effect_allows_for_clusters():
     assert share == pytest.approx(plain.rvalue**2, abs=0.15)
 
 
+def test_a_covariate_keeps_its_effect_where_it_coincides_with_cohorts():
+    rng, is_new = np.random.default_rng(0), np.arange(42) % 2
+    ability, hardness = 1.5 * is_new + rng.normal(0, 0.5, 42), np.sort(rng.normal(0, 1.5, 150))
+    scores = 1.0 * (rng.logistic(size=(42, 150)) < ability[:, None] - hardness[None])
+    scores[is_new == 1, :60] = scores[is_new == 0, 90:] = scores[-2:] = np.nan
+    data = jirt.Responses.from_array(scores)
+    about = pd.DataFrame({"new": is_new, "noise": rng.normal(size=42)}, data.subjects)
+    real, blind = (
+        jirt.fit(data.annotate(subjects=about), Rasch(subject_covariates=x)) for x in about
+    )
+    assert real.summary("subject_effect")["mean"].item() == pytest.approx(1.5, abs=0.35)
+    assert np.diff(real.summary("ability")["mean"][-2:]).item() > 1.1
+    # Without that covariate, a new subject might be of either cohort.
+    assert blind.summary("ability")["sd"].iloc[-1] == pytest.approx(ability.std(), rel=0.2)
+
+
+def test_units_without_scores_change_nothing_for_the_others(world, fitted):
+    more = {
+        "subjects": pd.DataFrame({"model": ["big", "bigger"], "size": [5, 9]}),
+        "items": world[0].item_metadata.tail(1).set_axis(["long"]).assign(minutes=1e12),
+    }
+    post = jirt.fit(world[0].annotate(**more, add_new=True), MODEL)
+    for name in ("ability", "subject_effect", "item_effect", "intercept_scale"):
+        old, new = fitted.summary(name), post.summary(name)
+        assert ((new["mean"] - old["mean"]).abs() / old["sd"]).max() < 0.15, name
+    assert "bigger" in post.diagnostics["empty_subjects"]
+    assert "bigger leads" not in str(jirt.rank(post))
+    with pytest.raises(jirt.DataError, match="'far', without scores, lies over 100 SDs"):
+        far = pd.DataFrame({"model": ["far"], "size": [1e6]})
+        jirt.fit(world[0].annotate(subjects=far, add_new=True), MODEL)
+
+
+def test_a_bootstrap_outlives_a_rare_flag_and_gives_no_interval_without_scores(world):
+    data = world[0].annotate(items=pd.DataFrame({"rare": np.arange(200) == 0}, world[0].items))
+    found = jirt.bootstrap(data, replace(MODEL, item_covariates="rare"), replicates=6).table
+    assert found.index[found["sd"].isna()].tolist() == [data.subjects[-1]]
+
+
+def test_the_programs_draws_come_back_with_their_effects():
+    import jax
+    from numpyro.infer import MCMC, NUTS
+
+    data, model = simulated(0, subjects=12, items=70)[1], Rasch(item_covariates="log(minutes)")
+    mcmc = MCMC(
+        NUTS(jirt.numpyro_model(data, model)), num_warmup=200, num_samples=400, progress_bar=False
+    )
+    with jax.numpy_rank_promotion("allow"), warnings.catch_warnings(action="ignore"):
+        mcmc.run(jax.random.key(0))
+        theirs = jirt.Posterior.from_numpyro(mcmc, data, model).summary("item_effect")
+    ours = jirt.fit(data, model).summary("item_effect")
+    np.testing.assert_allclose(theirs[["mean", "sd"]], ours[["mean", "sd"]], atol=0.06)
+
+
+def test_metadata_in_arrows_types_give_the_same_fit_and_load(world, fitted, tmp_path):
+    world[0].item_metadata.to_parquet(tmp_path / "items.parquet")
+    about = pd.read_parquet(tmp_path / "items.parquet", dtype_backend="pyarrow")
+    subjects = polars.DataFrame(world[0].subject_metadata.reset_index().to_dict("list"))
+    jirt.fit(world[0].annotate(items=about, subjects=subjects), MODEL).save(tmp_path / "fit.nc")
+    np.testing.assert_allclose(
+        jirt.load(tmp_path / "fit.nc").predict(), fitted.predict(), atol=1e-5
+    )
+
+
+@pytest.mark.parametrize("values", [["1,091"], ["unknown"] * 12, ["01/05/2024"]])
+def test_numbers_that_cannot_be_read_are_no_category(values):
+    about = pd.DataFrame({"x": [*values, *map(str, range(12))]}).rename_axis("item")
+    with pytest.raises(jirt.DataError, match=f"{values[0]}.*C\\(x\\)"):
+        terms_of(about, ["x"])
+
+
 def test_auc_is_the_mann_whitney_statistic():
     from jirt.inference.cross_validation import _scores
 
@@ -423,9 +495,12 @@ def test_the_command_takes_covariates_from_files(world, fitted, run, tmp_path):
 
 def test_new_ids_join_several_metrics_and_keep_the_old_values():
     data = jirt.simulate("lego-mm", subjects=4, items=3, metrics=2)[0]
-    data = data.annotate(items=pd.DataFrame({"x": [1, 2, 3]}, data.items))
+    data = data.annotate(items=pd.DataFrame({"x": pd.Categorical([1, 2, 3])}, data.items))
     longer = data.annotate(items=pd.DataFrame({"item": ["new"], "x": [4]}), add_new=True)
     assert longer.item_metadata["x"].tolist() == [1, 2, 3, 4]
+    assert longer.item_metadata["x"].dtype == "category"
+    with pytest.raises(jirt.DataError, match="its ids are row numbers"):
+        data.annotate(items=pd.DataFrame({"question_id": ["new"], "x": [4]}), add_new=True)
     pd.testing.assert_frame_equal(longer.to_long(), data.to_long())
 
 

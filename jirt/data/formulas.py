@@ -30,6 +30,7 @@ class Formula(NamedTuple):
     text: str  # with a plain name for each one in backticks
     columns: dict[str, str]  # by their names in the text
     categorical: set[str]  # the names that stand in C()
+    numeric: set[str]  # and those in any other function
 
     def evaluate(self, frame: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:
         """Each term with its columns, from a frame with the text's names."""
@@ -64,7 +65,7 @@ def parse(term: str) -> Formula | None:
     text = re.sub(r"\bnp\.(?=\w+\()", "", re.sub(r"`([^`]*)`", plain, term[: _LONGEST + 1]))
     if len(term) > _LONGEST or not re.fullmatch(r"[\w .,:*/+()-]+", text):
         return None
-    names, categorical = list[str](), set[str]()
+    names, categorical, numeric = list[str](), set[str](), set[str]()
     try:
         tokens = [(x.kind and x.kind.value, x.token) for x in tokenize(text)]
         factors, joints = tokens[::2], {x for _, x in tokens[1::2]}
@@ -72,14 +73,16 @@ def parse(term: str) -> Formula | None:
             return None
         for kind, token in factors:
             if kind == "python":
-                names += _names(ast.parse(token, mode="eval").body, categorical)
+                names += (own := _names(ast.parse(token, mode="eval").body, categorical))
+                numeric |= set(own) - categorical
             elif kind == "name":
                 names.append(token)
             else:
                 return None
     except (FormulaicError, SyntaxError):
         return None
-    return Formula(text, {x: quoted_names.get(x, x) for x in names}, categorical) if names else None
+    columns = {x: quoted_names.get(x, x) for x in names}
+    return Formula(text, columns, categorical, numeric) if names else None
 
 
 def _names(node: ast.expr, categorical: set[str]) -> list[str]:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
+from jirt.data.frames import as_frame
 from jirt.data.ids import unique_ids
 from jirt.data.tables import row_number
 from jirt.support.errors import DataError, located
@@ -19,6 +20,9 @@ def indexed_by_id(frame: pd.DataFrame, role: str) -> pd.DataFrame:
     if frame.columns.has_duplicates:
         repeated = frame.columns[frame.columns.duplicated()]
         raise DataError(f"the column {listed(repeated)} appears twice; rename one.")
+    # Arrow's types lack some of pandas' operations, and its lists cannot be read back.
+    for name in (k for k, x in frame.dtypes.items() if isinstance(x, pd.ArrowDtype)):
+        frame[name] = frame[name].array.__arrow_array__().to_pandas().set_axis(frame.index)
     named = [name for name in ID_COLUMNS[role] if name in frame.columns]
     if named and frame.index.name is None and pd.api.types.is_integer_dtype(frame.index):
         frame = frame.set_index(named[0])
@@ -26,16 +30,23 @@ def indexed_by_id(frame: pd.DataFrame, role: str) -> pd.DataFrame:
 
 
 def _indexed(extra: object, role: str) -> pd.DataFrame:
-    if not isinstance(extra, pd.DataFrame | pd.Series):
+    if not (isinstance(extra, pd.DataFrame | pd.Series) or hasattr(extra, "schema")):
         raise DataError(f"got a {type(extra).__name__}; pass a DataFrame indexed by id.")
-    return indexed_by_id(pd.DataFrame(extra), role)
+    return indexed_by_id(
+        extra.to_frame() if isinstance(extra, pd.Series) else as_frame(extra), role
+    )
 
 
 def new_ids(current: pd.DataFrame, extra: pd.DataFrame | None) -> pd.Index:
     """Those of `extra` that the data lack."""
     with located(f"{current.index.name} metadata"):
         ids = current.index if extra is None else _indexed(extra, current.index.name).index
-    return ids[~ids.isin(current.index)]
+        ids = ids[~ids.isin(current.index)]
+        if len(ids) and ids.equals(pd.RangeIndex(len(ids)).astype(str)):
+            raise DataError(
+                f"its ids are row numbers; index the frame by id, or name that column {ids.name!r}."
+            )
+    return ids
 
 
 def attach(
@@ -55,7 +66,8 @@ def attach(
             )
     if keeps:
         earlier = current.loc[~current.index.isin(frame.index)].filter(frame.columns)
-        frame = pd.concat([frame, earlier]) if earlier.size else frame
+        categories = {k: "category" for x in (frame, earlier) for k in x.select_dtypes("category")}
+        frame = pd.concat([frame, earlier]).astype(categories) if earlier.size else frame
     added = frame.reindex(current.index)
     return pd.concat([current.drop(columns=added.columns, errors="ignore"), added], axis=1)
 
@@ -83,8 +95,10 @@ def present(values: pd.Series) -> pd.Series:
     return values.mask(values.astype(str).str.strip() == "")
 
 
-def as_numbers(known: pd.Series) -> pd.Series | None:
-    """A column without gaps as numbers, or as years if it has dates; None if it has categories."""
+def as_numbers(known: pd.Series, remedy: str = "correct it, or leave it empty") -> pd.Series | None:
+    """A column without gaps as numbers, seconds or years; None if it has categories."""
+    if pd.api.types.is_timedelta64_dtype(known):
+        return known.dt.total_seconds().rename(f"{known.name} (seconds)")
     if not pd.api.types.is_datetime64_any_dtype(known):
         numbers = pd.to_numeric(known.astype(object), errors="coerce").astype(float)
         if np.isfinite(numbers).all():
@@ -92,7 +106,7 @@ def as_numbers(known: pd.Series) -> pd.Series | None:
         if (odd := ~np.isfinite(numbers)).mean() < 0.2 or numbers.notna().all():
             raise DataError(
                 f"the column {quoted(known.name)} holds numbers, but {known.index.name} "
-                f"{quoted(odd.idxmax())} has {quoted(known[odd].iloc[0])}; correct it."
+                f"{quoted(odd.idxmax())} has {quoted(known[odd].iloc[0])}; {remedy}."
             )
     dates = pd.to_datetime(known.astype(str), errors="coerce", format="ISO8601", utc=True)
     if dates.isna().any():

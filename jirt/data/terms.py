@@ -1,7 +1,7 @@
 """Covariates from metadata: numbers, dates, categories, vectors, and formulas over them."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -14,6 +14,11 @@ from jirt.support.errors import DataError, located
 from jirt.support.text import counted, listed, quoted
 
 MOST_COLUMNS = 4096
+_MANY_LEVELS = 10
+_NO_CATEGORY = (
+    "every {} has its own value, so none says anything of another. Embed text, and attach it as a "
+    "column of arrays."
+)
 _VECTOR = re.compile(r"\[[\d\s.,eE+-]*\]")  # as pandas writes a list or an array to CSV
 
 
@@ -24,22 +29,31 @@ class Term(NamedTuple):
     values: np.ndarray  # units by labels; a category has a column of 0 and 1 for each level
 
 
-def terms_of(metadata: pd.DataFrame, asked: Iterable[str]) -> list[Term]:
-    """Each is the name of a column, which is then never parsed, or else a formula."""
+def terms_of(
+    metadata: pd.DataFrame, asked: Iterable[str], known: Container[str] = ()
+) -> list[Term]:
+    """Each is the name of a column, which is then never parsed, or else a formula.
+
+    A `known` term has been checked on all the data, and in a part of them may tell nothing.
+    """
     found: dict[str, Term] = {}
     width = 0
     for text in asked:
         with located(f"{metadata.index.name} covariate {quoted(text)}"):
             for term in _read(metadata, text):
-                if (term.values == term.values[:1]).all():
-                    raise DataError(
-                        f"every {metadata.index.name} has the same value, so it explains nothing; "
-                        "leave it out."
-                    )
+                if term.name not in known:
+                    _check_use(term, str(metadata.index.name))
                 width += 0 if term.name in found else len(term.labels)
                 _check_width(width)
                 found[term.name] = term
     return list(found.values())
+
+
+def _check_use(term: Term, role: str) -> None:
+    if (term.values == term.values[:1]).all():
+        raise DataError(f"every {role} has the same value, so it explains nothing; leave it out.")
+    if term.kind == "category" and len(term.labels) == len(term.values):
+        raise DataError(_NO_CATEGORY.format(role))
 
 
 def _check_width(width: float) -> None:
@@ -63,6 +77,12 @@ def _read(metadata: pd.DataFrame, text: str) -> Iterator[Term]:
     for column in filter(_holds_vectors, given.values()):
         raise DataError(f"the column {quoted(column.name)} holds vectors; name it by itself.")
     frame = pd.DataFrame({k: _typed(x, k in formula.categorical) for k, x in given.items()})
+    for name in formula.numeric:
+        if frame[name].dtype == "category":
+            raise DataError(
+                f"the column {quoted(given[name].name)} has {listed(frame[name].cat.categories, 3)}"
+                ", where the term needs numbers; recode it."
+            )
     _check_width(np.prod(frame.select_dtypes("category").nunique().to_numpy(float)))
     for name, columns in formula.evaluate(frame):
         values = columns.to_numpy(float)
@@ -89,6 +109,8 @@ def _from_column(column: pd.Series) -> Term:
         return Term(name, "vector", [f"{name}[{k}]" for k in range(values.shape[1])], values)
     if (typed := _typed(column)).dtype != "category":
         return Term(name, "number", [str(typed.name)], typed.to_numpy()[:, None])
+    if len(typed.cat.categories) == len(typed) > MOST_COLUMNS:
+        raise DataError(_NO_CATEGORY.format(column.index.name))
     _check_width(len(typed.cat.categories))
     levels = pd.get_dummies(typed)
     return Term(name, "category", [f"{name}[{x}]" for x in levels], levels.to_numpy(np.float32))
@@ -101,8 +123,8 @@ def _written_vectors(column: pd.Series) -> pd.Series:
         )
     except ValueError:
         raise DataError(
-            f"its vectors are cut short or unread, as in {quoted(column.iloc[0], 30)}; save the "
-            "table as Parquet."
+            f"its vectors were cut short or not read, as in {quoted(column.iloc[0], 30)}; save "
+            "them as lists of floats, in Parquet or CSV."
         ) from None
 
 
@@ -121,21 +143,25 @@ def _refuse_gaps(column: pd.Series, gaps: np.ndarray) -> None:
         which = counted(int(gaps.sum()), str(column.index.name))
         raise DataError(
             f"the column {quoted(column.name)} has no value for {which} "
-            f"({listed(column.index[gaps], 3)}); fill them in, as with the median or a category "
-            "'unknown', or leave them out."
+            f"({listed(column.index[gaps], 3)}); fill them in, numbers with their median "
+            "and words with 'unknown', say, or leave them out."
         )
 
 
 def _typed(column: pd.Series, is_categorical: bool = False) -> pd.Series:
     """Floats, or categories in the order of their names."""
     is_declared = is_categorical or column.dtype == "category"
-    if not is_declared and (numbers := as_numbers(column)) is not None:
+    remedy = f"correct it, or write C({column.name}) if those are categories"
+    if not is_declared and (numbers := as_numbers(column, remedy)) is not None:
         return numbers
     levels = column.astype(str).str.strip().astype(object).astype("category")
-    if len(levels.cat.categories) == len(levels):
+    names = levels.cat.categories
+    numerals = names[names.str.fullmatch(r"[-+$]?\d[\d\s.,/:%-]*")]
+    if not is_declared and len(numerals) > max(_MANY_LEVELS, len(names) / 2):
+        odd = names[pd.to_numeric(names, errors="coerce").isna()]
         raise DataError(
-            f"every {column.index.name} has its own value of {quoted(column.name)} "
-            f"({listed(levels.str[:30], 2)}), so none says anything of another. Embed text, and "
-            "attach it as a column of arrays."
+            f"the column {quoted(column.name)} looks like numbers or dates, but has "
+            f"{listed(odd, 3)}, and numbers are written as 1234.5 and dates as YYYY-MM-DD; "
+            f"{remedy}."
         )
     return levels

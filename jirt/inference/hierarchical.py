@@ -206,6 +206,7 @@ def posterior(job: Job, request: Request, head: Centre | None) -> Outcome:
             warnings += status.warnings()
             if sample.curvature != "quadrature" and narrow:
                 checks["narrow"] = narrow
+    draws = effect_draws.in_unknown_cohorts(design, draws, random.fold_in(keys[1], 1))
     sites = request.by_chain(named_sites(design, draws, keys[1], are_mirrored=method != "nuts"))
     options["init"] = "mm" if seeding.plain(job.model) else "scores"
     checks = {"converged": not warnings} | checks
@@ -225,7 +226,7 @@ def point(job: Job, tol: float, max_sweeps: int, head: binary_mm.Solution | None
             del values["discrimination"]
         return Mode(model, "mm", standardise(model, values), solution.losses(), solution.status())
     # A fixed penalty suits only logits of right answers, and would fight the cohorts' shared items.
-    if seeding.plain(model) is None or not design.is_pooled:
+    if seeding.plain(model) is None or not design.has_no_regression:
         state = (centre := find_centre(job, seed, max_sweeps, _ROUGH)).state
         design, known = centre.design, [np.asarray(x.mean) for x in state.effects if x]
         start = [centre.table.get(side, x.mean) for side, x in enumerate(state.units)]

@@ -62,7 +62,11 @@ class Job:
         if not isinstance(self.model, Hierarchical):
             return False
         spec = self.design.spec
-        return spec.likelihood == Binomial() and spec.predictor.is_plain and self.design.is_pooled
+        return (
+            spec.likelihood == Binomial()
+            and spec.predictor.is_plain
+            and self.design.has_no_regression
+        )
 
     def work(self, method: str) -> Work:
         """What decides the backend. The `method` of an estimate is ``"mm"``."""

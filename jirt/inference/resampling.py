@@ -78,6 +78,13 @@ def bootstrap(
             names, np.moveaxis(interval(values, prob), -1, 0), strict=True
         ):
             table[f"{name}_lower"], table[f"{name}_upper"] = lower, upper
+    # What has no scores rests on its prior, whose spread no resampling shows.
+    unscored = whole.diagnostics["empty_subjects" if of_items else "empty_items"]
+    if unscored:
+        spreads = [x for x in table if x.endswith(("sd", "lower", "upper"))]
+        table[spreads] = table[spreads].mask(
+            pd.Series(table.index.isin(unscored), table.index), axis=0
+        )
     warnings = summed_up(raised, replicates)
     if len(clusters) < _FEW_CLUSTERS:
         warnings.append(

@@ -5,7 +5,7 @@ A unit's prior mean moves by its *fitted* value ``columns[u] @ effects``, which 
 hyperparameters.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -18,11 +18,14 @@ from jirt.arrays.trees import STATIC
 from jirt.data.sampling import CLUSTER, Sampling
 from jirt.data.terms import Term, terms_of
 from jirt.likelihoods.hyperpriors import Hyperpriors, LogNormal
+from jirt.support.errors import DataError
+from jirt.support.text import listed, quoted
 
 ROLES = ("subject", "item")
 TOTAL = "all"  # the row for the covariates together
 _MOST_OWN_SCALES = 32  # Any more terms of one number each share a scale, as a vector's entries do.
 _MOST_CLUSTERS = 2048
+_FARTHEST = 100  # SDs
 _BLOCK = 2**18  # numbers
 
 
@@ -34,13 +37,28 @@ class Columns(NamedTuple):
     gram: Float[Any, "column column"]  # the mean product, among those units
 
 
+class Levels(NamedTuple):
+    """Of one category."""
+
+    columns: slice
+    has_scores: np.ndarray
+
+
 class Covariates(NamedTuple):
     columns: Columns
+    answered: np.ndarray  # which units have scores
     unit: Float[np.ndarray, " column"]  # of each column, in its term's own units
     term_of: np.ndarray
-    levels: list[np.ndarray]  # for each category: its columns, and those that have scores
+    levels: list[Levels]
     scales: int
     asked: int  # how many of the terms; any other is for clusters
+    # The cohorts' own effects are hardly penalised, and take what a covariate shares with them.
+    # This regression of their axes on the columns gives it back.
+    of_cohorts: Float[np.ndarray, "column axis"]
+
+    def beyond(self, cohorts: Float[np.ndarray, "unit axis"]) -> np.ndarray:
+        """What the columns leave unexplained of the cohorts' axes."""
+        return cohorts - self.columns.values @ self.of_cohorts.astype(self.columns.values.dtype)
 
 
 def labels_of(terms: list[Term]) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -65,37 +83,83 @@ def _clusters(metadata: pd.DataFrame, terms: list[Term]) -> list[Term]:
     return [Term(CLUSTER, "category", list(map(str, kept)), members)] if len(sizes) > 1 else []
 
 
+def _standardise(term: Term, answered: np.ndarray, out: np.ndarray) -> float:
+    """Centre a term, and scale any but a category to a total variance of 1. Return its unit."""
+    rows = slice(None) if answered.all() else answered
+    mean = (answered / answered.sum()).astype(term.values.dtype) @ term.values
+    varies = (term.values[rows] != term.values[answered.argmax()][None]).any()
+    # Dividing by the range first keeps the squares finite.
+    reach = np.ptp(term.values[rows] if varies else term.values) or 1.0
+    height = max(_BLOCK // len(mean), 1)
+    for start in range(0, len(out), height):
+        out[start : start + height] = (term.values[start : start + height] - mean[None]) / reach
+    if term.kind == "category" or not varies:  # The latter's effect stays at its prior.
+        return float(reach)
+    sd = np.sqrt(np.einsum("uk,uk->u", out, out)[rows].mean(dtype=float))
+    out /= sd
+    return float(reach * sd)
+
+
+def _check_range(term: Term, standard: np.ndarray, answered: np.ndarray, ids: pd.Index) -> None:
+    far = ~(np.abs(standard[~answered]) <= _FARTHEST).all(1)
+    if far.any():
+        raise DataError(
+            f"{ids.name} covariate {quoted(term.name)}: {listed(ids[~answered][far], 3)}, without "
+            f"scores, lies over {_FARTHEST} SDs from the {ids.name}s that have them, which is too "
+            "far to predict; correct the value, or take its logarithm."
+        )
+
+
+def _ridge(columns: Columns, answered: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Regress each of the `targets` on the columns, with the penalty of greatest evidence."""
+    if not targets.shape[1]:
+        return np.zeros((len(columns.gram), 0))
+    count, targets = answered.sum(), targets * answered[:, None]
+    sizes, axes = np.linalg.eigh(count * columns.gram.astype(float))
+    along, total = axes.T @ (columns.values.T @ targets), (targets**2).sum(0)[None]
+    ratios, sizes = np.logspace(-6, 3, 37)[:, None], np.maximum(sizes, 0)[None]
+    gains = ratios / (1 + ratios * sizes)
+    left = np.maximum(total - gains @ along**2, 1e-3 * total)
+    best = (count * np.log(left) + np.log1p(ratios * sizes).sum(1, keepdims=True)).argmin(0)
+    return axes @ (gains[best].T * along)
+
+
 def make_covariates(
-    metadata: pd.DataFrame, asked: Iterable[str], answered: np.ndarray, first_scale: int
+    metadata: pd.DataFrame,
+    asked: Iterable[str],
+    known: Container[str],
+    answered: np.ndarray,
+    cohorts: Float[np.ndarray, "unit axis"],
+    first_scale: int,
 ) -> Covariates:
-    """Each term but a category is scaled to a total variance of 1, so that one prior suits all."""
-    named = terms_of(metadata, asked)
+    named = terms_of(metadata, asked, known)
     terms = named + _clusters(metadata, named)
     widths = [len(x.labels) for x in terms]
     values, units = np.empty((len(metadata), sum(widths)), float_type()), np.ones(len(terms))
     term_of, levels = np.repeat(np.arange(len(terms)), widths), []
-    is_pooled = np.equal(widths, 1) & (widths.count(1) > _MOST_OWN_SCALES)
-    share = answered / answered.sum()
+    shares_scale = np.equal(widths, 1) & (widths.count(1) > _MOST_OWN_SCALES)
     for number, (term, end) in enumerate(zip(terms, np.cumsum(widths), strict=True)):
-        own = values[:, end - widths[number] : end]
-        mean = share.astype(term.values.dtype) @ term.values
-        height = max(_BLOCK // widths[number], 1)
-        reach = 1 if term.kind == "category" else np.ptp(term.values)  # so that nothing overflows
-        for start in range(0, len(own), height):
-            own[start : start + height] = (term.values[start : start + height] - mean) / reach
+        own = slice(end - widths[number], end)
+        units[number] = _standardise(term, answered, values[:, own])
+        _check_range(term, values[:, own], answered, metadata.index)
         if term.kind == "category":
-            levels.append(np.array([np.arange(end - widths[number], end), mean > 0]))
-            continue
-        squares = np.einsum("uk,uk->u", own, own)
-        # Where it is constant among the units with scores, its effect stays at the prior.
-        variance = share @ squares if share @ squares > 1e-12 else squares.mean()
-        sd = np.sqrt(variance * (is_pooled.sum() if is_pooled[number] else 1))
-        own /= sd
-        units[number] = reach * sd
-    scale_of = pd.factorize(np.where(is_pooled, -1, np.arange(len(terms))))[0]
+            levels.append(Levels(own, answered.astype(np.float32) @ term.values > 0))
+        if shares_scale[number]:
+            values[:, own] /= shares_scale.sum() ** 0.5
+            units[number] *= shares_scale.sum() ** 0.5
+    scale_of = pd.factorize(np.where(shares_scale, -1, np.arange(len(terms))))[0]
     used = values if answered.all() else values[answered]
     columns = Columns(values, first_scale + scale_of[term_of], used.T @ used / len(used))
-    return Covariates(columns, units[term_of], term_of, levels, int(scale_of.max()) + 1, len(named))
+    return Covariates(
+        columns=columns,
+        answered=answered,
+        unit=units[term_of],
+        term_of=term_of,
+        levels=levels,
+        scales=int(scale_of.max()) + 1,
+        asked=len(named),
+        of_cohorts=_ridge(columns, answered, cohorts),
+    )
 
 
 @trees.node

@@ -1,6 +1,7 @@
 """A model joined to its data: the spec, the encoded scores, and what is known of each unit."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -37,8 +38,7 @@ class Design(NamedTuple):
         return any(units.covariates.shape[1] > 1 + bool(own) for units, own in sides)
 
     @property
-    def is_pooled(self) -> bool:
-        """Whether the subjects share one prior mean, and the items of each group another."""
+    def has_no_regression(self) -> bool:
         return not (self.has_cohorts or any(self.covariates))
 
     @property
@@ -102,20 +102,27 @@ def _with_covariates(design: Design, parts: Parts) -> Design:
     spec, predictor, units = design.spec, design.spec.predictor, list(design.units)
     found, counts = list[Covariates | None](), [0, 0]
     # A positive effect makes a subject abler, and an item harder.
-    runs = (
-        ((1, 1, predictor.traits // predictor.dims), 0, 1.0),
-        ((predictor.groups, 1, predictor.intercepts), predictor.first_intercept, -1.0),
+    regressions = (
+        partial(Regression, shape=(1, 1, predictor.traits // predictor.dims), first=0, held=1.0),
+        partial(
+            Regression,
+            shape=(predictor.groups, 1, predictor.intercepts),
+            first=predictor.first_intercept,
+            held=-1.0,
+        ),
     )
     for side, (role, asked) in enumerate(zip(ROLES, design.model._covariates, strict=True)):
         if not asked:
             found.append(None)
             continue
         metadata, answered = getattr(parts, f"{role}s"), parts.answered[1 - side]
-        found.append(own := make_covariates(metadata, asked, answered, sum(counts)))
-        (shape, first, sign), counts[side] = runs[side], own.scales
-        wrapped = Regression(getattr(spec, f"{role}s"), f"{role}_fitted", shape, first, 0.5, sign)
-        spec = replace(spec, **{f"{role}s": wrapped})  # type: ignore[arg-type]
         columns = np.pad(units[side].covariates, [(0, 0), (0, 1)])
-        units[side] = units[side]._replace(covariates=columns)
+        cohorts, known = columns[:, 1:-1], design.model._known_terms(role)
+        found.append(own := make_covariates(metadata, asked, known, answered, cohorts, sum(counts)))
+        # A unit without scores is of the cohort that its covariates suggest.
+        cohorts[~answered] = own.columns.values[~answered] @ own.of_cohorts
+        units[side], counts[side] = units[side]._replace(covariates=columns), own.scales
+        wrapped = regressions[side](getattr(spec, f"{role}s"), f"{role}_fitted", deviation=0.5)
+        spec = replace(spec, **{f"{role}s": wrapped})  # type: ignore[arg-type]
     spec = replace(spec, effects=EffectScales((counts[0], counts[1])))
     return design._replace(spec=spec, units=(units[0], units[1]), covariates=tuple(found))

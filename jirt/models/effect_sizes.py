@@ -11,11 +11,11 @@ def in_own_units(covariates: Covariates, effects: np.ndarray) -> np.ndarray:
     """By draw. A category's are measured from the mean of the levels that have scores."""
     found = effects / covariates.unit[None]
     for columns, has_scores in covariates.levels:
-        found[:, columns] -= found[:, columns[has_scores > 0]].mean(1, keepdims=True)
+        found[:, columns] -= found[:, columns][:, has_scores].mean(1, keepdims=True)
     return found[:, covariates.term_of < covariates.asked]
 
 
-def explained(covariates: Covariates, effects: np.ndarray) -> np.ndarray:
+def covariances(covariates: Covariates, effects: np.ndarray) -> np.ndarray:
     """By draw, each term's covariance with the fitted values. They add up to the variance."""
     gram = covariates.columns.gram
     products = (effects * (effects.astype(gram.dtype) @ gram)).astype(float)
@@ -25,7 +25,7 @@ def explained(covariates: Covariates, effects: np.ndarray) -> np.ndarray:
 
 def shares(covariates: Covariates, effects: np.ndarray, rest: np.ndarray) -> np.ndarray:
     """Of the variance, given the `rest` of it: for all the terms, and for each (Pratt, 1987)."""
-    parts = explained(covariates, effects)
+    parts = covariances(covariates, effects)
     found = parts[:, : covariates.asked] / (parts.sum(1) + rest)[:, None]
     return np.c_[found.sum(1), found]
 

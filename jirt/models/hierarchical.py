@@ -74,12 +74,17 @@ class Hierarchical(Model):
     def _covariates(self) -> tuple[Sequence[str] | None, ...]:
         return self.subject_covariates, self.item_covariates
 
+    def _known_terms(self, role: str) -> Sequence[str]:
+        return (self._labels or {}).get(f"{role}_covariate", ())
+
     def _labelled(self, parts: Parts) -> Self:
         """Refuse covariates that the data cannot give, and name the effects of the others."""
         labels = {}
         for role, asked in zip(ROLES, self._covariates, strict=True):
             if asked:
-                found = labels_of(terms_of(getattr(parts, f"{role}s"), asked))
+                found = labels_of(
+                    terms_of(getattr(parts, f"{role}s"), asked, self._known_terms(role))
+                )
                 labels[f"{role}_term"], labels[f"{role}_covariate"] = found
         return replace(self, _labels=labels or None) if labels or self._labels else self
 

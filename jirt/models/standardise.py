@@ -142,9 +142,12 @@ def _marginal(
     if own is not None and effects is not None:  # The mean fitted values, at each draw's spread.
         typical = effects.mean(0, keepdims=True)
         covariates = np.c_[covariates[:, :-1], own.columns.values @ typical[0]]
-        drawn, usual = (effect_sizes.explained(own, x).sum(1) for x in (effects, typical))
+        drawn, usual = (effect_sizes.covariances(own, x).sum(1) for x in (effects, typical))
         stretch[:, 0, -1, 0] = np.sqrt(np.maximum(drawn, 0) / (usual + 1e-30))
-    members = [covariates[units.group == k] for k in range(cov.shape[1])]
+    groups = [units.group == k for k in range(cov.shape[1])]
+    if own is not None:
+        groups = [x & own.answered if own.answered[x].any() else x for x in groups]
+    members = [covariates[x] for x in groups]
     means = np.array([x.mean(0) for x in members])[None, :, None]
     spread = np.array([np.atleast_2d(np.cov(x.T, bias=True)) for x in members])[None]
     rates = stretch * coefficients
@@ -165,18 +168,21 @@ def _effects(design: "Design", hyper: Values, values: Values, linear: np.ndarray
         if own is None:
             continue
         effects, direction = values[f"{role}_effect"], np.asarray(prior.coefficients[:, :, -1])
-        if role == "item":
-            units_of_score = design.scores.unit if "noise" in values else np.ones(1)
-            by_trait = -direction[..., direction.any((0, 1))].reshape(len(effects), -1)
-            rate = (by_trait * units_of_score[None]).mean(1)
+        squares = (direction**2).sum((1, 2))
+        of_cohorts = np.einsum("dgxa,dga->dx", prior.coefficients[:, :, 1:-1], direction)
+        effects = effects + of_cohorts / squares[:, None] @ own.of_cohorts.T
+        if role == "item":  # Several metrics or benchmarks have no one unit.
+            rate = design.scores.unit if len(design.scores.unit) == 1 else np.ones(1)
         elif spec.predictor.ability == "ability":
             rate = (linear[:, 0] * direction[:, 0]).sum(1)
         else:
             rate = np.asarray(_general_rate(spec, hyper, direction))[:, 0]
             rate = rate / standard(design.model, values["ability"])[2]
         found[f"{role}_effect"] = effect_sizes.in_own_units(own, effects) * rate[:, None]
-        rest = np.einsum("dgaa->dga", _marginal(prior, units, own, 0 * effects[:1])[1])
-        rest = (rest * (direction != 0)).sum((1, 2)) / (direction**2).sum((1, 2))
+        others = units.covariates * 0
+        others[:, 1:-1] = own.beyond(units.covariates[:, 1:-1])
+        rest = _marginal(prior, units._replace(covariates=others), own, None)[1]
+        rest = np.einsum("dgaa,dga->d", rest, direction != 0) / squares
         found[f"{role}_variance_explained"] = effect_sizes.shares(own, effects, rest)
     return {name: x.astype(values["ability"].dtype) for name, x in found.items()}
 

@@ -33,6 +33,7 @@ from jirt.support.text import counted, listed
 if TYPE_CHECKING:
     from numpyro.infer import MCMC
 
+_KEPT = REPEAT_SITE, "subject_effect", "item_effect"
 _STEP = 1024  # logits; a large one is not lost to rounding
 
 
@@ -138,7 +139,7 @@ def _shapes(model: Model, data: Responses | Sources) -> dict[str, tuple[int, ...
     shapes = {name: x.shape for name, x in sites.items()}
     if isinstance(model, Grouped | PairwiseModel):
         return shapes
-    return {name: x for name, x in shapes.items() if of_units(name) or name == REPEAT_SITE}
+    return {name: x for name, x in shapes.items() if of_units(name) or name in _KEPT}
 
 
 def _checked(model: Model, data: Responses | Sources, sampled: Any) -> dict[str, np.ndarray]:

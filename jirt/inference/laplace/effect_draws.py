@@ -4,6 +4,7 @@ Given the units' factors, the effects are Gaussian. Each draw of them moves the 
 that set the prior means, and then every unit, as far as it leans on its prior.
 """
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,8 @@ from jirt.inference.laplace.draws import Centre, Draws, mirrored
 from jirt.inference.laplace.low_rank import coefficient_rates
 from jirt.inference.variational.effects import Weights, weighted_gram
 from jirt.models.covariates import Columns
-from jirt.models.spec import Spec, priors_at
+from jirt.models.design import Design
+from jirt.models.spec import Priors, Spec, priors_at
 
 # Each draw of the scales needs a factorisation, so with many columns several draws share one.
 _WORK, _FEWEST_SCALES = 2e8, 4
@@ -58,8 +60,8 @@ def likelihood(centre: Centre, side: int, columns: Columns) -> Likelihood:
 
 
 @jit
-def _log_scales(spec: Spec, hyper: np.ndarray) -> np.ndarray:
-    return loops.batched(lambda x: priors_at(spec, x).log_scales[..., 0, :], hyper)
+def _priors(spec: Spec, hyper: Float[np.ndarray, "draw hyper"]) -> Priors:
+    return loops.batched(partial(priors_at, spec), hyper)
 
 
 def _draw(found: Likelihood, logs: Float[np.ndarray, "draw column"], key: Key) -> np.ndarray:
@@ -98,7 +100,7 @@ def with_effects(centre: Centre, draws: Draws, key: Key) -> Draws:
     if not any(centre.design.covariates):
         return draws
     *sides, hyper = (np.require(x, requirements="W") for x in draws[:3])
-    logs, effects = np.asarray(_log_scales(centre.design.spec, hyper.T), float), []
+    logs, effects = np.asarray(_priors(centre.design.spec, hyper.T).log_scales[:, 0], float), []
     for side, own in enumerate(centre.design.covariates):
         if own:
             found = likelihood(centre, side, own.columns)
@@ -107,3 +109,21 @@ def with_effects(centre: Centre, draws: Draws, key: Key) -> Draws:
             _move(sides[side], found, own.columns, moves)
             hyper[found.moves_means] += found.of_hyper @ moves
     return Draws(sides[0], sides[1], hyper, np.concatenate(effects))
+
+
+def in_unknown_cohorts(design: Design, draws: Draws, key: Key) -> Draws:
+    """Widen the units without scores, as far as their covariates leave their cohort open."""
+    sides, rng = list(draws[:2]), random.generator(key)
+    for side, (own, units) in enumerate(zip(design.covariates, design.units, strict=True)):
+        if own is None or own.answered.all() or not own.of_cohorts.size:
+            continue
+        coefficients = np.asarray(_priors(design.spec, draws.hyper.T)[side].coefficients)
+        residuals = own.beyond(units.covariates[:, 1:-1])[own.answered]
+        sides[side] = np.array(sides[side])
+        for unit in np.flatnonzero(~own.answered):
+            drawn = rng.choice(residuals, (len(coefficients) + 1) // 2)
+            drawn = mirrored(drawn.T, len(coefficients))
+            sides[side][unit] += np.einsum(
+                "xd,dxa->ad", drawn, coefficients[:, units.group[unit], 1:-1]
+            )
+    return Draws(sides[0], sides[1], *draws[2:])

@@ -50,7 +50,7 @@ def find_patterns(design: Design, pooled: bool = True) -> Patterns | None:
         not (is_binary and spec.predictor.is_plain)
         or subjects > _MOST_SUBJECTS
         or design.has_cohorts
-        or (pooled and not design.is_pooled)
+        or (pooled and any(design.covariates))
     ):
         return None
     keys = (cells.values + 1) @ 3 ** np.arange(subjects)
