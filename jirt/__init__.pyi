@@ -6,6 +6,7 @@ from .analysis.auditing.item_audit import audit as audit
 from .analysis.auditing.lineage import lineage as lineage
 from .analysis.auditing.subject_audit import anomalies as anomalies
 from .analysis.calibration_curve import calibration as calibration
+from .analysis.changes import changes as changes
 from .analysis.comparison import compare as compare
 from .analysis.correlations import correlation as correlation
 from .analysis.loading import load as load
@@ -34,6 +35,7 @@ from .inference.estimation import estimate as estimate
 from .inference.fitting import fit as fit
 from .inference.joint_mode.cbmm import cbmm as cbmm
 from .inference.resampling import bootstrap as bootstrap
+from .inference.updating import update as update
 from .io.reading import read as read
 from .models.program import numpyro_model as numpyro_model
 from .models.simulation import simulate as simulate

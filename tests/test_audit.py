@@ -15,7 +15,8 @@ from scipy.special import expit
 
 import jirt
 from jirt import DataError, FitWarning, Responses
-from jirt.analysis.auditing import false_discovery, regression
+from jirt.analysis.auditing import regression
+from jirt.support.false_discovery import surest
 
 SUBJECTS, ITEMS = 200, 100
 FOCAL = pd.Series(np.where(np.arange(SUBJECTS) % 2, "open", "closed"), name="weights")
@@ -66,7 +67,7 @@ def test_the_regression_is_scipys(seed, floor):
 @given(st.lists(st.floats(0, 1), min_size=1), st.floats(0.01, 0.5))
 def test_flags_keep_the_expected_share_of_false_ones(chances, fdr):
     chances = np.array(chances)
-    flagged = false_discovery.surest(chances, fdr)
+    flagged = surest(chances, fdr)
     assert (1 - chances[flagged]).sum() <= fdr * flagged.sum() + 1e-9
     assert chances[flagged].min(initial=2) > chances[~flagged].max(initial=-1)
     assert flagged[chances > 1 - fdr + 1e-9].all()

@@ -59,6 +59,7 @@ QUESTIONS = {
     "compare": lambda post: jirt.compare({"one": post, "again": post}),
     "correlation": jirt.correlation,
     "agreement": jirt.agreement,
+    "changes": jirt.changes,  # refused here; test_update.py asks it of every model
 }
 FIT_NOTHING = {"read", "load", "simulate", "numpyro_model", "prior_predictive_check", "report"}
 

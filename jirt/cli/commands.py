@@ -17,6 +17,7 @@ app = typer.Typer(
 )
 app.command()(fitting.demo)
 app.command()(fitting.fit)
+app.command()(fitting.update)
 app.command()(verdicts.versus)
 app.command()(verdicts.pass_at)
 app.command()(batching.batch)

@@ -23,14 +23,15 @@ from jirt.cli.options import (
     Prob,
     Runner,
     Sampler,
+    Saved,
     Seed,
     Style,
     Top,
     numbers,
 )
-from jirt.cli.output import Format, show_ranking, tell
-from jirt.cli.questions import write_report
-from jirt.support.errors import check_prob
+from jirt.cli.output import Format, show_ranking, show_top, tell
+from jirt.cli.questions import opened, write_report
+from jirt.support.errors import check_choice, check_prob
 from jirt.support.text import listed, printable
 
 
@@ -163,6 +164,88 @@ def fit(
     show_ranking(
         jirt.rank(post, by=by.value, prob=prob, adjust=adjust and adjust.value), format, top
     )
+
+
+@with_reading_options
+def update(
+    reading: Reading,
+    path: Saved,
+    inputs: Inputs = None,
+    output: Annotated[
+        Path | None, typer.Option("-o", "--output", help="Save the fit here, which may be FIT.")
+    ] = None,
+    report: Annotated[Path | None, typer.Option(help="Write the HTML report here.")] = None,
+    drifted: Annotated[
+        str, typer.Option(help="keep the new answers to drifted items, or omit them.")
+    ] = "keep",
+    fdr: Annotated[
+        float, typer.Option(help="The share of false alarms among drifted items.")
+    ] = 0.1,
+    changes: Annotated[
+        str | None,
+        typer.Option(metavar="subjects|items", help="Print how these changed, and no ranking."),
+    ] = None,
+    model: Annotated[
+        str | None,
+        typer.Option("-m", "--model", help="The fit's model, to choose its options anew."),
+    ] = None,
+    method: Annotated[Method | None, typer.Option(help="By default the fit's.")] = None,
+    draws: Annotated[int | None, typer.Option(help="By default as many as the fit has.")] = None,
+    redraw: Annotated[
+        bool, typer.Option("--redraw", help="Make all draws anew, however little is added.")
+    ] = False,
+    max_sweeps: Annotated[int, typer.Option(help="The most passes over the data.")] = 500,
+    devices: Devices = None,
+    backend: Runner = Backend.auto,
+    seed: Seed = 0,
+    by: By = Criterion.both,
+    prob: Prob = 0.95,
+    adjust: Adjust = None,
+    format: Style = Format.table,
+    top: Top = None,
+) -> None:
+    """Add results to a saved fit, on its scale. Say who moved, and print the ranking.
+
+    For example: jirt update fit.nc new.csv -o later.nc
+    """
+    check_prob(prob)
+    if changes is not None:
+        check_choice("--changes", changes, ("subjects", "items"))
+    read = [*(inputs or []), reading.subjects, reading.items]
+    check_outputs(read, output, report)
+    check_outputs([path], report)
+    post = opened(path)
+    has_scale = bool(getattr(post.model, "scale", None) or post.model.name == "graded")
+    sources = reading.sources(inputs, has_scale=has_scale)
+    for source in sources:
+        tell(source)
+    later = jirt.update(
+        post,
+        sources,
+        overlap=reading.overlap,
+        drifted=drifted,
+        fdr=fdr,
+        model=model,
+        method=method and method.value,
+        draws=draws,
+        redraw=redraw,
+        seed=seed,
+        max_sweeps=max_sweeps,
+        devices=runtime.devices_from(devices),
+        backend=backend.value,
+    )
+    _keep(later, output, (note for source in sources for note in source._notes))
+    found = jirt.changes(later)
+    tell("\n".join(found._conclusions()))
+    if output is None:
+        tell("Nothing was saved; -o names a file for the updated fit.")
+    if report is not None:
+        write_report(later, report, prob=prob)
+    if changes is not None:
+        show_top((found.items if changes == "items" else found.table).reset_index(), format, top)
+        return
+    ranking = jirt.rank(later, by=by.value, prob=prob, adjust=adjust and adjust.value)
+    show_ranking(ranking, format, top)
 
 
 def _keep(post: "jirt.Posterior", output: Path | None, notes: Iterable[str] = ()) -> None:

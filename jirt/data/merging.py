@@ -76,7 +76,7 @@ def _join(
     totals = np.zeros_like(trials, np.result_type(counting, *(x.cells.totals for _, x in parts)))
     overlapping = 0
     for number, part in parts:
-        block = _block(part, subjects, items)
+        block = _as_slices(_block(part, subjects, items))
         shared = (trials[block] > 0) & part.cells.observed
         if overlap is None and shared.any():
             raise _overlap_error(part, number, *np.nonzero(shared))
@@ -162,6 +162,13 @@ def _block(part: Parts, subjects: pd.DataFrame, items: pd.DataFrame) -> tuple[np
     return np.ix_(
         items.index.get_indexer(part.items.index), subjects.index.get_indexer(part.subjects.index)
     )
+
+
+def _as_slices(block: tuple[np.ndarray, ...]) -> tuple:
+    """Runs of neighbours are read many times as fast as lists of positions."""
+    if all(x.size and (np.diff(x.ravel()) == 1).all() for x in block):
+        return tuple(slice(x.flat[0], x.flat[-1] + 1) for x in block)
+    return block
 
 
 def _union(frames: list[pd.DataFrame]) -> pd.DataFrame:

@@ -12,7 +12,7 @@ from jirt.data.sources import Data, Sources
 from jirt.inference.backends import choose_backend
 from jirt.inference.engines import engine_for
 from jirt.inference.jobs import Job, check_room, check_spread, make_job
-from jirt.inference.outcomes import Request
+from jirt.inference.outcomes import Outcome, Request
 from jirt.inference.sampling import nuts
 from jirt.inference.tiling.placement import Devices, Placement
 from jirt.models.base import Model
@@ -123,7 +123,8 @@ def find_posterior(
     settings = settings._replace(devices=tuple(job.placement.local))
     request = Request(method, settings, int(seed), int(max_sweeps), start)
     check_room(job, settings.draws * request.chains)
-    outcome = engine_for(chosen).posterior(job, request, head)
+    is_drawn = isinstance(head, Outcome)  # by an update that keeps the earlier draws
+    outcome = head if is_drawn else engine_for(chosen).posterior(job, request, head)
     if init is not None:
         outcome.options["init"] = init.diagnostics["method"]
     if outcome.stats:

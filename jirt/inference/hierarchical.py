@@ -38,7 +38,7 @@ _LONGEST_LAST_STEP = 0.5  # SDs
 
 def find_centre(
     job: Job,
-    seed: seeding.Values | None,
+    seed: seeding.Values | seeding.Resumed | None,
     max_sweeps: int,
     tolerance: float = loop.TOLERANCE,
     mean_field: bool = False,
@@ -56,7 +56,8 @@ def find_centre(
         problem = loop.Problem(design.spec, table.tiles, placed_units(design, table))
         options = loop.Options(max_sweeps, tolerance, held_sweeps)
         first = tuple(map(table.put, (SUBJECTS, ITEMS), start))
-        state = loop.solve(plan, problem, first, options)
+        known = seed.placed(table) if isinstance(seed, seeding.Resumed) else None
+        state = loop.solve(plan, problem, first, options, known=known)
         if _overflowed(state):  # Units seeded far out can run away with their prior.
             state = loop.solve(plan, problem, first, options._replace(held_sweeps=_SETTLING_SWEEPS))
     if _overflowed(state):

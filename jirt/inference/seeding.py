@@ -1,6 +1,7 @@
 """Where the searches start: from the tuned MM's 1PL or 2PL, or else from the mean scores."""
 
 from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,6 +22,19 @@ from jirt.models.starts import on_model_scale
 
 Values = Mapping[str, np.ndarray]
 _HELD_SWEEPS = 3  # in which the items find their places, before the priors learn
+
+
+class Resumed(NamedTuple):
+    """A seed from an earlier fit, on the model's own scale. Pairs are (subjects, items)."""
+
+    coordinates: list[np.ndarray]
+    precisions: list[np.ndarray]  # of each coordinate
+    hyper: np.ndarray
+    held_sweeps: int
+
+    def placed(self, table: Table) -> tuple:
+        """What `loop.begin` takes as `known`."""
+        return self.hyper, tuple(map(table.put, (SUBJECTS, ITEMS), self.precisions))
 
 
 def plain(model: Model) -> Logistic | None:
@@ -115,9 +129,11 @@ def _from_scores(
 
 
 def coordinates(
-    design: Design, parts: Parts, table: Table, seed: Values | None = None
+    design: Design, parts: Parts, table: Table, seed: Values | Resumed | None = None
 ) -> tuple[list[np.ndarray], int]:
     """Those of the subjects and of the items; and for how many sweeps to hold the priors."""
+    if isinstance(seed, Resumed):
+        return seed.coordinates, seed.held_sweeps
     if (nearest := plain(design.model)) is None:
         return _from_scores(design, parts, table, seed), _HELD_SWEEPS
     seed = seed or named(binary_mm.joint_mode(nearest, table).point)

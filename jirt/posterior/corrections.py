@@ -1,6 +1,6 @@
 """Two corrections to the draws of ability, for dependence that the likelihood leaves out.
 
-Both serve every engine. Draws are by chain and draw, and come back on the standardised scale.
+Both serve every engine. Draws are by chain and draw, and come back on the scale they had.
 """
 
 import numpy as np
@@ -10,6 +10,7 @@ from jirt.data.responses import Responses, parts_of
 from jirt.likelihoods.binomial import REPEAT_SITE, Binomial, Counts
 from jirt.models.curves import asymptote_rates, linear_predictor, with_asymptotes
 from jirt.models.item_curves import ItemCurves
+from jirt.models.rescaling import BY_TRAIT
 from jirt.models.standardise import standard
 from jirt.posterior.design_effects import DesignEffects
 from jirt.posterior.observations import Draws
@@ -18,24 +19,35 @@ from jirt.posterior.residuals import score_residuals
 from jirt.posterior.score_observations import ScorePredictor
 from jirt.support.sequences import golden_sequence
 
-_BY_TRAIT = ("benchmark_ability", "metric_ability")
 _NEGLIGIBLE = 0.5  # SDs: two sound estimates from the same data differ by less
 
 
 def _traits(draws: Draws) -> np.ndarray:
     """The abilities that items read, as draws by subjects by traits."""
-    return next((draws[x] for x in _BY_TRAIT if x in draws), draws["ability"][..., None])
+    return next((draws[x] for x in BY_TRAIT if x in draws), draws["ability"][..., None])
+
+
+def _on_scale(record: Record, old: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, ...]:
+    """As `standard`. After an update, the first fit's subjects keep their `old` mean and SD."""
+    if record.history is None:
+        return standard(record.model, new)
+    at = record.data.subjects.get_indexer(record.reference)
+    (_, origin, size), (_, mean, unit) = (standard(record.model, x[:, at]) for x in (old, new))
+    unit = unit / size
+    mean = mean - origin * unit
+    return (new - mean[:, None]) / unit[:, None], mean, unit
 
 
 def _moved(record: Record, draws: Draws, move: np.ndarray) -> tuple[Draws, np.ndarray, np.ndarray]:
     """The abilities with the traits moved; and the traits' mean and unit before standardising."""
     traits = _traits(draws)
-    moved, mean, unit = standard(record.model, (traits + move).astype(traits.dtype))
-    if not (name := next((x for x in _BY_TRAIT if x in draws), None)):
+    moved, mean, unit = _on_scale(record, traits, (traits + move).astype(traits.dtype))
+    if not (name := next((x for x in BY_TRAIT if x in draws), None)):
         return {"ability": moved[..., 0]}, mean, unit
-    weights = np.linalg.lstsq(traits.reshape(-1, traits.shape[2]), draws["ability"].ravel())[0]
+    centred = traits - traits.mean(1, keepdims=True)
+    weights = np.linalg.lstsq(centred.reshape(-1, traits.shape[2]), draws["ability"].ravel())[0]
     general = (draws["ability"] + move @ weights).astype(traits.dtype)
-    return {name: moved, "ability": standard(record.model, general)[0]}, mean, unit
+    return {name: moved, "ability": _on_scale(record, draws["ability"], general)[0]}, mean, unit
 
 
 def _by_chain(record: Record, draws: Draws) -> Draws:
@@ -59,7 +71,7 @@ def widened(record: Record, effects: DesignEffects) -> Draws:
         errors = traits - traits.mean(0)
         # The prior's part of the error stays as it is.
         from_data = np.clip(1 - errors.var(0) / (traits.var((0, 1)) + 1e-30), 0, 1)
-        if not record.model._rescales(traits.shape[1]):
+        if not record.model._rescales(len(record.reference)):
             from_data = np.where(effects.share > 0, 1, from_data)
         errors = errors * (np.sqrt(1 + excess * from_data) - 1)
         return (errors - errors.mean(0)).astype(traits.dtype)

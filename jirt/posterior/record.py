@@ -4,6 +4,7 @@ from importlib import metadata
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from jirt.arrays import backend
 from jirt.arrays.backend import NUMPY, jax
@@ -18,6 +19,13 @@ from jirt.posterior.offset import Offset
 from jirt.support.version import VERSION
 
 
+class History(NamedTuple):
+    """What `update` found on the way from the fit before. docs/saved-fits.md has the columns."""
+
+    subjects: pd.DataFrame
+    items: pd.DataFrame  # those that were tested for drift
+
+
 class Record(NamedTuple):
     data: Responses | Sources
     model: Model
@@ -26,6 +34,15 @@ class Record(NamedTuple):
     diagnostics: dict[str, Any]
     provenance: dict[str, Any]
     offset: Offset | None = None  # an analyst's own term in the logits
+    history: History | None = None
+
+    @property
+    def reference(self) -> pd.Index:
+        """The subjects that set the origin and the unit: all, or those of the first fit."""
+        ids = self.data.subjects
+        if self.history is None:
+            return ids
+        return ids[self.history.subjects["reference"].reindex(ids).to_numpy(bool)]
 
     def pooled(self) -> dict[str, np.ndarray]:
         """The values with the chains end to end, so that their first axis is the draw."""

@@ -38,7 +38,8 @@ if TYPE_CHECKING:
 class Posterior:
     """Draws of every parameter, with the data and the model behind them. Immutable.
 
-    It comes from `jirt.fit` or `jirt.load`. Each draw is on the standardised scale.
+    It comes from `jirt.fit`, `jirt.update` or `jirt.load`. Each draw is on the standardised scale,
+    which after an update is the first fit's.
     """
 
     __slots__ = ("_record", "_view")

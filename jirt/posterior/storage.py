@@ -13,14 +13,14 @@ from jirt.models.user_priors import UserPriors
 from jirt.posterior import stored_data
 from jirt.posterior.labelled import label
 from jirt.posterior.offset import Offset
-from jirt.posterior.record import Record
+from jirt.posterior.record import History, Record
 from jirt.support.errors import DataError, located
 from jirt.support.files import PathLike, check_writable, write_atomically
 
 if TYPE_CHECKING:
     import xarray as xr
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 6
 
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
@@ -43,6 +43,8 @@ def save(record: Record, widened: dict[str, np.ndarray], path: PathLike) -> None
         groups["offset"] = xr.Dataset(
             {name: ([f"{name}_dim_{k}" for k in range(x.ndim)], x) for name, x in arrays}
         )
+    if record.history is not None:  # An older jirt would take the scale for that of all subjects.
+        version, documents = 6, documents | stored_data.pack_history(*record.history)
     header |= {
         "model": {"name": record.model.name, "options": options},
         "diagnostics": record.diagnostics,
@@ -130,4 +132,5 @@ def _unpack(tree: "xr.DataTree") -> Record:
     stats = arrays("sample_stats") if "sample_stats" in tree.children else {}
     offset = Offset(**arrays("offset")) if "offset" in tree.children else None
     notes = header["diagnostics"], header["provenance"]
-    return Record(data, MODELS[name](**options), values, stats, *notes, offset)
+    history = History(*frames) if (frames := stored_data.unpack_history(documents)) else None
+    return Record(data, MODELS[name](**options), values, stats, *notes, offset, history)

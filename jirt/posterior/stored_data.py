@@ -135,6 +135,17 @@ def unpack(
     return Sources(members) if "sources" in header else members["static"]
 
 
+def pack_history(*frames: pd.DataFrame) -> dict[str, bytes]:
+    """What an update found, by subject and by item."""
+    return {f"{x}_history": _to_parquet(frame) for x, frame in zip(_ROLES, frames, strict=True)}
+
+
+def unpack_history(documents: Mapping[str, bytes]) -> list[pd.DataFrame]:
+    if "subject_history" not in documents:
+        return []
+    return [_from_parquet(documents[f"{x}_history"], x) for x in _ROLES]
+
+
 def _to_parquet(metadata: pd.DataFrame) -> bytes:
     """Parquet keeps the ids and the columns' types. A column of mixed types is kept as text."""
     import pyarrow as pa

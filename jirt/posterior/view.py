@@ -20,6 +20,7 @@ from jirt.posterior.observations import Draws, Observations
 from jirt.posterior.record import Record, end_to_end
 from jirt.posterior.score_observations import ScoreObservations
 from jirt.support.errors import DataError, check_choice
+from jirt.support.text import counted
 
 T = TypeVar("T")
 
@@ -67,8 +68,16 @@ class FitView:
 
     @property
     def in_sds(self) -> bool:
-        """Whether the unit of ability is its SD among the subjects."""
-        return self.record.model._rescales(self.record.data.shape[0])
+        """Whether the unit of ability is its SD among the subjects that set the scale."""
+        return self.record.model._rescales(len(self.record.reference))
+
+    @property
+    def unit(self) -> str:
+        """That of ability, in words."""
+        if self.record.history is None:
+            return "SDs of these subjects" if self.in_sds else "logits"
+        first = f"the first fit's {counted(len(self.record.reference), 'subject')}"
+        return f"SDs of {first}" if self.in_sds else f"logits among {first}"
 
     @cached_property
     def design_effects(self) -> DesignEffects | None:

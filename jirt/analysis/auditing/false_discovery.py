@@ -19,17 +19,6 @@ def q_values(p: np.ndarray, weights: np.ndarray | None = None) -> np.ndarray:
     return q
 
 
-def surest(chance: np.ndarray, fdr: float) -> np.ndarray:
-    """The most claims, each likelier than not, of which a share `fdr` is expected to be false."""
-    order, flagged = np.argsort(-chance, kind="stable"), np.zeros(len(chance), bool)
-    false = np.cumsum(1 - chance[order]) / np.arange(1, len(chance) + 1)
-    if (over := chance[order][false > fdr]).size:  # Equals stand or fall together.
-        flagged[order] = chance[order] > over[0]
-    else:
-        flagged[:] = True
-    return flagged & (chance > 0.5)
-
-
 class Null(NamedTuple):
     """What a z-score is like among ordinary cases. It is never taken to be tamer than in theory."""
 

@@ -8,7 +8,6 @@ from scipy.special import ndtr
 
 from jirt.analysis.auditing.cell_expectations import CellExpectations, expectations_of
 from jirt.analysis.auditing.chosen import line_up
-from jirt.analysis.auditing.false_discovery import surest
 from jirt.analysis.auditing.keys import Suspicion, key_suspicion
 from jirt.analysis.auditing.slopes import Slopes, signed_slopes
 from jirt.analysis.auditing.twins import twins
@@ -18,6 +17,7 @@ from jirt.analysis.scoring.item_information import saturated
 from jirt.data.responses import Responses
 from jirt.posterior.result import Posterior, view_of
 from jirt.support.errors import DataError, check_count, check_prob, warn
+from jirt.support.false_discovery import surest
 from jirt.support.plots import BLUE, GREEN, GREY, ORANGE, PINK, SKY, YELLOW, dot_size, legend_above
 from jirt.support.progress import stage
 from jirt.support.results import Result

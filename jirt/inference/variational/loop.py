@@ -191,11 +191,12 @@ def _moved(units: tuple, sides: tuple, means: list[Array], priors: Priors) -> tu
 
 @jit(static="extrapolates")
 def _first_state(
-    units: tuple, seed: tuple, step: Step, priors: Priors, extrapolates: bool
+    units: tuple, seed: tuple, step: Step, priors: Priors, extrapolates: bool, precisions: Any
 ) -> VariationalState:
     sides = []
-    for own, mean in zip(units, seed, strict=True):
-        precision = _START_PRECISION * own.real[:, None, None] * xp.eye(mean.shape[1])[None]
+    for side, (own, mean) in enumerate(zip(units, seed, strict=True)):
+        firm = _START_PRECISION if precisions is None else precisions[side][..., None]
+        precision = firm * own.real[:, None, None] * xp.eye(mean.shape[1])[None]
         sides.append(Side(Factors(mean, precision), xp.ones(len(mean)), xp.tile(0 * mean, 2)))
     gaussians, moved = _moved(units, tuple(sides), list(seed), priors)
     aitken = Aitken.start([*seed, step.hyper]) if extrapolates else None
@@ -204,13 +205,21 @@ def _first_state(
     )
 
 
-def begin(plan: Plan, problem: Problem, seed: tuple[Array, Array]) -> VariationalState:
-    """With each unit held at its `seed` coordinates."""
+def begin(
+    plan: Plan, problem: Problem, seed: tuple[Array, Array], known: Any = None
+) -> VariationalState:
+    """With each unit at its `seed`, and any hyperparameters and precisions that are `known`."""
     step, has_cohorts = no_step(problem.spec), any(x.covariates.shape[1] > 1 for x in problem.units)
+    step = step._replace(hyper=xp.asarray(known[0])) if known else step
     # In a plain model of one cohort, the gauge is the only slow direction.
     extrapolates = has_cohorts or not plan.predictor.is_plain
     return _first_state(
-        problem.units, seed, step, priors_at(problem.spec, step.hyper), extrapolates
+        problem.units,
+        seed,
+        step,
+        priors_at(problem.spec, step.hyper),
+        extrapolates,
+        known and known[1],
     )
 
 
@@ -235,11 +244,18 @@ def sweep(
 
 
 def solve(
-    plan: Plan, problem: Problem, seed: tuple, options: Options, loop: Callable = loops.python_loop
+    plan: Plan,
+    problem: Problem,
+    seed: tuple,
+    options: Options,
+    loop: Callable = loops.python_loop,
+    known: Any = None,
 ) -> VariationalState:
     """Sweep until nothing moves by the tolerance. A batch passes `loops.while_loop`."""
 
     def unfinished(state: VariationalState) -> Array:
         return (state.distance > options.tolerance) & (state.sweeps < options.max_sweeps)
 
-    return loop(unfinished, partial(sweep, plan, problem, options), begin(plan, problem, seed))
+    return loop(
+        unfinished, partial(sweep, plan, problem, options), begin(plan, problem, seed, known)
+    )

@@ -1,0 +1,120 @@
+"""Put a later fit on the scale of an earlier one. docs/methods.md has the method."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jirt.data.sources import inside
+from jirt.models.rescaling import Rescaling, abilities_of, rescaled
+from jirt.models.standardise import standard
+from jirt.posterior.encoding import make_encoding
+from jirt.posterior.own_moves import own_moves
+from jirt.posterior.record import Record
+
+_FEWEST_ANCHORS, _LEAST_SPREAD = 5, 0.5  # of that of all the earlier subjects
+# Priors for anchors too close together to set a unit: in squared SDs of their abilities.
+_UNIT_PRIOR, _ROUNDS = 1.0, 5
+
+
+class Link(NamedTuple):
+    record: Record  # on the earlier scale
+    anchors: np.ndarray  # by earlier subject: whether the link rests on it
+    own: np.ndarray  # by earlier subject: its move in ability by its own new answers, or NaN
+
+
+def linked(before: Record, after: Record, changed: np.ndarray) -> Link:
+    """`changed` marks the earlier subjects that have new answers."""
+    draws, ids = after.pooled(), after.data.subjects
+    at = ids.get_indexer(before.data.subjects)
+    abilities = abilities_of(draws)
+    # In each draw, the first fit's subjects set the origin and the unit, as they did there.
+    first = _standardising(after, abilities[:, ids.get_indexer(before.reference)])
+    new = first(abilities[:, at]).mean(0, float)
+    own = own_moves(before, after, at, changed)
+    own = (first.linear.mean(0)[None] @ own[..., None])[..., 0]
+
+    old = abilities_of(before.pooled())
+    mean, variance = old.mean(0, float), old.var(0, float)[..., 0] + 1e-12
+    scored = ~before.data.subjects.isin(before.diagnostics["empty_subjects"])
+    anchors = scored & ~changed
+    level = mean[:, -1, 0]
+    is_enough = anchors.sum() >= min(_FEWEST_ANCHORS, scored.sum())
+    if not (is_enough and level[anchors].std() >= _LEAST_SPREAD * level[scored].std()):
+        anchors = scored
+    # One move for all the draws then puts those anchors back where their old answers had them.
+    known = np.nan_to_num(own)
+    variance = variance + known[:, _groups(before, after)[0], 0] ** 2
+    arrays = (x[anchors] for x in (mean, variance, new - known, changed))
+    second = _matching(before, after, *arrays)
+
+    trait = make_encoding(after.model, after.data, draws).trait
+    moved = rescaled(after.model, draws, first.then(second), trait)
+    values = {name: x.reshape(after.values[name].shape) for name, x in moved.items()}
+    own = (second.linear[0, -1, 0][None] * own[:, -1]).sum(1)
+    return Link(after._replace(values=values), anchors, own)
+
+
+def _standardising(after: Record, reference: np.ndarray) -> Rescaling:
+    count, subjects, groups, dims = reference.shape
+    model = after.model
+    _, origin, unit = standard(model, reference.reshape(count, subjects, -1))
+    origin, unit = (x.reshape(count, groups, dims).astype(float) for x in (origin, unit))
+    if dims > 1 and subjects > max(dims, _FEWEST_ANCHORS - 1):
+        centred = reference[:, :, 0] - origin
+        root = np.linalg.cholesky(centred.mT @ centred / subjects + 1e-8 * np.eye(dims)[None])
+        return Rescaling(origin, np.linalg.inv(root)[:, None])
+    if model._rescales(after.data.shape[0]) and not model._rescales(subjects):
+        # The first fit's unit was logits on an item of average slope.
+        values = after.pooled()
+        slope = values.get("discrimination_mean", values["discrimination"].mean(1))
+        slope = np.maximum(np.abs(slope.reshape(count, -1)), 1e-3)
+        if slope.shape[1] > 1:  # General ability keeps its size among the traits.
+            slope = np.c_[slope, slope.mean(1)]
+        if "noise" in values:
+            slope = slope / _logits_a_score(after)[None]
+        unit[..., 0] = 1 / slope
+    return Rescaling.of(origin, unit)
+
+
+def _logits_a_score(after: Record) -> np.ndarray:
+    """By group, the latent score that the priors take for one logit."""
+    unit = after.model._encode(inside(after.data), np.asarray).unit  # type: ignore[attr-defined]
+    return np.r_[unit, unit.mean()] if len(unit) > 1 else unit
+
+
+def _groups(before: Record, after: Record) -> tuple[np.ndarray, np.ndarray]:
+    """Each earlier group's place among the later ones; and which earlier one each later follows."""
+    if (across := getattr(after.model, "_across", None)) is None:
+        return np.zeros(1, int), np.zeros(1, int)
+    old, new = (x.model._coords(inside(x.data))[across] for x in (before, after))
+    # A new benchmark follows general ability, which is last.
+    return np.append(new.get_indexer(old), -1), np.append(old.get_indexer(new), -1)
+
+
+def _matching(
+    before: Record,
+    after: Record,
+    old: np.ndarray,
+    variance: np.ndarray,
+    new: np.ndarray,
+    changed: np.ndarray,
+) -> Rescaling:
+    """The map that gives the anchors their earlier mean and SD, each weighed by its precision."""
+    places, follows = _groups(before, after)
+    new, dims = new[:, places], new.shape[2]
+    turn = np.eye(dims)
+    if dims > 1:  # The axes turn to the earlier ones (Procrustes).
+        left, _, right = np.linalg.svd(old[:, 0].T @ (new - new.mean(0))[:, 0])
+        new = new @ (turn := left @ right).T
+    weight = 1 / variance
+    for _ in range(_ROUNDS):
+        means = [(weight * x[..., 0]).sum(0) / weight.sum(0) for x in (old, new)]
+        gaps = [x[..., 0] - y[None] for x, y in zip((old, new), means, strict=True)]
+        squares = [(weight * x**2).sum(0) + _UNIT_PRIOR for x in gaps]
+        stretch = np.sqrt(squares[0] / squares[1]) ** after.model._free_slopes
+        # A subject that has new answers and lies far off counts for less (Cauchy's weights).
+        weight = 1 / (variance + changed[:, None] * (gaps[0] - stretch[None] * gaps[1]) ** 2)
+    origin, unit = (new - old).mean(0), np.ones(old.shape[1:])
+    origin[:, 0], unit[:, 0] = means[1] - means[0] / stretch, 1 / stretch
+    turning = Rescaling(np.zeros((1, 1, dims)), turn[None, None])
+    return turning.then(Rescaling.of(origin[None, follows], unit[None, follows]))
