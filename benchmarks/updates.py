@@ -44,7 +44,14 @@ def moves():
         unlinked = ((ability(fresh) - before["mean"]) / before["sd"]).abs().max()
         spearman = ability(later).corr(ability(fresh), method="spearman")
         shape = "{:,} x {:,}".format(*frame.shape)
-        row(name, shape, f"{moved.max():.2f}", (moved > 0.5).sum(), f"{unlinked:.1f}", f"{spearman:.4f}")
+        row(
+            name,
+            shape,
+            f"{moved.max():.2f}",
+            (moved > 0.5).sum(),
+            f"{unlinked:.1f}",
+            f"{spearman:.4f}",
+        )
 
 
 def cpu_seconds(call):
@@ -65,7 +72,12 @@ def speed():
     exact = runs[0]["update(redraw=True)"][0].summary("ability")
     table("metabench, 10 subjects | CPU seconds | Share | Sweeps")
     for name, taken in seconds.items():
-        row(name, f"{taken:.2f}", f"{taken / seconds['fit']:.2f}", runs[0][name][0].diagnostics["sweeps"])
+        row(
+            name,
+            f"{taken:.2f}",
+            f"{taken / seconds['fit']:.2f}",
+            runs[0][name][0].diagnostics["sweeps"],
+        )
     quick = runs[0]["update"][0].summary("ability")
     gap, ratio = ((quick["mean"] - exact["mean"]) / exact["sd"]).abs(), quick["sd"] / exact["sd"]
     print(
@@ -125,7 +137,9 @@ def drift(repeats=10):
 
 def real_drift():
     """A random fifth of the subjects arrives, so nothing has drifted; then 5% of the keys leak."""
-    table("Set | New subjects | Flagged, without drift | Leaked items found | False among the flags")
+    table(
+        "Set | New subjects | Flagged, without drift | Leaked items found | False among the flags"
+    )
     for name in ("math500", "swebench", "helm_lite", "mmlu_pro", "metabench"):
         frame = public(name).sample(frac=1, random_state=0)
         count = min(len(frame) // 5, 100)
@@ -135,7 +149,13 @@ def real_drift():
         new[hard] = 1.0
         flags = jirt.changes(jirt.update(post, wide(new))).items["drifted"]
         false = flags.drop(hard).sum() / max(flags.sum(), 1)
-        row(name, count, f"{calm.sum()} of {len(calm):,}", f"{flags[hard].mean():.0%}", f"{false:.0%}")
+        row(
+            name,
+            count,
+            f"{calm.sum()} of {len(calm):,}",
+            f"{flags[hard].mean():.0%}",
+            f"{false:.0%}",
+        )
 
 
 def coverage(repeats=40):

@@ -48,9 +48,8 @@ def _add_scores(old: Parts, new: Parts, overlap: str | None, own_scales: bool) -
     is_resent = (shared > 0) & (differing == 0) & (overlap != "trials")
     if overlap is None:
         is_resent &= (shared >= _FEWEST_RESENT) | ~differs.any()
-        _refuse_corrections(
-            new, row, subject, differs & (differing <= _NEARLY_ALIKE * shared)[subject]
-        )
+        is_corrected = differing <= _NEARLY_ALIKE * shared
+        _refuse_corrections(new, row, subject, differs & is_corrected[subject])
     is_fresh = ~is_shared | ~(is_resent[subject] | (overlap == "first"))
 
     whole, notes = old, []
@@ -112,7 +111,7 @@ def _refuse_corrections(new: Parts, row: np.ndarray, subject: np.ndarray, odd: n
 
 
 def _in_same_terms(old: Parts, new: Parts, own_scales: bool) -> Parts:
-    """The new scores, under the old ones' metric and direction; or the reason why they cannot be."""
+    """The new scores, under the old ones' metric and direction; or why they cannot be."""
     known, given = metric_names(old), metric_names(new)
     is_single = len(known) == len(given) == 1 and not old.metrics and "metric" not in old.items
     lower = new.meaning.lower_is_better

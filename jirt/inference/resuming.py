@@ -15,12 +15,13 @@ from jirt.likelihoods.hyperpriors import LKJ, Hyperprior
 from jirt.models.design import Design
 from jirt.models.hierarchical import Hierarchical
 from jirt.models.predictors import ITEMS, SUBJECTS
-from jirt.models.rescaling import Rescaling, abilities_of, rescaled
+from jirt.models.rescaling import BY_TRAIT, Rescaling, abilities_of, rescaled
 from jirt.models.spec import by_site, hyper_start, priors_at
 from jirt.models.standardise import standardise
 from jirt.posterior.encoding import make_encoding
 from jirt.posterior.observations import thinned
 from jirt.posterior.record import Record
+from jirt.posterior.rescoring import newcomers
 
 _DRAWS = 100
 _MOST_GROWTH = 2  # times the cells; beyond that the old centre is no better than a new seed
@@ -28,7 +29,8 @@ _HELD_SWEEPS, _NEW_PRECISION = 2, 1.0
 # The draws are kept while no item has gained more than this share of its answers since they were
 # made, among items and subjects that have so many.
 _MOST_CARRIED, _FEWEST_ANSWERS = 0.03, 300
-CARRIED_TOLERANCE = 0.05  # SDs
+CARRIED_TOLERANCE = 0.1  # SDs
+_MOST_SHARED = 0.1  # of a subject's variance, from errors that it shares with others
 
 _IN_SCORE_UNITS = (
     *("discrimination", "discrimination_scale", "intercept", "intercept_mean"),
@@ -39,6 +41,7 @@ _RESUMED = (
     *("ability_scale", "discrimination_scale", "intercept_mean", "intercept_scale", "noise"),
     *("item_correlation", "loading_scale", "offset_scale", "gap_median", "gap_scale", REPEAT_SITE),
     *("guessing_median", "guessing_scale", "slip_median", "slip_scale", "ability_skew"),
+    *("subject_cohort_effect", "item_cohort_effect"),
 )
 
 
@@ -56,23 +59,33 @@ def resumed(job: Job, before: Record) -> Resumed | None:
     if not predictor.is_affine or sizes[0] != sizes[1] or has_grown:
         return None
     at = thinned(len(draws["ability"]), min(len(draws["ability"]), _DRAWS))
-    sites = _on_model_scale(design, before, {name: x[at] for name, x in draws.items()})
     # A few draws give the spread well enough, but the centre takes them all.
     means = {name: x.mean(0, float, keepdims=True) for name, x in draws.items()}
-    centre = _on_model_scale(design, before, means)
-    hyper = _hyper(design, {name: x[0] for name, x in centre.items()})
-    typical = np.asarray(priors_at(design.spec, hyper).items.coefficients)[design.scores.group, 0]
+    mean, variance = newcomers(before, job.parts)
+    signs = np.resize([1, -1], (len(at), 1, 1))
+    few = _with_subjects({name: x[at] for name, x in draws.items()}, mean + signs * variance**0.5)
+    sites, centre = (
+        _on_model_scale(design, before, x) for x in (few, _with_subjects(means, mean[None]))
+    )
     coordinates, precisions = [], []
     for side in (SUBJECTS, ITEMS):
-        known = np.asarray(predictor.encode(side, centre), float)[0]
-        new = _new_subjects(job, known) if side == SUBJECTS else typical[len(known) :]
-        precision = 1 / (np.asarray(predictor.encode(side, sites), float).var(0) + 1e-6)
-        coordinates.append(np.vstack([known, new]))
-        precisions.append(np.vstack([precision, np.full(new.shape, _NEW_PRECISION)]))
+        coordinates.append(np.asarray(predictor.encode(side, centre), float)[0])
+        precisions.append(1 / (np.asarray(predictor.encode(side, sites), float).var(0) + 1e-6))
+    hyper = _hyper(design, {name: x[0] for name, x in centre.items()}, coordinates)
+    prior = priors_at(design.spec, hyper).items.of(design.units[ITEMS])
+    typical = np.asarray(prior.mean)[len(old.items) :]
+    coordinates[ITEMS] = np.vstack([coordinates[ITEMS], typical])
+    precisions[ITEMS] = np.vstack([precisions[ITEMS], np.full(typical.shape, _NEW_PRECISION)])
     if not all(np.isfinite(x).all() for x in (*coordinates, *precisions, hyper)):
         return None
     held = _HELD_SWEEPS if len(job.parts.items) > len(old.items) else 0
     return Resumed(coordinates, precisions, hyper, held)
+
+
+def _with_subjects(draws: Values, traits: np.ndarray) -> Values:
+    """With further subjects, whose `traits` are laid out as by `traits_of`."""
+    more = {"ability": traits[..., 0], "factor": traits[..., 1:]} | dict.fromkeys(BY_TRAIT, traits)
+    return draws | {name: np.hstack([draws[name], x]) for name, x in more.items() if name in draws}
 
 
 def _on_model_scale(design: Design, before: Record, draws: Values) -> Values:
@@ -98,9 +111,19 @@ def _on_model_scale(design: Design, before: Record, draws: Values) -> Values:
     return sites
 
 
-def _hyper(design: Design, sites: Values) -> np.ndarray:
-    hyper = np.concatenate(hyper_start(design.spec)).astype(float)
-    for site, prior, free in by_site(design.spec.hyperpriors(), hyper):
+def _hyper(design: Design, sites: Values, coordinates: list[np.ndarray]) -> np.ndarray:
+    hyper, priors = (
+        np.concatenate(hyper_start(design.spec)).astype(float),
+        design.spec.hyperpriors(),
+    )
+    # A fit reports no cohort's effect, and the spread of all the cohorts together.
+    for side, (role, name) in enumerate([("subject", "ability"), ("item", "intercept")]):
+        if (effect := f"{role}_cohort_effect") in priors and design.spec.predictor.is_plain:
+            level = coordinates[side][:, -1]
+            covariates = design.units[side].covariates[: len(level), : 1 + priors[effect].size]
+            found = np.linalg.lstsq(covariates, level)[0]
+            sites = sites | {effect: found[1:], f"{name}_scale": (level - covariates @ found).std()}
+    for site, prior, free in by_site(priors, hyper):
         if site in _RESUMED and site in sites and not isinstance(prior, LKJ):
             value = np.ravel(sites[site])
             value = value[value > 0] if site == "noise" else value  # of the continuous scores
@@ -115,30 +138,17 @@ def _inverse(prior: Hyperprior, value: np.ndarray) -> np.ndarray:
     return np.array([*map(np.interp, np.resize(value, prior.size), images, [grid] * prior.size)])
 
 
-def _new_subjects(job: Job, known: np.ndarray) -> np.ndarray:
-    """Each at the ability whose rank among the earlier subjects is that of its mean score."""
-    scores, lower_is_better = job.model._mean_scores(job.parts, None)
-    scores = -scores if lower_is_better else scores
-    old, new = np.sort(scores[: len(known)]), scores[len(known) :]
-    old = old[np.isfinite(old)]
-    share = np.where(np.isnan(new), 0.5, np.searchsorted(old, new) / len(old))
-    found = np.quantile(known, share, 0).reshape(len(new), known.shape[1])
-    if job.design.spec.predictor.dims > 1:
-        found[:, 1:] = 0
-    return found
-
-
 def drawn_subjects(before: Record) -> int:
     """How many subjects there were when the draws were last made anew."""
     return before.data.shape[0] - before.diagnostics.get("update", {}).get("carried", 0)
 
 
 def is_slight(job: Job, before: Record, draws: int) -> bool:
-    """Whether new subjects leave the earlier posterior's spread as it was. No other may have changed."""
+    """Whether new subjects leave the posterior's spread as it was. No others may have changed."""
     design, notes = job.design, before.diagnostics
     if (
         not design.spec.predictor.is_plain
-        or design.has_cohorts
+        or any(x.endswith("_effect") for x in before.values)  # of covariates
         or job.data.shape[1] != before.data.shape[1]
         or design.model.abilities == "skewed"
         or REPEAT_SITE in design.spec.hyperpriors()
@@ -178,7 +188,12 @@ def carried(centre: Centre, before: Record, seed: int) -> Outcome | None:
     if now.keys() != old.keys():
         return None
 
-    sd = subjects.cov[known:, 0, 0] ** 0.5 * now["ability"].std() / subjects.mean.std()
+    sd = subjects.cov[:, 0, 0] ** 0.5 * now["ability"].std() / subjects.mean.std()
+    # Where cohorts are loosely linked, the subjects of each err together.
+    excess = np.quantile(old["ability"].var(0) / sd[:known] ** 2, 0.99) - 1
+    if excess > _MOST_SHARED + 6 / count**0.5:  # which allows for the chance in so many draws
+        return None
+    sd = sd[known:]
     key = random.fold_in(random.key(seed), known)
     noise = mirrored(noise_by_unit(key, range(len(sd)), 1, count)[:, 0], count).T * sd[None]
     errors = {name: x - x.mean(0, float).astype(x.dtype)[None] for name, x in old.items()}

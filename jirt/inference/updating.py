@@ -295,11 +295,11 @@ def _with_history(
 ) -> Record:
     before, after = view.record, link.record
     ids, ability = after.data.subjects, view.pooled("ability")
-    earlier = {"before": ability.mean(0, float), "before_sd": ability.std(0, float)}
+    earlier = {"before": ability.mean(0, float), "before_sd": ability.std(0).astype(float)}
     subjects = pd.DataFrame(earlier | {"own": link.own}, before.data.subjects).reindex(ids)
     subjects["new_answers"] = _new_answers(additions, ids)
-    subjects["anchor"] = ids.isin(before.data.subjects[link.anchors])
-    subjects["reference"] = ids.isin(before.reference)
+    subjects["anchor"] = before.data.subjects[link.anchors].get_indexer(ids) >= 0
+    subjects["reference"] = before.reference.get_indexer(ids) >= 0
 
     added = np.subtract(after.data.shape, before.data.shape).tolist()
     is_carried = after.diagnostics.get("curvature") == "carried"

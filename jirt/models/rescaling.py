@@ -53,6 +53,13 @@ def abilities_of(draws: Mapping[str, np.ndarray]) -> Float[np.ndarray, "draw sub
     return (np.concatenate([*by_trait, general], -1) if by_trait else general)[..., None]
 
 
+def general_weights(draws: Mapping[str, np.ndarray]) -> np.ndarray:
+    """How general ability rises with that on each metric or benchmark, by least squares."""
+    traits = next(draws[x] for x in BY_TRAIT if x in draws)
+    centred = traits - traits.mean(1, keepdims=True)
+    return np.linalg.lstsq(centred.reshape(-1, traits.shape[2]), draws["ability"].ravel())[0]
+
+
 def rescaled(model: Model, draws: Values, change: Rescaling, trait: np.ndarray) -> Values:
     """`trait` is the group that each item reads, by metric and item. Other variables stay."""
     dtype, abilities = draws["ability"].dtype, change(abilities_of(draws))

@@ -10,7 +10,7 @@ from jirt.data.responses import Responses, parts_of
 from jirt.likelihoods.binomial import REPEAT_SITE, Binomial, Counts
 from jirt.models.curves import asymptote_rates, linear_predictor, with_asymptotes
 from jirt.models.item_curves import ItemCurves
-from jirt.models.rescaling import BY_TRAIT
+from jirt.models.rescaling import BY_TRAIT, general_weights
 from jirt.models.standardise import standard
 from jirt.posterior.design_effects import DesignEffects
 from jirt.posterior.observations import Draws
@@ -44,9 +44,7 @@ def _moved(record: Record, draws: Draws, move: np.ndarray) -> tuple[Draws, np.nd
     moved, mean, unit = _on_scale(record, traits, (traits + move).astype(traits.dtype))
     if not (name := next((x for x in BY_TRAIT if x in draws), None)):
         return {"ability": moved[..., 0]}, mean, unit
-    centred = traits - traits.mean(1, keepdims=True)
-    weights = np.linalg.lstsq(centred.reshape(-1, traits.shape[2]), draws["ability"].ravel())[0]
-    general = (draws["ability"] + move @ weights).astype(traits.dtype)
+    general = (draws["ability"] + move @ general_weights(draws)).astype(traits.dtype)
     return {name: moved, "ability": _on_scale(record, draws["ability"], general)[0]}, mean, unit
 
 

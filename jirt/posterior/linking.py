@@ -8,8 +8,8 @@ from jirt.data.sources import inside
 from jirt.models.rescaling import Rescaling, abilities_of, rescaled
 from jirt.models.standardise import standard
 from jirt.posterior.encoding import make_encoding
-from jirt.posterior.own_moves import own_moves
 from jirt.posterior.record import Record
+from jirt.posterior.rescoring import own_moves
 
 _FEWEST_ANCHORS, _LEAST_SPREAD = 5, 0.5  # of that of all the earlier subjects
 # Priors for anchors too close together to set a unit: in squared SDs of their abilities.
@@ -34,7 +34,7 @@ def linked(before: Record, after: Record, changed: np.ndarray) -> Link:
     own = (first.linear.mean(0)[None] @ own[..., None])[..., 0]
 
     old = abilities_of(before.pooled())
-    mean, variance = old.mean(0, float), old.var(0, float)[..., 0] + 1e-12
+    mean, variance = old.mean(0, float), old[..., 0].var(0).astype(float) + 1e-12
     scored = ~before.data.subjects.isin(before.diagnostics["empty_subjects"])
     anchors = scored & ~changed
     level = mean[:, -1, 0]
