@@ -82,7 +82,7 @@ def speed():
     gap, ratio = ((quick["mean"] - exact["mean"]) / exact["sd"]).abs(), quick["sd"] / exact["sd"]
     print(
         f"\nKept draws against new ones: abilities differ by at most {gap.max():.3f} SD; the ratio "
-        f"of SDs averages {ratio.mean():.3f}, and {ratio.iloc[-10:].mean():.3f} for the new subjects."
+        f"of SDs averages {ratio.mean():.3f}, and {ratio.iloc[-10:].mean():.3f} for the new ones."
     )
 
 
@@ -102,7 +102,7 @@ def chain():
 
 
 def simulated(old, new, items, share, shift, seed):
-    """Of the items, a `share` is easier by `shift` logits for the new subjects, who are stronger."""
+    """Of the items, a `share` is easier by `shift` logits for the new, stronger subjects."""
     rng = np.random.default_rng(seed)
     level = np.r_[rng.normal(size=old), rng.normal(0.5, 1, new)]
     logits = np.outer(level, rng.lognormal(0, 0.3, items)) + rng.normal(-0.5, 1.3, items)
@@ -158,7 +158,7 @@ def real_drift():
         )
 
 
-def coverage(repeats=40):
+def coverage(repeats=150):
     table("Earlier and new subjects | 95% intervals that hold the new subjects' ability")
     for old, new in ((10, 10), (50, 10)):
         inside = []

@@ -94,7 +94,7 @@ def _link(new_answers: pd.Series) -> str:
     who = counted(len(new_answers), "earlier subject")
     if new_answers.any():
         return f"Too few subjects are unchanged to hold the scale alone, so all {who} do."
-    return f"The scale is held by {who} whose answers are unchanged."
+    return f"The scale is held by {who} with unchanged answers."
 
 
 def _drift(items: pd.DataFrame, facts: dict) -> list[str]:

@@ -1,7 +1,7 @@
 """`update`: add results to a fit, and keep its scale."""
 
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -232,13 +232,14 @@ def _reads_alike(before: Record, model: Any) -> bool:
 def _refitted(before: Record, whole: list[Any], has_changed: bool, refit: _Refit) -> Record:
     with refit.placement.watched():
         with located("with the new data"):
-            job = make_job(whole, refit.model or before.model, refit.placement)
-        job, warnings = (job, []) if refit.model else _with_same_slopes(job, before)
+            job = make_job(whole, refit.model or _as_asked(before), refit.placement)
+        chosen, job = job.model, job if refit.model else _with_same_slopes(job, before)
         with using(choose_backend(refit.backend, refit.placement, job.work(refit.method))):
             head = _head(job, before, has_changed, refit)
             options = refit.method, refit.settings, refit.seed, refit.max_sweeps
             after = view_of(find_posterior(job, *options, head=head)).record
-    after.diagnostics["warnings"] += warnings
+    if chosen != job.model:
+        _note_slopes(after, chosen)
     after.provenance.update({"init": "earlier fit"} if head else {})
     if refit.model is None:
         after.provenance["model_chosen_by"] = before.provenance.get("model_chosen_by", "user")
@@ -262,27 +263,36 @@ def _head(job: Job, before: Record, has_changed: bool, refit: _Refit) -> Centre 
     return find_centre(job, start, refit.max_sweeps)
 
 
-def _with_same_slopes(job: Job, before: Record) -> tuple[Job, list[str]]:
+def _as_asked(before: Record) -> Model:
+    """The fit's model, but with the slopes' prior left open again if the fit chose it."""
+    was_chosen = before.diagnostics.get("slopes_held")
+    return replace(before.model, slope_spread=None) if was_chosen else before.model  # type: ignore[call-arg]
+
+
+def _with_same_slopes(job: Job, before: Record) -> Job:
     """Keep the slopes as free as they were, since their prior bears on what ability means."""
-    old: Any = before.model
+    old, new = cast(tuple[Any, Any], (before.model, job.model))
     if not hasattr(old, "slope_spread"):
-        return job, []
-    kept, chosen = old.slope_spread, job.model.slope_spread  # type: ignore[attr-defined]
+        return job
+    kept = old.slope_spread
     if getattr(old, "_across", None) == "benchmark" and not isinstance(kept, float):
         known = old._names(parts_of(before.data))
-        further = {name: x for name, x in dict(chosen or {}).items() if name not in known}
+        further = {name: x for name, x in dict(new.slope_spread or {}).items() if name not in known}
         kept = dict(kept or {}) | further or None
-    model = replace(job.model, slope_spread=kept)  # type: ignore[call-arg]
-    warnings = []
-    if model != job.model:
-        warnings.append(
-            f"A fresh fit would hold the slopes together (slope_spread={chosen}), lest ability be "
-            f"a contrast between subjects; to do so, update with model={old.name!r}."
+    return replace(job, model=replace(new, slope_spread=kept))
+
+
+def _note_slopes(after: Record, chosen: Any) -> None:
+    """Say what a fresh fit would choose. Slopes that are too free are a cause for doubt."""
+    remedy = f"update with model={chosen.name!r} (--model) to choose anew"
+    if after.diagnostics.get("slopes_held"):
+        note = f"a fresh fit would have slope_spread={chosen.slope_spread}; {remedy}"
+        after.diagnostics["reading"].append(note)
+    else:
+        after.diagnostics["warnings"].append(
+            f"A fresh fit would hold the slopes together (slope_spread={chosen.slope_spread}), "
+            f"lest ability be a contrast between subjects; {remedy}."
         )
-    # `review` tells that the slopes are held where the model that was asked for left them open.
-    was_asked = old.slope_spread is not None and not before.diagnostics.get("slopes_held")
-    asked = model if was_asked else replace(model, slope_spread=None)  # type: ignore[call-arg]
-    return replace(job, model=model, asked=asked), warnings
 
 
 def _with_history(

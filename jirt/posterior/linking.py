@@ -11,9 +11,9 @@ from jirt.posterior.encoding import make_encoding
 from jirt.posterior.record import Record
 from jirt.posterior.rescoring import own_moves
 
-_FEWEST_ANCHORS, _LEAST_SPREAD = 5, 0.5  # of that of all the earlier subjects
-# Priors for anchors too close together to set a unit: in squared SDs of their abilities.
-_UNIT_PRIOR, _ROUNDS = 1.0, 5
+_FEWEST_ANCHORS, _LEAST_SPREAD = 5, 0.5  # of that of the subjects that they stand for
+_UNIT_PRIOR = 1.0  # in squared errors; anchors that lie closer together leave the unit alone
+_ROUNDS = 5
 
 
 class Link(NamedTuple):
@@ -35,12 +35,7 @@ def linked(before: Record, after: Record, changed: np.ndarray) -> Link:
 
     old = abilities_of(before.pooled())
     mean, variance = old.mean(0, float), old[..., 0].var(0).astype(float) + 1e-12
-    scored = ~before.data.subjects.isin(before.diagnostics["empty_subjects"])
-    anchors = scored & ~changed
-    level = mean[:, -1, 0]
-    is_enough = anchors.sum() >= min(_FEWEST_ANCHORS, scored.sum())
-    if not (is_enough and level[anchors].std() >= _LEAST_SPREAD * level[scored].std()):
-        anchors = scored
+    anchors = _anchors(before, mean[:, -1, 0], changed)
     # One move for all the draws then puts those anchors back where their old answers had them.
     known = np.nan_to_num(own)
     variance = variance + known[:, _groups(before, after)[0], 0] ** 2
@@ -52,6 +47,21 @@ def linked(before: Record, after: Record, changed: np.ndarray) -> Link:
     values = {name: x.reshape(after.values[name].shape) for name, x in moved.items()}
     own = (second.linear[0, -1, 0][None] * own[:, -1]).sum(1)
     return Link(after._replace(values=values), anchors, own)
+
+
+def _anchors(before: Record, ability: np.ndarray, changed: np.ndarray) -> np.ndarray:
+    """Unchanged subjects if they can set a unit, and else all.
+
+    The first fit's come first, so that many updates end where a single one would.
+    """
+    ids = before.data.subjects
+    scored = ~ids.isin(before.diagnostics["empty_subjects"])
+    for pool in (scored & (before.reference.get_indexer(ids) >= 0), scored):
+        own = pool & ~changed
+        is_enough = own.sum() >= min(_FEWEST_ANCHORS, scored.sum())
+        if is_enough and ability[own].std() >= _LEAST_SPREAD * ability[pool].std():
+            return own
+    return scored
 
 
 def _standardising(after: Record, reference: np.ndarray) -> Rescaling:
