@@ -170,7 +170,7 @@ def test_no_question_depends_on_the_scale(data):
     skipped = {"correlation", "agreement", "changes", "information", "items_needed", "fingerprint"}
     skipped.add("pass_at")
     for name in sorted(set(QUESTIONS) - skipped):
-        one, two = (QUESTIONS[name](x).table for x in (post, other))
+        one, two = (QUESTIONS[name](x).table.sort_index() for x in (post, other))
         kept = one.columns.difference(one.filter(regex=IN_ABILITY).columns)
         assert_frame_equal(one[kept], two[kept], atol=0.02, rtol=0.02, obj=name)
     one, two = (QUESTIONS["score"](x).table["ability"] for x in (post, other))
@@ -204,21 +204,24 @@ def test_the_old_answers_hold_the_scale_where_everyone_has_new_ones(first):
     """Half of the subjects do much better on the new items, and half much worse."""
 
     def by_old_answers(post):
-        names, items = ("discrimination", "intercept"), first.data.items
-        slope, intercept = (means(post, x)[items].to_numpy() for x in names)
-        grid, old = np.linspace(-5, 5, 401), first.data.to_wide().to_numpy()
-        chance = expit(np.outer(grid, slope) + intercept)
-        weights = old @ np.log(chance).T + (1 - old) @ np.log1p(-chance).T - grid[None] ** 2 / 2
+        """By quadrature, with each item's log-likelihood averaged over its draws."""
+        draws = post.draws.sel(item=first.data.items).isel(chain=0, draw=slice(100))
+        slope, intercept = (draws[x].values[:, None] for x in ("discrimination", "intercept"))
+        grid, old = np.linspace(-4, 4, 101), first.data.to_wide().to_numpy()
+        logit = grid[None, :, None] * slope + intercept
+        right, wrong = (-np.logaddexp(0, x).mean(0).T for x in (-logit, logit))
+        weights = old @ right + (1 - old) @ wrong - grid[None] ** 2 / 2
         weights = np.exp(weights - weights.max(1, keepdims=True))
         return weights @ grid / weights.sum(1)
 
     levels = LEVELS[:40] + np.where(np.arange(40) % 2, 1.5, -1.5)
     found = jirt.update(first, wide(answers(levels, 100, seed=1).add_prefix("new ")))
     table = jirt.changes(found).table.loc[first.data.subjects]
-    recalibration = by_old_answers(found) - by_old_answers(first)
-    assert np.abs(table["recalibration"] - recalibration).mean() < 0.05
-    assert np.abs(recalibration).mean() < 0.06
-    assert table["own"].abs().mean() > 0.25
+    then, now = by_old_answers(first), by_old_answers(found)
+    assert_allclose([now.mean(), now.std()], [then.mean(), then.std()], atol=0.04)
+    own = table["move"] - (now - then)
+    assert own.abs().mean() > 0.25
+    assert (table["own"] - own).abs().mean() < 0.15 * own.abs().mean()
 
 
 def test_a_fit_of_few_subjects_stays_in_logits(frame):

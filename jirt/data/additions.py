@@ -71,7 +71,7 @@ def _add_scores(old: Parts, new: Parts, overlap: str | None, own_scales: bool) -
     fresh = None
     if is_fresh.any():
         flat = row * np.int64(len(new.subjects)) + subject
-        cells = from_entries(*(x[is_fresh] for x in (flat, totals, trials)), new.cells.shape)
+        cells = from_entries(flat[is_fresh], totals[is_fresh], trials[is_fresh], new.cells.shape)
         fresh = Responses(new._replace(cells=cells, choices=None, records={}))
     counts = pd.Series(np.bincount(subject[is_fresh], None, len(shared)), new.subjects.index)
     return Addition(Responses(whole), fresh, counts, notes, again * are_trials)
@@ -80,7 +80,7 @@ def _add_scores(old: Parts, new: Parts, overlap: str | None, own_scales: bool) -
 def _of_subjects(parts: Parts, which: np.ndarray) -> Parts:
     if which.all():
         return parts
-    metrics = list(parts.metrics) or [parts.metric]
+    metrics: list[Any] = list(parts.metrics) or [parts.metric]
     return parts.take(np.arange(len(parts.items)), np.flatnonzero(which), metrics)
 
 

@@ -207,7 +207,7 @@ def _step(
             f"{additions['static'].trials:,} of the new ones; set `overlap` to 'last' or 'first'."
         )
     changed = _new_answers(additions, before.data.subjects) > 0
-    after = _refitted(before, whole, changed.any(), refit)
+    after = _refitted(before, whole, bool(changed.any()), refit)
     with stage("Linking to the earlier scale"):
         link = linked(before, after, changed)
         fresh = additions["static"].fresh if "static" in additions else None
@@ -328,7 +328,9 @@ def _with_history(
     ]
     if omitted:
         notes.append(f"the new answers to {counted(omitted, 'drifted item')} are left out")
-    diagnostics = after.diagnostics | {"update": facts}
-    diagnostics["reading"] = diagnostics["reading"] + notes
+    diagnostics = after.diagnostics | {
+        "update": facts,
+        "reading": after.diagnostics["reading"] + notes,
+    }
     history = History(subjects, items.rename_axis("item"))
     return after._replace(diagnostics=diagnostics, history=history)

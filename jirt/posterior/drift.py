@@ -60,7 +60,7 @@ def drift(before: Record, after: Record, fresh: Responses) -> pd.DataFrame:
     earlier = before.data.items.get_indexer(after.data.items[tested])
     traits = traits_of(means)[0][seen.subject]
     typical = np.column_stack([np.bincount(item, weight * x) for x in traits.T])
-    typical /= np.bincount(item, weight)[:, None]
+    typical = typical / np.bincount(item, weight)[:, None]
     error = _error(old, earlier, typical, trait, unit[:, tested])
 
     found = np.empty((3, len(tested)))

@@ -119,7 +119,7 @@ def _derivatives(
     if cells.count:
         found, values = score_residuals(predictor, cells, subjects), predictor.curves.values
         # For each trait that a cell reads: which it is, and the item's slope on it.
-        reads = [(found.trait, found.slope)]
+        reads: list[tuple] = [(found.trait, found.slope)]
         if "loading" in values:
             reads += [(k, x[found.item]) for k, x in enumerate(values["loading"][0].mean(1).T, 1)]
         for trait, slope in reads:
