@@ -29,7 +29,7 @@ plugins:
             show_source: false
 nav:
   - index.md
-  - Start: [quickstart.md, data.md, logs.md, report.md, choosing.md, coming-from.md]
+  - Start: [quickstart.md, data.md, logs.md, report.md, updating.md, choosing.md, coming-from.md]
   - Questions: [comparing.md, few-items.md, audit.md, checking.md]
   - Models: [lego.md, dualeval.md, psn.md]
   - Reference: [api.md, conventions.md, scale.md, saved-fits.md]

@@ -85,7 +85,7 @@ def test_strong_subjects_and_more_items_leave_the_others_in_place(first, later):
 
 
 @pytest.mark.parametrize("case", MODELS)
-@pytest.mark.slow_for("4pl")
+@pytest.mark.slow_for("4pl", "lego-mm")
 @pytest.mark.filterwarnings("ignore::jirt.FitWarning")
 def test_every_model_of_scores_keeps_its_scale_and_agrees_with_a_fresh_fit(case):
     model, options = MODELS[case]
@@ -222,6 +222,20 @@ def test_the_old_answers_hold_the_scale_where_everyone_has_new_ones(first):
     own = table["move"] - (now - then)
     assert own.abs().mean() > 0.25
     assert (table["own"] - own).abs().mean() < 0.15 * own.abs().mean()
+
+
+def test_many_more_items_for_everyone_leave_the_unit_alone():
+    frame = answers(np.random.default_rng(0).normal(size=100), 110)
+    found = jirt.update(jirt.fit(wide(frame.iloc[:, :15]), **FEW), wide(frame.iloc[:, 15:]))
+    assert_allclose(means(found), means(jirt.fit(wide(frame), **FEW)), atol=0.03)
+
+
+def test_the_items_hold_the_scale_where_everyone_is_run_again(first):
+    again = answers(LEVELS + 0.5, 220, seed=1).iloc[:40]
+    found = jirt.update(first, wide(again.iloc[:, :200]), overlap="last", **FEW)
+    assert_allclose(means(found).mean(), 0.5 / LEVELS[:40].std(), atol=0.15)
+    more = jirt.update(found, wide(again.iloc[:, 200:]))
+    assert_allclose(means(more).mean(), means(found).mean(), atol=0.005)
 
 
 def test_a_fit_of_few_subjects_stays_in_logits(frame):

@@ -1,9 +1,11 @@
 """Score subjects on items that are held: new ones on the old items, and old ones on the new."""
 
 from dataclasses import replace
+from typing import NamedTuple, Self
 
 import numpy as np
 
+from jirt.arrays import Float
 from jirt.data.cells import Cells
 from jirt.data.parts import Parts
 from jirt.data.responses import Responses, parts_of
@@ -14,8 +16,79 @@ from jirt.posterior.record import Record
 from jirt.posterior.residuals import score_residuals
 from jirt.posterior.score_observations import ScorePredictor, traits_of
 
-_BLOCK_CELLS, _DRAWS = 2**21, 8
+_BLOCK_CELLS, _DRAWS = 2**21, 64
 _MOST_STEPS, _SETTLED, _LONGEST_STEP = 10, 0.1, 1.0  # SDs of the subjects
+
+
+class Scorer(NamedTuple):
+    """A fit's items, and its population of subjects."""
+
+    predictor: ScorePredictor  # at the means
+    slopes: Float[np.ndarray, "3 metric item dim"]  # mean, variance, covariance with the intercept
+    precision: Float[np.ndarray, "trait trait"]
+
+    @classmethod
+    def of(cls, record: Record) -> Self:
+        draws = record.pooled()
+        at = thinned(len(draws["ability"]), min(len(draws["ability"]), _DRAWS))
+        few = {name: x[at] for name, x in draws.items()}
+        intercept = few["intercept"].reshape(len(at), record.data.shape[1], -1, 1)
+        slope = few.get("discrimination", np.ones_like(intercept)).reshape(intercept.shape)
+        if "loading" in few:
+            slope = np.concatenate([slope, few["loading"][:, :, None]], -1)
+        between = (slope * (intercept - intercept.mean(0)[None])).mean(0)
+        predictor = ScorePredictor.rough(record, 1, 1)
+        slopes = np.array([slope.mean(0), slope.var(0), between]).swapaxes(1, 2)
+        slopes[0, ..., 0] = predictor.curves.values["discrimination"][..., 0]
+        if "loading" in few:
+            slopes[0, ..., 1:] = predictor.curves.values["loading"][:, :, 0]
+        traits = traits_of(few)
+        cov = np.atleast_2d(np.cov(traits.reshape(-1, traits.shape[2]).T))
+        # Few subjects leave some directions unexplored.
+        cov += np.diag(np.diag(cov) / traits.shape[1] + 1e-9)
+        return cls(predictor, slopes, np.linalg.inv(cov))
+
+    @property
+    def traits(self) -> Float[np.ndarray, "subject trait"]:
+        return self.predictor.traits[..., 0]
+
+    def derivatives(self, cells: Cells, traits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For subjects with these cells and traits: the gradient, and the information."""
+        count, size = traits.shape
+        gradient, information = np.zeros(count * size), np.zeros(count * size * size)
+        if cells.count:
+            own = replace(self.predictor, traits=traits[..., None].astype(self.traits.dtype))
+            found = score_residuals(own, cells, np.arange(count))
+            layer = found.trait if self.slopes.shape[1] > 1 else 0
+            slope, variance, between = self.slopes[:, layer, found.item].swapaxes(1, 2)
+            for dim, rate in enumerate(slope):
+                place = found.subject * size + found.trait + dim
+                # An uncertain slope draws a subject in, as it does in the fit.
+                doubt = variance[dim] * traits.ravel()[place] + between[dim]
+                terms = found.gradient * rate - found.information * doubt
+                gradient += np.bincount(place, terms, len(gradient))
+                for other, second in enumerate(slope):
+                    terms = found.information * (rate * second + (dim == other) * variance[dim])
+                    pair = place * size + found.trait + other
+                    information += np.bincount(pair, terms, len(information))
+        return gradient.reshape(count, size), information.reshape(count, size, size)
+
+    def modes(self, cells: Cells, start: np.ndarray, pull: np.ndarray) -> tuple[np.ndarray, ...]:
+        """By Fisher scoring; and the variances. At `start` the log prior's gradient is `-pull`."""
+        sd, rows = np.diag(np.linalg.inv(self.precision))[None] ** 0.5, np.arange(cells.shape[0])
+        (move, variance), moving = np.zeros((2, *start.shape)), np.arange(len(start))
+        for _ in range(_MOST_STEPS):
+            gradient, information = self.derivatives(
+                cells.take(rows, moving), (start + move)[moving]
+            )
+            gradient -= pull[moving] + move[moving] @ self.precision
+            cov = np.linalg.inv(information + self.precision[None])
+            step = (cov @ gradient[..., None])[..., 0]
+            length, variance[moving] = np.abs(step / sd).max(1), np.einsum("saa->sa", cov)
+            move[moving] += step / np.maximum(length / _LONGEST_STEP, 1)[:, None]
+            if not len(moving := moving[length > _SETTLED]):
+                break
+        return start + move, variance
 
 
 def own_moves(before: Record, after: Record, at: np.ndarray, changed: np.ndarray) -> np.ndarray:
@@ -30,22 +103,17 @@ def own_moves(before: Record, after: Record, at: np.ndarray, changed: np.ndarray
     if not isinstance(after.data, Responses) or not len(subjects):
         moves[changed] = np.nan
         return moves
-    cells, traits = parts_of(after.data).cells, traits_of(draws)
-    count = int(cells.answers[1][at[subjects]].sum())
-    predictor = ScorePredictor.rough(after, 4 * count, _DRAWS)
-    old, found = parts_of(before.data), []
-    rows, precision = _rows(old, parts_of(after.data)), _precision(traits)
-    for block in _blocks(subjects, cells):
-        pull = _derivatives(predictor, cells.take(np.arange(cells.shape[0]), at[block]), at[block])[
-            0
-        ]
-        answers = old.cells.take(np.arange(len(rows)), block)
+    old, whole, scorer, found = parts_of(before.data), parts_of(after.data), Scorer.of(after), []
+    rows, height = _rows(old, whole), whole.cells.shape[0]
+    for block in _blocks(subjects, whole.cells):
+        answers, now = old.cells.take(np.arange(len(rows)), block), scorer.traits[at[block]]
         if old.metrics:  # Each metric has more rows now.
             row, column, totals, trials = answers.entries()
             flat = rows[row] * len(block) + column
-            answers = from_entries(flat, totals, trials, (cells.shape[0], len(block)))
+            answers = from_entries(flat, totals, trials, (height, len(block)))
         # At the fit, the prior balances the gradient of all the answers.
-        found.append(-_scored(predictor, answers, at[block], precision, pull)[0])
+        pull = scorer.derivatives(whole.cells.take(np.arange(height), at[block]), now)[0]
+        found.append(now - scorer.modes(answers, now, pull)[0])
     own = np.concatenate(found)
     if any(x in draws for x in BY_TRAIT):
         own = np.c_[own, own @ general_weights(draws)]
@@ -55,15 +123,12 @@ def own_moves(before: Record, after: Record, at: np.ndarray, changed: np.ndarray
 
 def newcomers(before: Record, whole: Parts) -> tuple[np.ndarray, np.ndarray]:
     """The traits of the subjects that `whole` adds, on the earlier items; and their variances."""
-    traits, rows = traits_of(before.pooled()), _rows(parts_of(before.data), whole)
-    subjects, precision = np.arange(traits.shape[1], len(whole.subjects)), _precision(traits)
-    predictor, found = ScorePredictor.rough(before, 1, 1), [np.zeros((2, 0, traits.shape[2]))]
-    centre = predictor.traits.mean(0, keepdims=True)
-    for block in _blocks(subjects, whole.cells):
-        own, at = replace(predictor, traits=centre.repeat(len(block), 0)), np.arange(len(block))
-        pull = np.zeros((len(block), traits.shape[2]))
-        move, variance = _scored(own, whole.cells.take(rows, block), at, precision, pull)
-        found.append(np.array([centre[..., 0] + move, variance]))
+    scorer, rows = Scorer.of(before), _rows(parts_of(before.data), whole)
+    known, size = scorer.traits.shape
+    found = [np.zeros((2, 0, size))]
+    for block in _blocks(np.arange(known, len(whole.subjects)), whole.cells):
+        start = np.tile(scorer.traits.mean(0), (len(block), 1))
+        found.append(np.array(scorer.modes(whole.cells.take(rows, block), start, 0 * start)))
     mean, variance = np.concatenate(found, 1)
     return mean, variance
 
@@ -78,55 +143,3 @@ def _blocks(subjects: np.ndarray, cells: Cells) -> list[np.ndarray]:
     each = cells.count / cells.shape[1] if isinstance(cells, SparseCells) else cells.shape[0]
     width = max(int(_BLOCK_CELLS // each), 1)
     return [subjects[x : x + width] for x in range(0, len(subjects), width)]
-
-
-def _precision(traits: np.ndarray) -> np.ndarray:
-    """Of the population. Few subjects leave some directions unexplored."""
-    some = traits[thinned(len(traits), min(len(traits), 64))].reshape(-1, traits.shape[2])
-    cov = np.atleast_2d(np.cov(some.T))
-    return np.linalg.inv(cov + np.diag(np.diag(cov) / traits.shape[1] + 1e-9))
-
-
-def _scored(
-    predictor: ScorePredictor, cells: Cells, at: np.ndarray, precision: np.ndarray, pull: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The move of the subjects `at` to their modes, by Fisher scoring; and their variances.
-
-    Where they start, the gradient of their log prior is `-pull`.
-    """
-    sd, rows = np.diag(np.linalg.inv(precision))[None] ** 0.5, np.arange(cells.shape[0])
-    (move, variance), moving = np.zeros((2, *pull.shape)), np.arange(len(at))
-    for _ in range(_MOST_STEPS):
-        traits = predictor.traits.copy()
-        traits[at] += move[..., None]
-        own = replace(predictor, traits=traits), cells.take(rows, moving), at[moving]
-        gradient, information = _derivatives(*own)
-        cov = np.linalg.inv(information + precision[None])
-        step = (cov @ (gradient - pull[moving] - move[moving] @ precision)[..., None])[..., 0]
-        length, variance[moving] = np.abs(step / sd).max(1), np.einsum("saa->sa", cov)
-        move[moving] += step / np.maximum(length / _LONGEST_STEP, 1)[:, None]
-        if not len(moving := moving[length > _SETTLED]):
-            break
-    return move, variance
-
-
-def _derivatives(
-    predictor: ScorePredictor, cells: Cells, subjects: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each subject's gradient in its traits, and its information."""
-    count, size = predictor.traits.shape[:2]
-    gradient, information = np.zeros(count * size), np.zeros((count, size, size))
-    if cells.count:
-        found, values = score_residuals(predictor, cells, subjects), predictor.curves.values
-        # For each trait that a cell reads: which it is, and the item's slope on it.
-        reads: list[tuple] = [(found.trait, found.slope)]
-        if "loading" in values:
-            reads += [(k, x[found.item]) for k, x in enumerate(values["loading"][0].mean(1).T, 1)]
-        for trait, slope in reads:
-            place = found.subject * size + trait
-            gradient += np.bincount(place, found.gradient * slope, count * size)
-            for other, rate in reads:
-                weights = found.information * slope * rate
-                sums = np.bincount(place * size + other, weights, information.size)
-                information += sums.reshape(information.shape)
-    return gradient.reshape(count, size)[subjects], information[subjects]
