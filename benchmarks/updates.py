@@ -158,7 +158,7 @@ def real_drift():
         )
 
 
-def coverage(repeats=150):
+def coverage(repeats=100):
     table("Earlier and new subjects | 95% intervals that hold the new subjects' ability")
     for old, new in ((10, 10), (50, 10)):
         inside = []

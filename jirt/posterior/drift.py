@@ -59,8 +59,8 @@ def drift(before: Record, after: Record, fresh: Responses) -> pd.DataFrame:
     weight = (seen.trials * rise**2 / (variance + 1e-9)).sum(0) + 1e-12
     earlier = before.data.items.get_indexer(after.data.items[tested])
     traits = traits_of(means)[0][seen.subject]
-    typical = np.column_stack([np.bincount(item, weight * x) for x in traits.T])
-    typical = typical / np.bincount(item, weight)[:, None]
+    sums = np.column_stack([np.bincount(item, weight * x) for x in traits.T])
+    typical = sums / np.bincount(item, weight)[:, None]
     error = _error(old, earlier, typical, trait, unit[:, tested])
 
     found = np.empty((3, len(tested)))

@@ -43,8 +43,9 @@ def linked(before: Record, after: Record, changed: np.ndarray) -> Link:
     # One move for all the draws then puts those anchors back where their old answers had them.
     known = np.nan_to_num(own)
     back, wider = (new - known)[:, places], variance + known[:, places, 0] ** 2
-    free = after.model._free_slopes
-    turn, shift, stretch = _matching(*(x[anchors] for x in (mean, wider, back, changed)), free)
+    turn, shift, stretch = _matching(
+        mean[anchors], wider[anchors], back[anchors], changed[anchors], after.model._free_slopes
+    )
     second = exact = _as_rescaling(turn, shift, stretch, follows)
     if changed[anchors].any():
         # Their old answers are told from their new ones only roughly, and need not be where
