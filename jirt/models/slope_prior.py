@@ -42,10 +42,25 @@ def slope_spread_for(scores: np.ndarray, cells: Cells) -> float | None:
     return next((x for x in _NARROWER if x**2 * ratio <= 0.5), _NARROWER[-1])
 
 
-def _patterns(scores: np.ndarray) -> tuple[float, float, float]:
-    """The variance in a cell from the subjects' mean scores, their main contrast, and the rest.
+def _about_levels(scores: np.ndarray, seen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each subject's level, and the residuals from each item's line on it; 0 in the holes.
 
-    The contrast is the first principal component at right angles to the means, less what noise
+    Where cohorts took different items, an item's mean is partly its takers' level. So the levels
+    and the items' means are fitted together, by least squares.
+    """
+    shares, scores = seen / seen.sum(1, keepdims=True), np.where(seen, scores, 0)
+    centred = seen * (scores - (shares * scores).sum(1, keepdims=True))
+    normal = np.diag(seen.sum(0)) - shares.T @ seen
+    levels = np.linalg.solve(normal + 1e-6 * np.eye(len(normal)), centred.sum(0))  # of mean 0
+    spread = seen * (levels[None] - (shares @ levels)[:, None])
+    slopes = (centred * spread).sum(1) / np.maximum((spread**2).sum(1), 1e-300)
+    return levels, centred - slopes[:, None] * spread
+
+
+def _patterns(scores: np.ndarray) -> tuple[float, float, float]:
+    """The variance in a cell from the subjects' levels, their main contrast, and the rest.
+
+    The contrast is the first principal component at right angles to the levels, less what noise
     alone would give it: the upper edge of the Marchenko-Pastur law.
     """
     scores = scores[np.isfinite(scores).sum(1) > 1]
@@ -53,13 +68,9 @@ def _patterns(scores: np.ndarray) -> tuple[float, float, float]:
     (items, subjects), seen = scores.shape, np.isfinite(scores)
     if subjects < 3 or seen.mean() < _LEAST_SHARE:
         return 0.0, 0.0, 0.0
-    centred = np.where(seen, scores, 0)
-    centred = seen * (centred - (centred.sum(1) / seen.sum(1))[:, None])
-    means = centred.sum(0) / seen.sum(0)
-    rest, size = seen * (centred - means[None]), float(means @ means)
-    rest -= np.outer(rest @ means, means / max(size, 1e-300))
+    levels, rest = _about_levels(scores, seen)
     cov = rest.T @ rest / items
     noise = np.trace(cov) / (subjects - 2)
     first = np.linalg.eigvalsh(cov)[-1] - noise * (1 + np.sqrt((subjects - 2) / items)) ** 2
     share = seen.mean()  # Holes thin a pattern by its square, and the noise by itself.
-    return size / subjects, first / subjects / share**2, noise / share
+    return float(levels.var()), first / subjects / share**2, noise / share
