@@ -237,7 +237,10 @@ class Predictor:
         gauge = xp.concatenate([gauge, xp.zeros((*lead, missing))], -1)
         shift = gauge[..., :traits].reshape(*lead, groups, -1, dims)
         log = gauge[..., traits:].reshape(*lead, groups, dims, dims)
-        stretch = xp.exp(log) if dims == 1 else eye(dims, 1) + log + product(log, log) / 2
+        stretch = xp.exp(log)
+        if dims > 1:  # To second order, but exact along an axis, which a sampler's pin needs.
+            rest = eye(dims, 1) * (stretch - log - log**2 / 2)
+            stretch = rest + log + product(log, log) / 2
         back = inverse(stretch)  # Several dimensions have one group, and one intercept.
         if dims == 1:
             back = diagonal_matrix(xp.repeat(back[..., None, :, 0, 0], self.intercepts, -1))

@@ -146,11 +146,13 @@ def statistics(
     mean, own = (weights * units).sum(2), np.eye(len(units))[..., None, None]
     rates = own * xp.broadcast_to(weights, units.shape)[None]
     # The spread of a few subjects may be near 0, which its logarithm would make a funnel.
-    if not predictor.slopes or predictor.dims > 1 or units.shape[2] < FEWEST_SUBJECTS_TO_SCALE:
+    if not predictor.slopes or units.shape[2] < FEWEST_SUBJECTS_TO_SCALE:
         return mean, rates
     weighted = weights * (units - mean[..., None])
     variance = (weighted * (units - mean[..., None])).sum(2)
     by_group = np.repeat(np.eye(predictor.groups), predictor.reads, 1) / predictor.reads
+    if predictor.dims > 1:  # The factors' own prior holds their unit.
+        by_group = np.eye(1, predictor.dims)
     spread_rates = by_group[..., None, None] * (weighted / variance[..., None])[None]
     return xp.concatenate([mean, dot(by_group, xp.log(variance)) / 2]), xp.concatenate(
         [rates, spread_rates]
