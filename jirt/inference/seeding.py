@@ -98,10 +98,18 @@ def _lead(cells: Cells, table: Table) -> np.ndarray:
     return lead / max(np.nanstd(lead), 1e-30)
 
 
+def _easiness(cells: Cells, sign: int, ability: np.ndarray) -> np.ndarray:
+    """Each item's mean score, at about the spread of a logit, less its takers' mean ability."""
+    item, subject, totals, trials = cells.entries()
+    scores = sign * (totals / trials)
+    logits = 2 * (scores - scores.mean()) / max(scores.std(), 1e-30) - ability[subject]
+    return np.bincount(item, logits, cells.shape[0]) / np.maximum(cells.answers[0], 1)
+
+
 def _from_scores(
     design: Design, parts: Parts, table: Table, seed: Values | None
 ) -> list[np.ndarray]:
-    """The subjects at their mean scores, and every item at its prior's mean."""
+    """The subjects at their mean scores, and the items at their prior's mean, cohorts aside."""
     model, spec = design.model, design.spec
     if seed is not None:
         ability = seed["ability"]
@@ -111,7 +119,15 @@ def _from_scores(
         ability = np.ma.masked_invalid(leads or [_lead(parts.cells, table)]).mean(0).filled(0)
     ability = np.clip((ability - ability.mean()) / max(ability.std(), 1e-6), -3, 3)
     typical = np.asarray(priors_at(spec, np.concatenate(hyper_start(spec))).items.coefficients)
-    return [np.tile(ability[:, None], spec.predictor.traits), typical[design.scores.group, 0]]
+    subjects = np.tile(ability[:, None], spec.predictor.traits)
+    items = typical[design.scores.group, 0]
+    if further := spec.predictor.dims - 1:  # From there the sweeps act as a power iteration.
+        subjects[:, 1:] = np.random.default_rng(0).normal(size=(len(subjects), further))
+    if design.has_cohorts and isinstance(model, Grouped) and model._across is None:
+        # Against items all alike, a cohort that took the hard ones would start out as the weakest.
+        sign = -1 if model._reverses(model._names(parts)[0]) else 1
+        items[:, spec.predictor.first_intercept] += _easiness(parts.cells, sign, ability)
+    return [subjects, items]
 
 
 def coordinates(
