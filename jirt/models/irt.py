@@ -9,6 +9,7 @@ from jirt.data.cells import Cells
 from jirt.data.parts import Parts
 from jirt.likelihoods.binomial import REPEAT_SITE
 from jirt.models.hierarchical import Encoded, Hierarchical
+from jirt.models.orientation import check_dims
 from jirt.models.populations import (
     Abilities,
     Asymptotes,
@@ -190,11 +191,8 @@ class TwoPL(Sloped):
             )
 
     def _check_shape(self, subjects: int, items: int) -> None:
-        if self.dims != "auto" and self.dims > (most := max(1, min(subjects - 1, items))):
-            raise DataError(
-                f"dims={self.dims} is too many for {subjects:,} subjects by {items:,} items; "
-                f"use at most {most:,}, or dims='auto'."
-            )
+        if self.dims != "auto":
+            check_dims(self.dims, subjects, items, ", or dims='auto'")
 
     @property
     def _predictor(self) -> Predictor:

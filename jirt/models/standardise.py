@@ -54,7 +54,7 @@ def standardise(
     batch = sites["ability"].shape[:-1]
     values = {name: x.reshape(-1, *x.shape[len(batch) :]) for name, x in sites.items()}
     if "factor" in values:
-        moved, mean, linear = _orient(model, values)
+        moved, mean, linear = _orient(model, _in_score_units(values, design))
     else:
         moved, mean, unit = _rescale(model, values, design)
         linear = np.eye(mean.shape[1])[None] / unit[:, None]
@@ -106,6 +106,15 @@ def _rescale(
     return moved, mean, unit
 
 
+def _in_score_units(values: Values, design: "Design | None") -> Values:
+    """The items of a model with one scale, as the latent scores see them."""
+    if design is None or "noise" not in values:
+        return values
+    unit, origin = float(design.scores.unit[0]), float(design.scores.origin[0])
+    scaled = {name: unit * values[name] for name in ("discrimination", "loading", "intercept")}
+    return values | scaled | {"intercept": scaled["intercept"] + origin}
+
+
 def _orient(model: Model, values: Values) -> tuple[Values, np.ndarray, np.ndarray]:
     """Several dimensions together. Also return their means, and the map of the centred traits."""
     traits = np.concatenate([values["ability"][..., None], values["factor"]], axis=-1)
@@ -113,7 +122,8 @@ def _orient(model: Model, values: Values) -> tuple[Values, np.ndarray, np.ndarra
     mean = traits.mean(1, np.float64).astype(traits.dtype)
     traits -= mean[:, None]
     intercept = values["intercept"] + (loadings @ mean[..., None])[..., 0]
-    linear = orienting_maps(traits, loadings, intercept)
+    is_linear = isinstance(getattr(model, "scale", None), str)
+    linear = orienting_maps(traits, loadings, None if is_linear else intercept)
     if not model._rescales(traits.shape[1]):  # Logits on an item of average slope.
         slope = (loadings.mean(1, keepdims=True) @ np.linalg.pinv(linear, 0))[..., 0]
         linear[:, 0] *= np.abs(slope)
