@@ -16,7 +16,8 @@ from jirt.models.registry import MODELS, resolve
 
 pytestmark = [
     pytest.mark.filterwarnings("ignore:NUTS had [1-3] div"),
-    pytest.mark.slow_for("two dimensions", "repeats"),  # options of a model that CI has
+    # options of a model that CI has
+    pytest.mark.slow_for("two dimensions", "lego-cm in two dimensions", "repeats"),
 ]
 
 # The docs and the other tests use these shapes too, so that each compiles once.
@@ -37,6 +38,7 @@ CASES = {name: (resolve(name), {}) for name in MODELS} | {
         {"subjects": 40},
     ),
     "two dimensions": (TwoPL(dims=2), {"subjects": 80, "items": 200}),
+    "lego-cm in two dimensions": (LegoCM(dims=2), {"subjects": 80, "items": 30}),
     "repeats": (TwoPL(), {"trials": 5, "repeat_correlation": 0.7}),
 }
 WITH_PROGRAM = [name for name in CASES if name != "psn"]

@@ -58,6 +58,7 @@ def arbitrary_centre(design, rng):
         (ThreePL(slopes="positive", priors={"ability": dist.Normal(1, 2)}), 4, 3, {}),
         (Graded(categories=range(4)), 6, 3, {}),
         (LegoCM(scale=(0, 10), resolution=1), 6, 10, {"cohorts": True}),
+        (LegoCM(dims=2), 6, 4, {}),
         (LegoMM(), 5, 3, {"metrics": 2}),
         (LegoMB(), 6, 12, {"benchmarks": ["binary", "continuous"], "trials": 2, "cohorts": True}),
     ],

@@ -2,8 +2,12 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
+from jirt.data.cells import Cells
 from jirt.data.direction import has_log_scale
 from jirt.data.parts import Parts
+from jirt.data.scales import recognise
 from jirt.data.sources import Sources
 from jirt.models.base import Model
 from jirt.models.bradley_terry import BradleyTerry
@@ -15,6 +19,8 @@ from jirt.models.irt import TwoPL
 from jirt.models.lego import LegoCM, LegoMB, LegoMM
 
 _MOST_CATEGORIES = 11
+_FEWEST_BENCHMARKS, _MOST_BENCHMARKS, _MOST_SUBJECTS = 20, 100, 1000
+_FEWEST_A_SUBJECT = 4  # scores, on average
 
 
 class Choice(NamedTuple):
@@ -38,7 +44,23 @@ def choose(parts: Parts | Sources) -> Choice:
         return Choice(LegoCM(), "the scores are amounts of time, tokens or money")
     if cells.trials.max() == 1 and levels <= min(_MOST_CATEGORIES, len(scores) / 2):
         return Choice(Graded(), f"the scores take {levels} values")
+    if _is_index(cells) and not isinstance(recognise(scores), str):
+        reason = "the scores are continuous, with dims=2 to fill the many blanks"
+        return Choice(LegoCM(dims=2), reason)
     return Choice(LegoCM(), "the scores are continuous")
+
+
+def _is_index(cells: Cells) -> bool:
+    """Whether the table is like a leaderboard of whole benchmarks, each model on a few of them.
+
+    Such a score's residual is less sampling error than what a model is good at beyond its level,
+    and a second dimension carries that to the holes. With fewer items it would cost more than it
+    gave, and with more subjects its sampler would take minutes.
+    """
+    items, subjects = map(np.count_nonzero, cells.answers)
+    has_shape = _FEWEST_BENCHMARKS <= items <= min(_MOST_BENCHMARKS, subjects)
+    is_sparse = _FEWEST_A_SUBJECT * subjects <= cells.count < subjects * items / 2
+    return has_shape and is_sparse and subjects <= _MOST_SUBJECTS
 
 
 def _of_comparisons(sources: Sources) -> Choice:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -11,10 +12,18 @@ from jirt.likelihoods.binomial import REPEAT_SITE
 from jirt.models.grouped.base import Continuous, Trait
 from jirt.models.grouped.options import as_positive
 from jirt.models.hierarchical import Encoded
-from jirt.models.populations import Abilities, GeneralPlusOffsets, SlopesAndIntercepts
+from jirt.models.orientation import check_dims
+from jirt.models.populations import (
+    Abilities,
+    GeneralPlusOffsets,
+    Independent,
+    Loadings,
+    Population,
+    SlopesAndIntercepts,
+)
 from jirt.models.predictors import Predictor
 from jirt.models.spec import Spec
-from jirt.support.errors import DataError
+from jirt.support.errors import DataError, check_count
 from jirt.support.text import counted, listed
 
 
@@ -38,6 +47,9 @@ class LegoCM(Continuous):
 
     Parameters
     ----------
+    dims
+        The number of dimensions, general ability included, with the further sites of `TwoPL`. The
+        default fit takes 2 for the scores of many subjects on a few of some dozens of benchmarks.
     scale
         The least and the greatest possible score, such as ``(0, 100)``; or ``"unbounded"``, where
         the score itself is normal. By default it is recognised. The result's `model` holds it.
@@ -52,15 +64,32 @@ class LegoCM(Continuous):
         NumPyro distributions for the hyperparameters above.
     """
 
+    dims: int = 1
+
     name = "lego-cm"
 
+    def __post_init__(self) -> None:
+        check_count("dims", self.dims)
+        self._set(dims=int(self.dims))
+        super().__post_init__()
+
     def _sites(self) -> list[str]:
-        return [*super()._sites(), "item_correlation"]
+        return [*super()._sites(), "item_correlation", *["loading_scale"] * (self.dims > 1)]
+
+    def _check_shape(self, subjects: int, items: int) -> None:
+        check_dims(self.dims, subjects, items)
+
+    def _with_slope_prior(self, parts: Parts, traits: list[Trait]) -> Self:
+        # With several dimensions, ability is turned towards the score by construction.
+        return self if self.dims > 1 else super()._with_slope_prior(parts, traits)
 
     def _build(self, scores: Encoded) -> Spec:
-        subjects = Abilities(in_logits=False)
-        items = SlopesAndIntercepts(self._slope_bounds(scores.names))
-        return Spec(scores.likelihood, Predictor(given=self._given), subjects, items)
+        subjects = Abilities(self.dims, in_logits=False)
+        items: Population = SlopesAndIntercepts(self._slope_bounds(scores.names))
+        if self.dims > 1:
+            items = Independent((items, Loadings(self.dims - 1)))
+        predictor = Predictor(dims=self.dims, given=self._given)
+        return Spec(scores.likelihood, predictor, subjects, items)
 
 
 @dataclass(frozen=True, kw_only=True, repr=False)

@@ -18,7 +18,7 @@ from jirt.models.base import Model
 from jirt.models.curves import linear_predictor, log_odds, with_asymptotes
 from jirt.models.graded import Graded
 from jirt.models.grouped.base import Grouped
-from jirt.models.grouped.simulation import Recipe, simulate_groups
+from jirt.models.grouped.simulation import Recipe, draw_factors, simulate_groups
 from jirt.models.irt import FourPL, Logistic
 from jirt.models.pairwise.base import PairwiseModel
 from jirt.models.pairwise.simulation import simulate_arena
@@ -109,6 +109,8 @@ def simulate(
 
     ids = {"subject": _numbered("subject", subjects), "item": _numbered("item", items)}
     coords = {dim: index.to_numpy(object) for dim, index in ids.items()}
+    if (dims := getattr(chosen, "dims", 1)) not in (1, "auto"):
+        coords["dim"] = np.arange(2, 1 + dims)
     frames = [pd.DataFrame(index=index) for index in ids.values()]
     if isinstance(chosen, Grouped | PairwiseModel) and (
         guessing is not None or ceiling is not None
@@ -162,8 +164,6 @@ def simulate(
     truth["difficulty"] = difficulty(truth)
     if chosen._correlates(cells):
         truth[REPEAT_SITE] = np.array(float(repeat_correlation))
-    if "factor" in truth:
-        coords["dim"] = 2 + np.arange(truth["factor"].shape[-1])
     return data, xr.Dataset({name: (DIMS.get(name, ()), x) for name, x in truth.items()}, coords)
 
 
@@ -222,9 +222,7 @@ def _draw(
     if model.abilities == "skewed":
         drawn["ability"] = np.asarray(skew.from_normal(drawn["ability"], _SKEW), float)
     sites = [site for layout in model._predictor.layouts for site in layout]
-    if further := model._predictor.dims - 1:
-        drawn["factor"] = rng.normal(0, 1, (subjects, further))
-        drawn["loading"] = rng.normal(0, np.linspace(0.8, 0.5, further), (items, further))
+    drawn |= draw_factors(model._predictor.dims - 1, subjects, items, rng)
     if {"guessing", "ceiling"} & set(sites):
         drawn["guessing"], drawn["ceiling"] = rng.beta(10, 40, items), rng.beta(56, 4, items)
     for site in sites:

@@ -15,7 +15,7 @@ from jirt.models.graded import Graded
 from jirt.models.grouped.base import Continuous, Grouped
 from jirt.models.grouped.options import pick
 from jirt.models.simulated_scores import draw_scores
-from jirt.models.standardise import Values, standard
+from jirt.models.standardise import Values, standard, standardise
 from jirt.support.errors import DataError, check_choice, check_count
 
 
@@ -69,6 +69,17 @@ def _abilities(model: Grouped, subjects: int, count: int, rng: np.random.Generat
     return truth
 
 
+def draw_factors(count: int, subjects: int, items: int, rng: np.random.Generator) -> Values:
+    """The dimensions after the first, in any model that has some."""
+    if not count:
+        return {}
+    factor = rng.normal(0, 1, (subjects, count))
+    return {
+        "factor": factor,
+        "loading": rng.normal(0, np.linspace(0.8, 0.5, count), (items, count)),
+    }
+
+
 def _read(model: Grouped, name: str, latent: np.ndarray) -> np.ndarray:
     assert isinstance(model, Continuous)
     bounds = pick(model.scale, name) or (0.0, 1.0)
@@ -101,10 +112,13 @@ def simulate_groups(model: Grouped, blank: Parts, recipe: Recipe) -> tuple[Parts
         )
     residuals = rng.normal(size=(items, subjects, count)) @ np.linalg.cholesky(between).T
     benchmark = np.arange(items) * count // items
+    further = draw_factors(getattr(model, "dims", 1) - 1, subjects, items, rng)
 
     layers = {}
     for k, (name, kind) in enumerate(zip(names, kinds, strict=True)):
         logit, trials = np.outer(slope[:, k], traits[:, k]) + intercept[:, k, None], 1
+        if further:
+            logit += further["loading"] @ further["factor"].T
         seen = rng.random(logit.shape) >= recipe.missing
         seen &= (benchmark == k)[:, None] | (across != "benchmark")
         if isinstance(model, Graded):
@@ -123,6 +137,8 @@ def simulate_groups(model: Grouped, blank: Parts, recipe: Recipe) -> tuple[Parts
     truth |= {"discrimination": slope[own_trait], "intercept": intercept[own_trait]}
     if noise.any():
         truth["noise"] = noise if across else noise[0]
+    if further:
+        truth = standardise(model, truth | further)
     if across is None:
         return blank._replace(cells=layers["score"]), truth
     parts = blank.with_layers(layers)
