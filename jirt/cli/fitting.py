@@ -71,7 +71,8 @@ def fit(
     ] = None,
     model: ModelName = None,
     dims: Annotated[
-        str | None, typer.Option(help="For 2pl: a number of dimensions, or auto.")
+        str | None,
+        typer.Option(help="For 2pl and lego-cm: a number of dimensions; for 2pl, or auto."),
     ] = None,
     guessing: Annotated[
         float | None, typer.Option(help="For 3pl and 4pl: hold the floor at this chance.")

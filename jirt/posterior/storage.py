@@ -34,6 +34,8 @@ def save(record: Record, widened: dict[str, np.ndarray], path: PathLike) -> None
     for later in ("lower_is_better", "abilities"):  # An older jirt refuses options that it lacks.
         if options.get(later) is None:
             options.pop(later, None)
+    if record.model.name == "lego-cm" and options["dims"] == 1:
+        del options["dims"]
     header, documents, groups = stored_data.pack(record.data)
     # The oldest version that holds all of this, so that an older jirt opens what it can.
     is_third = {"meaning", "records", "questions"} & {*header, *documents}
