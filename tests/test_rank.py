@@ -1,7 +1,9 @@
+import io
 import itertools
 
 import matplotlib.pyplot as plt
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -124,3 +126,108 @@ def test_names_stay_text(post):
     ]
     np.testing.assert_allclose(axes.lines[0].get_xdata(), ranking.table["ability"])
     plt.close(axes.figure)
+
+
+@pytest.mark.parametrize("places", [[20], [20, 2], [0, 9, 20, 29]])
+def test_anchors_are_one_linear_map_that_changes_no_verdict(post, places):
+    plain = jirt.rank(post)
+    abilities = plain.table["ability"].iloc[places].astype(float)
+    values = 150.0 - pd.Series(places, abilities.index)
+    line = np.polyfit(abilities, values, 1) if len(places) > 1 else [1, (values - abilities).item()]
+    ranking, moved = jirt.rank(post, anchors=values.to_dict()), ["ability", "lower", "upper"]
+    np.testing.assert_allclose(ranking.table[moved], np.polyval(line, plain.table[moved]), 1e-6)
+    assert ranking.table.drop(columns=moved).equals(plain.table.drop(columns=moved))
+    assert ranking.distinguishable.equals(plain.distinguishable)
+    assert ranking.superiority.equals(plain.superiority)
+    assert jirt.rank(post, anchors=values).table.equals(ranking.table)
+    pair = plain.table.index[[3, 7]]
+    expected = plain.difference(*pair) * [*[line[0]] * 4, 1]
+    np.testing.assert_allclose(ranking.difference(*pair), expected, 1e-5)
+    assert ranking.difference(*pair, unit="score").equals(plain.difference(*pair, unit="score"))
+
+    text, axes = repr(ranking), ranking.plot()
+    np.testing.assert_allclose(axes.lines[0].get_xdata(), ranking.table["ability"])
+    plt.close(axes.figure)
+    assert "mean of 0" not in text
+    assert ("on 4 anchors" if len(places) > 2 else f"{values.index[0]} at 130") in text
+    assert ("furthest from its value" in text) == (len(places) > 2)
+    assert ("the anchors' units" in text) == (len(places) > 1)
+
+
+def test_anchors_say_how_well_they_set_the_unit(post):
+    ability = np.random.default_rng(0).normal([2, 0.02, 0], 0.1, (4000, 3))
+    known = with_abilities(post, ability, ["a", "b", "c"])
+    # A gap of 2 with an SD of 0.141.
+    assert "known to 14% either way" in repr(jirt.rank(known, anchors={"a": 1, "c": 0}))
+    with pytest.warns(jirt.FitWarning, match="'b', 'c' cannot be told apart"):
+        ranking = jirt.rank(known, anchors={"b": 1, "c": 0})
+    assert "unstable" in ranking.diagnostics["warnings"][-1]
+    np.testing.assert_allclose(ranking.table["ability"][1:], [1, 0], atol=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("anchors", "message"),
+    [
+        ({"lama": 1, "qwen": 0}, "anchor 'lama' is not in the fit.* nearest are 'llama'"),
+        ({"llama": 0, "qwen": 1}, "put 'qwen' above 'llama', but the fit does not"),
+        ({"llama": 0, "qwen": 1, "7": 9}, "put '7' above 'llama'"),
+        ({"llama": 1, "qwen": 1}, "all have the value 1"),
+        ({"llama": np.nan}, r"anchors\['llama'\]=nan must be a finite number"),
+        ({"llama": "130"}, "must be a finite number"),
+        ({7: 1, "7": 2}, "'7' appears twice"),
+        ({}, "gives no subject a value"),
+        (["llama"], "map ids to values"),
+    ],
+)
+def test_bad_anchors_are_named(post, anchors, message):
+    ability = np.random.default_rng(0).normal([2, 1, 0], 0.1, (50, 3))
+    with pytest.raises(jirt.DataError, match=message):
+        jirt.rank(with_abilities(post, ability, ["llama", "qwen", "7"]), anchors=anchors)
+
+
+def test_a_subject_without_scores_is_no_anchor(data):
+    scores = data.to_wide()
+    scores.loc["subject_03"] = np.nan
+    with pytest.warns(jirt.FitWarning, match="No scores"):
+        post = jirt.fit(jirt.Responses.from_wide(scores), draws=100)
+    with pytest.raises(jirt.DataError, match="anchor 'subject_03' has no scores"):
+        jirt.rank(post, anchors={"subject_03": 100})
+
+
+def test_anchors_on_votes_and_on_elo():
+    post = jirt.fit(jirt.simulate("bradley-terry", subjects=12, votes=1500)[0])
+    plain = jirt.rank(post, elo=True).table
+    anchors = {plain.index[0]: 150, plain.index[-1]: 100}
+    np.testing.assert_allclose(
+        jirt.rank(post, anchors=anchors).table["ability"].iloc[[0, -1]], [150, 100], 1e-6
+    )
+    ranking = jirt.rank(post, elo=True, anchors={plain.index[4]: 1114})
+    elo = ["elo", "elo_lower", "elo_upper"]
+    np.testing.assert_allclose(ranking.table[elo], plain[elo] + 1114 - plain["elo"].iloc[4], 1e-6)
+    assert f"{plain.index[4]} at 1,114" in repr(ranking)
+    with pytest.raises(jirt.DataError, match="keep one anchor"):
+        jirt.rank(post, elo=True, anchors=anchors)
+
+
+def test_anchors_on_the_command_line(run, data):
+    scores = data.to_wide().rename(index=lambda x: x.replace("_", "="))
+    post = jirt.fit(jirt.Responses.from_wide(scores), draws=200)
+    post.save("fit.nc")
+    best, worst = jirt.rank(post).table.index[[0, -1]]
+    line = f"rank fit.nc --anchor {best}=150 --anchor {worst}=-1e2"
+    table = pd.read_csv(io.StringIO(run(f"{line} --format csv")[1]), index_col=0)
+    np.testing.assert_allclose(table["ability"].iloc[[0, -1]], [150, -100], 1e-6)
+    assert f"with {best} at 150 and {worst} at -100" in run(line)[1]
+    _, out, err = run(f"{line} --difference {best} {worst}")
+    assert "250.0" in out
+    assert "the anchors' units" in err
+    for text, message in {
+        "nobody=1": "'nobody' is not in the fit",
+        "nobody": "is no ID=VALUE",
+        "a=high": "is no ID=VALUE",
+        "a=": "is no ID=VALUE",
+        "a=1 --anchor a=2": "names 'a' twice",
+    }.items():
+        code, _, err = run(f"rank fit.nc --anchor {text}")
+        assert code == 2
+        assert message in err

@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 
 from jirt.analysis import ranking_text
+from jirt.analysis.anchors import Anchoring, Anchors, anchor, checked
 from jirt.analysis.expected_scores import ExpectedScores, expected_scores
 from jirt.analysis.pairs import ADJUSTMENTS, CRITERIA, Pairs
 from jirt.data.ids import locate
 from jirt.data.sources import inside
 from jirt.posterior.intervals import check_resolution, interval, summarise
 from jirt.posterior.result import Posterior, view_of
-from jirt.support.errors import DataError, check_choice, check_count
+from jirt.support.errors import DataError, check_choice, check_count, warn
 from jirt.support.plots import (
     BLUE,
     GREY,
@@ -46,6 +47,7 @@ def rank(
     benchmark: str | None = None,
     metric: str | None = None,
     elo: bool = False,
+    anchors: Anchors | None = None,
 ) -> "Ranking":
     """Rank the subjects, and say which can be told apart.
 
@@ -66,6 +68,11 @@ def rank(
     elo
         Add ``elo``, ``elo_lower`` and ``elo_upper``: a mean of 1,000, and 400 points for odds of
         ten to one. It needs abilities in logits, as in ``"bradley-terry"``.
+    anchors
+        The abilities that some subjects are to have, as in ``{"model-a": 130, "model-b": 150}``.
+        One sets the origin, two the unit as well, and more are met by least squares. ``ability``,
+        its interval and `Ranking.difference` are then in those units, by one linear map, so that no
+        rank, tier or verdict changes. With `elo`, one anchor sets the origin of the Elo columns.
 
     Returns
     -------
@@ -101,6 +108,18 @@ def rank(
         )
     ability, trait = _ability(post, {"benchmark": benchmark, "metric": metric})
     check_resolution(prob, len(ability))
+    unit = "SDs of these subjects" if view.in_sds else "logits"
+    shown = Anchoring(0.0, 1.0, "about a mean of 0")
+    if elo:
+        shown = Anchoring(_ELO_MEAN, _ELO_A_LOGIT, "about a mean of 1,000")
+    if anchors is not None:
+        values = checked(anchors, post.data.subjects, post.diagnostics["empty_subjects"])
+        if elo and len(values) > 1:
+            raise DataError("elo=True sets the unit, and so do several anchors; keep one anchor.")
+        shown = anchor(
+            values, ability[:, locate(values.index, post.data.subjects)], prob, shown.unit
+        )
+        unit = "the anchors' units" if len(values) > 1 else unit
     summary, expected = summarise(ability, prob), expected_scores(post, trait)
     if expected is None and by == "score":
         raise DataError(_NO_SCORES.format("by='score'"))
@@ -128,12 +147,15 @@ def rank(
     }
     if elo:
         names = {"elo": "ability", "elo_lower": "lower", "elo_upper": "upper"}
-        columns |= {name: _ELO_MEAN + _ELO_A_LOGIT * columns[x] for name, x in names.items()}
+        columns |= {name: shown.apply(columns[x]) for name, x in names.items()}
+    elif anchors is not None:
+        columns |= {x: shown.apply(columns[x]) for x in ("ability", "lower", "upper")}
     if expected is not None:
         columns |= _score_columns(expected, prob)
     table = pd.DataFrame(columns, post.data.subjects[order])
-    unit = "SDs of these subjects" if view.in_sds else "logits"
-    return Ranking(table, pairs, unit, post.diagnostics["warnings"])
+    for doubt in shown.warnings:
+        warn(doubt)
+    return Ranking(table, pairs, unit, shown, [*post.diagnostics["warnings"], *shown.warnings])
 
 
 def _score_columns(expected: ExpectedScores, prob: float) -> dict[str, np.ndarray]:
@@ -184,11 +206,18 @@ def _rank_interval(ability: np.ndarray, prob: float) -> tuple[np.ndarray, np.nda
 class Ranking(FormattedResult):
     """The result of `jirt.rank`. The pairwise tables are computed when first asked for."""
 
-    __slots__ = ("_pairs", "_unit")
+    __slots__ = ("_anchoring", "_pairs", "_unit")
 
-    def __init__(self, table: pd.DataFrame, pairs: Pairs, unit: str, warnings: list[str]) -> None:
-        super().__init__(table, [], by=pairs.by, warnings=warnings)
-        self._pairs, self._unit = pairs, unit
+    def __init__(
+        self,
+        table: pd.DataFrame,
+        pairs: Pairs,
+        unit: str,
+        anchoring: Anchoring,
+        warnings: list[str],
+    ) -> None:
+        super().__init__(table, list(anchoring.findings), by=pairs.by, warnings=warnings)
+        self._pairs, self._unit, self._anchoring = pairs, unit, anchoring
 
     @property
     def superiority(self) -> pd.DataFrame:
@@ -207,12 +236,14 @@ class Ranking(FormattedResult):
         """Return the ``"ability"`` of `a` less that of `b`, or the expected ``"score"``.
 
         The entries are ``mean``, ``sd``, ``lower``, ``upper`` and ``superiority``, the probability
-        that `a` is better than `b`. Scores are on their own scale, where a point is 0.01.
+        that `a` is better than `b`. Ability is in any anchors' units. Scores are on their own
+        scale, where a point is 0.01.
         """
         check_choice("unit", unit, ("ability", "score"))
         pairs, (first, second) = self._pairs, (locate([x], self._table.index)[0] for x in (a, b))
         if unit == "ability":
             gaps = pairs.ability[first].astype(float) - pairs.ability[second]
+            gaps *= 1 if "elo" in self._table else self._anchoring.unit
             entries = [gaps.mean(), gaps.std(ddof=1), *interval(gaps, pairs.prob)]
             better = (1 + np.sign(gaps).mean()) / 2
         elif pairs.scores is None:
@@ -307,8 +338,8 @@ class Ranking(FormattedResult):
     def _conclusions(self) -> list[str]:
         about = self._table, self._pairs
         warnings = [*ranking_text.disagreements(*about), *ranking_text.blanks(*about)]
-        return [ranking_text.lead(*about), ranking_text.spread(*about), *warnings]
+        return [ranking_text.lead(*about), ranking_text.spread(*about), *warnings, *self._findings]
 
     def _text(self, top: int) -> str:
-        lines = ranking_text.lines(self._table, self._pairs, self._unit, top)
+        lines = ranking_text.lines(self._table, self._pairs, self._unit, self._anchoring, top)
         return "\n".join([*lines, *self._conclusions()])

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from jirt.analysis.anchors import Anchoring
 from jirt.analysis.pairs import Pairs
 from jirt.support.text import aligned, counted, more_rows, percent, printable
 from jirt.support.units import Units
@@ -124,10 +125,10 @@ def _score_columns(shown: pd.DataFrame, table: pd.DataFrame, pairs: Pairs) -> di
     return columns
 
 
-def _legend(table: pd.DataFrame, pairs: Pairs, ability_unit: str) -> str:
-    ability = f"Ability is in {ability_unit}, about a mean of 0."
+def _legend(table: pd.DataFrame, pairs: Pairs, ability_unit: str, where: str) -> str:
+    ability = f"Ability is in {ability_unit}, {where}."
     if "elo" in table:
-        ability = "Elo has a mean of 1,000, and 400 points for odds of ten to one."
+        ability = f"Elo has 400 points for odds of ten to one, {where}."
     if pairs.scores is None:
         return f"{ability} Wins are the share of its comparisons, with a tie as half."
     units, sampling = units_of(table, pairs), pairs.scores.sampling
@@ -146,10 +147,13 @@ def _legend(table: pd.DataFrame, pairs: Pairs, ability_unit: str) -> str:
     return f"{text} {ability}"
 
 
-def lines(table: pd.DataFrame, pairs: Pairs, ability_unit: str, top: int) -> list[str]:
+def lines(
+    table: pd.DataFrame, pairs: Pairs, ability_unit: str, anchoring: Anchoring, top: int
+) -> list[str]:
     """The first `top` rows, and what their units are."""
     shown = table.head(top)
-    middle, prefix, digits = ("elo", "elo_", 0) if "elo" in table else ("ability", "", 2)
+    middle, prefix = ("elo", "elo_") if "elo" in table else ("ability", "")
+    digits = anchoring.digits
     ends = zip(shown[f"{prefix}lower"], shown[f"{prefix}upper"], strict=True)
     columns = {
         "rank": list(map(str, shown["rank"])),
@@ -166,4 +170,4 @@ def lines(table: pd.DataFrame, pairs: Pairs, ability_unit: str, top: int) -> lis
     found = aligned([header, *map(list, zip(*columns.values(), strict=True))], left={1})
     if hidden := len(table) - len(shown):
         found.append(more_rows(hidden))
-    return [*found, "", _legend(table, pairs, ability_unit)]
+    return [*found, "", _legend(table, pairs, ability_unit, anchoring.where)]

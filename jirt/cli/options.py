@@ -7,6 +7,8 @@ from typing import Annotated, Any
 import typer
 
 from jirt.cli.output import Format
+from jirt.support.errors import DataError
+from jirt.support.text import quoted
 
 # `registry.MODELS`, which takes a while to import.
 MODEL_NAMES = "1pl, 2pl, 3pl, 4pl, psn, graded, lego-cm, lego-mm, lego-mb, dualeval, bradley-terry"
@@ -60,6 +62,10 @@ Runner = Annotated[
 Choices = Annotated[
     Path | None, typer.Option(metavar="FILE", help="The chosen options, a row a subject.")
 ]
+Anchor = Annotated[
+    list[str] | None,
+    typer.Option(metavar="ID=VALUE", help="Give this subject this ability; two also set the unit."),
+]
 By = Annotated[Criterion, typer.Option(help="What must tell two subjects apart.")]
 
 
@@ -69,3 +75,16 @@ def numbers(text: str | None) -> Any:
         return text and tuple(map(float, text.split(",")))
     except ValueError:
         return text
+
+
+def anchors_of(texts: list[str] | None) -> dict[str, float] | None:
+    """From ``ID=VALUE``. An id may hold an equals sign of its own."""
+    anchors: dict[str, float] = {}
+    for text in texts or []:
+        name, _, written = text.rpartition("=")
+        if not name or not isinstance(value := numbers(written), tuple) or len(value) > 1:
+            raise DataError(f"--anchor {quoted(text)} is no ID=VALUE; write it as in model-a=130.")
+        if name in anchors:
+            raise DataError(f"--anchor names {quoted(name)} twice; keep one value.")
+        anchors[name] = value[0]
+    return anchors or None

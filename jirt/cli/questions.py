@@ -8,7 +8,18 @@ import typer
 
 import jirt
 from jirt.cli.inputs import Table, check_outputs
-from jirt.cli.options import Adjust, By, Choices, Criterion, Prob, Saved, Style, Top
+from jirt.cli.options import (
+    Adjust,
+    Anchor,
+    By,
+    Choices,
+    Criterion,
+    Prob,
+    Saved,
+    Style,
+    Top,
+    anchors_of,
+)
 from jirt.cli.output import (
     Format,
     show_difference,
@@ -37,6 +48,7 @@ def rank(
     unit: Annotated[str, typer.Option(help="For --difference: ability or score.")] = "ability",
     pairs: Annotated[bool, typer.Option("--pairs", help="Print a row for each pair.")] = False,
     elo: Annotated[bool, typer.Option("--elo", help="Show Bradley-Terry ratings as Elo.")] = False,
+    anchor: Anchor = None,
     prob: Prob = 0.95,
     adjust: Adjust = None,
     format: Style = Format.table,
@@ -48,7 +60,7 @@ def rank(
     """
     if difference is not None and pairs:
         raise DataError("--difference and --pairs print different tables; give one of them.")
-    post = opened(path)
+    anchors, post = anchors_of(anchor), opened(path)
     ranking = jirt.rank(
         post,
         by=by.value,
@@ -57,6 +69,7 @@ def rank(
         benchmark=benchmark,
         metric=metric,
         elo=elo,
+        anchors=anchors,
     )
     if difference is not None:
         show_difference(ranking, *difference, unit, format)
