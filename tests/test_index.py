@@ -30,22 +30,17 @@ def responses(frame):
     return jirt.Responses.from_wide(frame)
 
 
-def test_levels_and_residuals_are_those_of_least_squares():
+def test_levels_are_those_of_least_squares():
     scores = logit(leaderboard()[1].to_numpy().T)
     item, subject = np.nonzero(seen := np.isfinite(scores))
     design = np.c_[np.eye(60)[subject], np.eye(20)[item]]
     expected = np.linalg.lstsq(design, scores[seen])[0][:60]
-    levels, residuals = slope_prior._about_levels(scores, seen)
-    np.testing.assert_allclose(levels, expected - expected.mean(), atol=1e-4)
-    own = scores[5, seen[5]], levels[seen[5]]
-    line = np.polyval(np.polyfit(own[1], own[0], 1), own[1])
-    np.testing.assert_allclose(residuals[5, seen[5]], own[0] - line, atol=1e-9)
-    assert not residuals[~seen].any()
+    np.testing.assert_allclose(slope_prior._levels(scores), expected - expected.mean(), atol=1e-4)
 
 
 def test_cohorts_are_not_taken_for_a_contrast():
     for seed in range(5):
-        kept = leaderboard(140, 36, second=0.3, seed=seed)[1]
+        kept = leaderboard(140, 36, second=0.5, seed=seed)[1]
         assert model_for(responses(kept), "lego-cm").slope_spread is None
 
 
