@@ -125,6 +125,9 @@ def hyper_start(spec: Spec) -> list[Array]:
 
     def start(site: str, prior: Any) -> Array:
         free = _STARTS.get(site, 0.0)
+        if site == "noise" and spec.predictor.traits == spec.predictor.dims:
+            # Under too much noise, cohorts are pooled to nothing, and may part the wrong way round.
+            free = free if spec.subjects.residual is spec.subjects else -1.5
         if site in spec.predictor.given:
             free = prior.inverse(spec.predictor.given.link(site)(0.0))
         return xp.full(prior.size, free, float)
