@@ -63,12 +63,14 @@ def test_the_default_has_two_dimensions_only_on_a_sparse_table_of_benchmarks(sha
     assert model_for(data, "lego-cm").dims == 1
 
 
-@pytest.mark.parametrize("reverse", [False, True])
-def test_hard_benchmarks_for_strong_subjects_do_not_mirror_ability(reverse):
-    _, kept, ability = leaderboard(100, 20, difficulty=3.5)
-    data = responses(1 - kept if reverse else kept)
+@pytest.mark.parametrize("seed", range(4))
+def test_hard_benchmarks_for_strong_subjects_do_not_mirror_ability(seed):
+    """The subjects differ far less than the items."""
+    _, kept, ability = leaderboard(100, 20, difficulty=0, seed=seed)
+    kept = expit(logit(kept) / 4 - np.linspace(-5, 5, 20))
     assert np.corrcoef(kept.mean(axis=1), ability)[0, 1] < -0.5
-    point = jirt.estimate(data, LegoCM(lower_is_better=reverse))
+    reverse = bool(seed % 2)
+    point = jirt.estimate(responses(1 - kept if reverse else kept), LegoCM(lower_is_better=reverse))
     assert np.corrcoef(point.subjects["ability"], ability)[0, 1] > 0.95
 
 
