@@ -31,7 +31,7 @@ nav:
   - index.md
   - Start: [quickstart.md, data.md, logs.md, report.md, choosing.md, coming-from.md]
   - Questions: [comparing.md, few-items.md, audit.md, checking.md]
-  - Models: [lego.md, dualeval.md, psn.md]
+  - Models: [lego.md, benchmark-index.md, dualeval.md, psn.md]
   - Reference: [api.md, conventions.md, scale.md, saved-fits.md]
   - Evidence: [methods.md, performance.md, papers.md]
   - architecture.md

@@ -15,7 +15,7 @@ from scipy.special import expit, logit
 import jirt
 
 DATA = SHARED / "data"
-SPLITS, TABLES = 3, 8
+SPLITS, TABLES = 3, 5
 
 
 def by_mean(scores):
