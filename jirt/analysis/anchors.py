@@ -8,7 +8,7 @@ swap places.
 import math
 from collections.abc import Collection, Mapping
 from difflib import get_close_matches
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -18,7 +18,7 @@ from jirt.posterior.intervals import interval
 from jirt.support.errors import DataError, check_finite
 from jirt.support.text import listed, percent, printable, quoted
 
-Anchors = Mapping[str, float] | pd.Series
+Anchors: TypeAlias = Mapping[str, float] | pd.Series
 
 
 class Anchoring(NamedTuple):

@@ -57,7 +57,7 @@ def _is_index(cells: Cells) -> bool:
     and a second dimension carries that to the holes. With fewer items it would cost more than it
     gave, and with more subjects its sampler would take minutes.
     """
-    items, subjects = map(np.count_nonzero, cells.answers)
+    items, subjects = (int(np.count_nonzero(x)) for x in cells.answers)
     has_shape = _FEWEST_BENCHMARKS <= items <= min(_MOST_BENCHMARKS, subjects)
     is_sparse = _FEWEST_A_SUBJECT * subjects <= cells.count < subjects * items / 2
     return has_shape and is_sparse and subjects <= _MOST_SUBJECTS
