@@ -397,8 +397,10 @@ def test_units_without_scores_change_nothing_for_the_others(world, fitted):
     for name in ("ability", "subject_effect", "item_effect", "intercept_scale"):
         old, new = fitted.summary(name), post.summary(name)
         assert ((new["mean"] - old["mean"]).abs() / old["sd"]).max() < 0.15, name
-    assert "bigger" in post.diagnostics["empty_subjects"]
-    assert "bigger leads" not in str(jirt.rank(post))
+    assert "bigger is predicted to lead, but has no scores" in str(jirt.rank(post))
+    moves = jirt.explain(post).movers["move"]
+    assert "bigger" not in moves.index
+    assert moves.abs().median() <= 1
     with pytest.raises(jirt.DataError, match="'far', without scores, lies over 100 SDs"):
         far = pd.DataFrame({"model": ["far"], "size": [1e6]})
         jirt.fit(world[0].annotate(subjects=far, add_new=True), MODEL)
@@ -442,6 +444,18 @@ def test_numbers_that_cannot_be_read_are_no_category(values):
         terms_of(about, ["x"])
 
 
+def test_an_update_gives_scores_to_units_that_had_only_covariates(world, fitted):
+    whole = world[1]
+    later = jirt.update(fitted, whole.select(subjects=whole.subjects[-1:]))
+    later = jirt.update(later, whole.select(subjects=whole.subjects[:-1], items=whole.items[COLD]))
+    fresh = jirt.fit(whole, MODEL)
+    np.testing.assert_allclose(later.predict(), fresh.predict(), atol=0.03)
+    for name in ("item_effect", "subject_effect"):
+        ours, theirs = later.summary(name), fresh.summary(name)
+        assert ((ours["mean"] - theirs["mean"]).abs() / theirs["sd"]).max() < 0.5
+    assert not jirt.changes(later).items["drifted"].any()
+
+
 def test_auc_is_the_mann_whitney_statistic():
     from jirt.inference.cross_validation import _scores
 
@@ -472,7 +486,6 @@ def test_format_5_keeps_covariates():
     expected = pd.read_csv(saved / "format-5-effects.csv", index_col=0)
     assert post.summary("item_effect").index.tolist() == expected.index.tolist()
     np.testing.assert_allclose(post.summary("item_effect"), expected, atol=1e-5)
-    assert post.model == MODEL
 
 
 def test_the_command_takes_covariates_from_files(world, fitted, run, tmp_path):

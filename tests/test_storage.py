@@ -70,7 +70,8 @@ def test_every_format_version_still_opens(version):
     assert post.data.to_long()["trials"].unique().tolist() == [3]
     assert post.data.item_metadata["benchmark"].unique().tolist() == ["sums", "proofs"]
     assert post.to_arviz().sample_stats["diverging"].shape == (2, 20)
-    assert post.model == jirt.models.TwoPL()
+    covariates = {"item_covariates": ["benchmark", "log(minutes)"]} if version == 5 else {}
+    assert post.model == jirt.models.TwoPL(**covariates)
     assert post.diagnostics["warnings"]
 
 

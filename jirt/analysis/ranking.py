@@ -108,8 +108,10 @@ def rank(
         )
     ability, trait = _ability(post, {"benchmark": benchmark, "metric": metric})
     check_resolution(prob, len(ability))
-    unit = "SDs of these subjects" if view.in_sds else "logits"
-    shown = Anchoring(0.0, 1.0, "about a mean of 0")
+    unit = view.unit
+    shown = Anchoring(
+        0.0, 1.0, "about a mean of 0" if view.record.history is None else "about their mean"
+    )
     if elo:
         shown = Anchoring(_ELO_MEAN, _ELO_A_LOGIT, "about a mean of 1,000")
     if anchors is not None:

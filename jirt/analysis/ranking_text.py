@@ -25,6 +25,12 @@ def _score_gap(table: pd.DataFrame, pairs: Pairs, first: int, second: int) -> st
 
 
 def lead(table: pd.DataFrame, pairs: Pairs) -> str:
+    if "answered" in table and not table["answered"].iloc[0]:
+        best = printable(table.index[table["answered"] > 0][0])
+        return (
+            f"{printable(table.index[0])} is predicted to lead, but has no scores. Of those that "
+            f"have, {best} leads."
+        )
     leader, rivals = printable(table.index[0]), int((table["tier"] == 1).sum()) - 1
     text = f"{leader} leads, and can be told apart from the runner-up."
     if rivals:

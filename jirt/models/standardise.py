@@ -1,7 +1,7 @@
 """The reporting scale: mean ability 0 and, where slopes are free, SD 1. No logit changes."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from jirt.models.base import Model
 from jirt.models.covariates import ROLES, Covariates
 from jirt.models.orientation import orienting_maps
 from jirt.models.populations import Prior, Units
-from jirt.models.predictors import Thresholds
+from jirt.models.predictors import SUBJECTS, Thresholds
 from jirt.models.spec import Spec
 
 if TYPE_CHECKING:
@@ -35,13 +35,22 @@ def difficulty(values: Mapping[str, np.ndarray]) -> np.ndarray:
     return np.divide(-intercept, slope, out=np.full_like(intercept, np.nan), where=slope != 0)
 
 
-def standard(model: Model, traits: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _reference(design: "Design | None") -> Any:
+    """The subjects that set the scale. Those that only covariates place may lie anywhere."""
+    own = design and design.covariates[SUBJECTS]
+    return own.answered if own else slice(None)
+
+
+def standard(
+    model: Model, traits: np.ndarray, among: Any = slice(None)
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Standardise over the subjects, which are the second axis. Also return the mean and unit."""
-    mean = traits.mean(1, float).astype(traits.dtype)
+    mean = traits[:, among].mean(1, float).astype(traits.dtype)
     centred = traits - mean[:, None]
-    unit = np.sqrt(np.square(centred).mean(1, float))
+    squares = np.square(centred[:, among])
+    unit = np.sqrt(squares.mean(1, float))
     # Subjects that all score alike leave only rounding to magnify.
-    unit = np.where((unit > 1e-4) & model._rescales(traits.shape[1]), unit, 1).astype(traits.dtype)
+    unit = np.where((unit > 1e-4) & model._rescales(squares.shape[1]), unit, 1).astype(traits.dtype)
     return centred / unit[:, None], mean, unit
 
 
@@ -56,7 +65,7 @@ def standardise(
     batch = sites["ability"].shape[:-1]
     values = {name: x.reshape(-1, *x.shape[len(batch) :]) for name, x in sites.items()}
     if "factor" in values:
-        moved, mean, linear = _orient(model, _in_score_units(values, design))
+        moved, mean, linear = _orient(model, _in_score_units(values, design), _reference(design))
     else:
         moved, mean, unit = _rescale(model, values, design)
         linear = np.eye(mean.shape[1])[None] / unit[:, None]
@@ -77,13 +86,15 @@ def _rescale(
     """Each trait by itself. Also return their means and their units."""
     predictor = design.spec.predictor if design else None
     site, slope = predictor.ability if predictor else "ability", slopes(values)
-    traits, mean, unit = standard(model, values[site].reshape(*values["ability"].shape, -1))
+    traits, mean, unit = standard(
+        model, values[site].reshape(*values["ability"].shape, -1), _reference(design)
+    )
     if "discrimination" in model._given:  # Such a prior need not rule out the mirror image.
         mirrored = slope.mean(1) < 0
         traits[mirrored], unit[mirrored] = -traits[mirrored], -unit[mirrored]
     moved = {site: traits.reshape(values[site].shape)}
     if site != "ability":
-        moved["ability"] = standard(model, values["ability"])[0]
+        moved["ability"] = standard(model, values["ability"], _reference(design))[0]
     by_metric = values["intercept"].ndim > 2
 
     def per_item(by_trait: np.ndarray) -> np.ndarray:
@@ -120,16 +131,17 @@ def _in_score_units(values: Values, design: "Design | None") -> Values:
     return values | scaled | {"intercept": scaled["intercept"] + origin}
 
 
-def _orient(model: Model, values: Values) -> tuple[Values, np.ndarray, np.ndarray]:
+def _orient(model: Model, values: Values, among: Any) -> tuple[Values, np.ndarray, np.ndarray]:
     """Several dimensions together. Also return their means, and the map of the centred traits."""
     traits = np.concatenate([values["ability"][..., None], values["factor"]], axis=-1)
     loadings = np.concatenate([values["discrimination"][..., None], values["loading"]], axis=-1)
-    mean = traits.mean(1, np.float64).astype(traits.dtype)
+    mean = traits[:, among].mean(1, np.float64).astype(traits.dtype)
     traits -= mean[:, None]
     intercept = values["intercept"] + (loadings @ mean[..., None])[..., 0]
     is_linear = isinstance(getattr(model, "scale", None), str)
-    linear = orienting_maps(traits, loadings, None if is_linear else intercept)
-    if not model._rescales(traits.shape[1]):  # Logits on an item of average slope.
+    reference = traits[:, among]
+    linear = orienting_maps(reference, loadings, None if is_linear else intercept)
+    if not model._rescales(reference.shape[1]):  # Logits on an item of average slope.
         slope = (loadings.mean(1, keepdims=True) @ np.linalg.pinv(linear, 0))[..., 0]
         linear[:, 0] *= np.abs(slope)
     traits = traits @ linear.mT.astype(traits.dtype)
@@ -187,7 +199,7 @@ def _effects(design: "Design", hyper: Values, values: Values, linear: np.ndarray
             rate = (linear[:, 0] * direction[:, 0]).sum(1)
         else:
             rate = np.asarray(_general_rate(spec, hyper, direction))[:, 0]
-            rate = rate / standard(design.model, values["ability"])[2]
+            rate = rate / standard(design.model, values["ability"], own.answered)[2]
         found[f"{role}_effect"] = effect_sizes.in_own_units(own, effects) * rate[:, None]
         others = units.covariates * 0
         others[:, 1:-1] = own.beyond(units.covariates[:, 1:-1])

@@ -29,9 +29,9 @@ def _traits(draws: Draws) -> np.ndarray:
 
 def _on_scale(record: Record, old: np.ndarray, new: np.ndarray) -> tuple[np.ndarray, ...]:
     """As `standard`. After an update, the first fit's subjects keep their `old` mean and SD."""
-    if record.history is None:
-        return standard(record.model, new)
     at = record.data.subjects.get_indexer(record.reference)
+    if record.history is None:
+        return standard(record.model, new, at if len(at) < new.shape[1] else slice(None))
     (_, origin, size), (_, mean, unit) = (standard(record.model, x[:, at]) for x in (old, new))
     unit = unit / size
     mean = mean - origin * unit

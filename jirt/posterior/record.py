@@ -38,11 +38,16 @@ class Record(NamedTuple):
 
     @property
     def reference(self) -> pd.Index:
-        """The subjects that set the origin and the unit: all, or those of the first fit."""
+        """The subjects that set the origin and the unit: those of the first fit.
+
+        With covariates of subjects, only those that have scores.
+        """
         ids = self.data.subjects
-        if self.history is None:
-            return ids
-        return ids[self.history.subjects["reference"].reindex(ids).to_numpy(bool)]
+        if self.history is not None:
+            return ids[self.history.subjects["reference"].reindex(ids).to_numpy(bool)]
+        if getattr(self.model, "subject_covariates", None) and isinstance(self.data, Responses):
+            return ids[parts_of(self.data).answered[1]]
+        return ids
 
     def pooled(self) -> dict[str, np.ndarray]:
         """The values with the chains end to end, so that their first axis is the draw."""

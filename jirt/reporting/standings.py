@@ -36,7 +36,8 @@ _COLUMNS = {x: x for x in ("rank", "elo", "ability", "lower", "upper")} | {
 
 def leaderboard(ranking: Ranking) -> Section:
     sentences = [
-        f"Ability is in {ranking._unit}, about a mean of 0, with its {ranking._percent} interval. "
+        f"Ability is in {ranking._unit}, {ranking._anchoring.where}, with its {ranking._percent} "
+        "interval. "
         "A new tier starts at the first subject that can be told apart from the leader of the tier "
         "above."
     ]

@@ -6,6 +6,7 @@ import pandas as pd
 from jirt.analysis.auditing.cell_expectations import CellExpectations
 
 _NAMED = 3
+_RANKS = "rank", "rank_lower", "rank_upper"
 
 
 def contributions(expectations: CellExpectations, subjects: np.ndarray) -> np.ndarray:
@@ -20,7 +21,16 @@ def contributions(expectations: CellExpectations, subjects: np.ndarray) -> np.nd
     return weighed - own.error / gain
 
 
+def _among_scored(ranking: pd.DataFrame) -> pd.DataFrame:
+    """A subject without scores has no rank by them, and pushes nobody down."""
+    unscored = ranking["score"].isna()
+    kept = ranking[~unscored]
+    ranks = {x: (kept[x] - unscored.cumsum()[~unscored]).clip(1, len(kept)) for x in _RANKS}
+    return kept.assign(**ranks)
+
+
 def movers(ranking: pd.DataFrame, expectations: CellExpectations | None) -> pd.DataFrame:
+    ranking = _among_scored(ranking)
     table = ranking[["rank", "score_rank"]].copy()
     table["move"] = ranking["score_rank"] - ranking["rank"]
     table["move_lower"] = ranking["score_rank"] - ranking["rank_upper"]
