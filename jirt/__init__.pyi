@@ -8,6 +8,8 @@ from .analysis.auditing.subject_audit import anomalies as anomalies
 from .analysis.calibration_curve import calibration as calibration
 from .analysis.comparison import compare as compare
 from .analysis.correlations import correlation as correlation
+from .analysis.frontiers import frontier as frontier
+from .analysis.horizons import horizon as horizon
 from .analysis.loading import load as load
 from .analysis.misfit import item_fit as item_fit
 from .analysis.precision import reliability as reliability

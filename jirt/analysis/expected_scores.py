@@ -6,6 +6,7 @@ were not seen. The first two are kept as a factor F with covariance F F', so tha
 are compared as a pair and nothing is of size subjects by subjects.
 """
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -75,11 +76,16 @@ class ExpectedScores:
 
     def draws(self, count: int) -> np.ndarray:
         """Subjects by draws, with the errors of their differences."""
+        return self.draws_with(self.rows.factor[:0], count)[0]
+
+    def draws_with(self, other: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+        """The same; and paired with them, the errors of the means that have this factor."""
         rows, rng = self.rows, np.random.default_rng(0)
-        errors = rows.factor @ rng.standard_normal((rows.factor.shape[1], count), np.float32)
+        errors = rows.factor @ (z := rng.standard_normal((rows.factor.shape[1], count), np.float32))
         own = np.sqrt(np.minimum(rows.noise + rows.unseen, 1e6), dtype=np.float32)
         errors += own[:, None] * rng.standard_normal(errors.shape, np.float32)
-        return rows.mean[:, None] + errors * np.sqrt(self.df / rng.chisquare(self.df, count))[None]
+        tails = np.sqrt(self.df / rng.chisquare(self.df, count))[None]
+        return rows.mean[:, None] + errors * tails, other @ z[: other.shape[1]] * tails
 
 
 class _Rows(NamedTuple):
@@ -104,6 +110,22 @@ def expected_scores(post: Posterior, trait: str | None = None) -> ExpectedScores
         return None if answers is None else _Table(view, answers, trait).summary()
 
     return view.cached(f"expected scores on {trait}", make)
+
+
+def sampling_factor(
+    post: Posterior, trait: str | None, values: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray:
+    """The factor of another mean over the same items, for `ExpectedScores.draws_with`.
+
+    `values` gives some subjects' values, as items by subjects.
+    """
+    view = view_of(post)
+    answers = answers_of(view.record)
+    assert answers is not None
+    table = _Table(view, answers, trait)
+    adder, part = table._adder(), len(table.items) / len(table.all_items)
+    errors = (table.errors(values(x)[table.items]) for x in table.blocks(len(table.all_items)))
+    return np.vstack([(adder @ x).T * part**0.5 for x in errors], dtype=np.float32)
 
 
 class _Table:
@@ -197,13 +219,23 @@ class _Table:
         cluster = self.sampling.cluster
         return sparse.csr_array((signs[cluster], (cluster % columns, np.arange(len(cluster)))))
 
+    def blocks(self, cells: int) -> list[np.ndarray]:
+        """The subjects, a few at a time, where each has so many cells."""
+        count = len(self.parts.subjects)
+        blocks = np.array_split(np.arange(count), -(-count * cells // _BLOCK_CELLS))
+        return [x for x in blocks if len(x)]
+
+    def errors(self, values: np.ndarray) -> np.ndarray:
+        is_single = len(self.sampling.sizes) < 2
+        return np.zeros_like(values) if is_single else self.sampling.residuals(values)
+
     def summary(self) -> ExpectedScores:
         count, sampling, adder = len(self.parts.subjects), self.sampling, self._adder()
         has_holes = (self.parts.cells.answers[0][self.rows] < count).any()
         part, is_single = len(self.items) / len(self.all_items), len(sampling.sizes) < 2
-        blocks = np.array_split(np.arange(count), -(-count * len(self.rows) // _BLOCK_CELLS))
+        blocks = self.blocks(len(self.rows))
         found, peers = [], []
-        for block in tracked("Working out the scores", (x for x in blocks if len(x)), len(blocks)):
+        for block in tracked("Working out the scores", blocks, len(blocks)):
             merits = self._merits(block)
             seen = ~np.isnan(merits)
             least = np.nansum(merits, (0, 1), float) / len(self.rows)
@@ -212,7 +244,7 @@ class _Table:
             if has_holes:
                 filling, noise = self._fill(merits, block)
             filled = merits.mean(0)
-            errors = np.zeros_like(filled) if is_single else sampling.residuals(filled)
+            errors = self.errors(filled)
             factor = np.hstack([(adder @ errors).T * part**0.5, filling], dtype=np.float32)
             # An unseen answer's noise counts twice: in this mean, and in that of other items.
             noise = np.where(is_single, np.inf, 2 * noise * part)

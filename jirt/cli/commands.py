@@ -5,7 +5,16 @@ from typing import Annotated
 import typer
 
 import jirt
-from jirt.cli import auditing, batching, converting, fitting, questions, scoring, verdicts
+from jirt.cli import (
+    auditing,
+    batching,
+    converting,
+    fitting,
+    questions,
+    scoring,
+    trends,
+    verdicts,
+)
 
 app = typer.Typer(
     help="Rank language models by Bayesian item response theory. Start with `jirt demo`.",
@@ -25,6 +34,8 @@ app.command()(questions.report)
 app.command()(questions.rank)
 app.command()(questions.correlation)
 app.command()(questions.agreement)
+app.command()(trends.horizon)
+app.command()(trends.frontier)
 for command in (
     auditing.audit,
     auditing.anomalies,

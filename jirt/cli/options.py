@@ -37,6 +37,9 @@ class Adjustment(StrEnum):
 
 Output = Annotated[Path | None, typer.Option("-o", "--output", help="Save the fit in this file.")]
 Saved = Annotated[Path, typer.Argument(metavar="FIT", help="A file that `jirt fit -o` saved.")]
+Plot = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Draw the result, as PNG, SVG or PDF.")
+]
 Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
 Prob = Annotated[float, typer.Option(help="The mass of every interval.")]
 Adjust = Annotated[Adjustment | None, typer.Option(help="Control the error over all pairs.")]

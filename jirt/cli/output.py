@@ -1,16 +1,20 @@
 """Print results: tables to standard output, everything else to standard error."""
 
+import io
 import json
 import os
 import sys
 from collections.abc import Callable
 from enum import StrEnum
+from pathlib import Path
 from typing import TYPE_CHECKING, TextIO
 
 import numpy as np
 import pandas as pd
 
-from jirt.support.results import figure
+from jirt.support.errors import check_choice
+from jirt.support.files import write_atomically
+from jirt.support.results import Result, figure
 from jirt.support.text import aligned, inert, more_rows, printable
 
 if TYPE_CHECKING:
@@ -43,6 +47,18 @@ def discard(stream: TextIO) -> None:
 
 def show_warning(message: object) -> None:
     tell(f"warning: {printable(message)}")
+
+
+def check_plot(path: Path | None) -> None:
+    if path is not None:
+        check_choice("the ending of --plot", path.suffix.lower(), (".png", ".svg", ".pdf"))
+
+
+def save_plot(result: Result, path: Path | None) -> None:
+    if path is not None:
+        drawn = result.plot().figure
+        drawn.savefig(image := io.BytesIO(), format=path.suffix[1:].lower(), dpi=160)  # type: ignore[union-attr]
+        write_atomically(path, image.getvalue())
 
 
 def show_ranking(ranking: "Ranking", format: Format, top: int | None) -> None:

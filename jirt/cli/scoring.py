@@ -29,7 +29,9 @@ def select(
     strategy: Annotated[
         str, typer.Option(help="balanced, random, discrimination, point or expected.")
     ] = "balanced",
-    cost: Annotated[str, typer.Option(metavar="COLUMN", help="The items' costs.")] = "cost",
+    cost: Annotated[
+        str, typer.Option(metavar="COLUMN", help="An item column, or one of usage such as tokens.")
+    ] = "cost",
     balance: Annotated[bool, typer.Option(help="Give each benchmark its share.")] = True,
     validate: Annotated[bool, typer.Option(help="Refit, to measure the error.")] = True,
     output: Annotated[

@@ -1,6 +1,5 @@
 """The commands that need no fit."""
 
-import io
 import sys
 from enum import StrEnum
 from pathlib import Path
@@ -11,13 +10,10 @@ import typer
 
 import jirt
 from jirt.cli.inputs import Inputs, Reading, check_outputs, with_reading_options
-from jirt.cli.options import Prob, Style, Top, numbers
-from jirt.cli.output import MOST_ROWS, Format, show_frame, tell
+from jirt.cli.options import Plot, Prob, Style, Top, numbers
+from jirt.cli.output import MOST_ROWS, Format, check_plot, save_plot, show_frame, tell
 from jirt.cli.questions import opened
-from jirt.support.errors import DataError, check_choice, check_prob
-from jirt.support.files import write_atomically
-
-_PLOTS = (".png", ".svg", ".pdf")
+from jirt.support.errors import DataError, check_prob
 
 
 class Report(StrEnum):
@@ -79,9 +75,7 @@ def versus(
     scale: Annotated[
         str | None, typer.Option(metavar="LOW,HIGH", help="The range of scores, or unbounded.")
     ] = None,
-    plot: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Draw the result, as PNG, SVG or PDF.")
-    ] = None,
+    plot: Plot = None,
     prob: Prob = 0.95,
     format: Annotated[Report, typer.Option("--format", help="How to print it.")] = Report.table,
     top: Top = None,
@@ -92,17 +86,13 @@ def versus(
     """
     check_prob(prob)
     check_outputs([*(inputs or []), reading.subjects, reading.items], plot)
-    if plot is not None:
-        check_choice("the ending of --plot", plot.suffix.lower(), _PLOTS)
+    check_plot(plot)
     data, metric = _scores(reading, inputs, by, scale is not None)
     options = {"lower_is_better": reading.lower_is_better, "scale": numbers(scale), "prob": prob}
     found = jirt.versus(data, baseline, candidate or None, by, margin, metric=metric, **options)
     met = None if require is None else found.meets(require.value)
     planned = None if plan is None else found.plan(plan, power)
-    if plot is not None:
-        figure = found.plot().figure
-        figure.savefig(image := io.BytesIO(), format=plot.suffix[1:].lower(), dpi=160)  # type: ignore[union-attr]
-        write_atomically(plot, image.getvalue())
+    save_plot(found, plot)
 
     if format is Report.markdown:
         print(found.to_markdown(require and require.value, planned))

@@ -77,10 +77,11 @@ def legend_above(ax: "Axes", columns: int) -> None:
 
 def name_points(ax: "Axes", names: Iterable[object], x: Iterable, y: Iterable) -> None:
     """Label a few points, on the side that has room, and skip any that would overprint another."""
-    (left, right), (bottom, top), taken = ax.get_xlim(), ax.get_ylim(), list[float]()
+    ax.autoscale_view()
+    to_axes, taken = ax.transScale + ax.transLimits, list[float]()
     for name, *point in zip(names, x, y, strict=True):
-        flip = (point[0] - left) / (right - left) > 0.5
-        height = (point[1] - bottom) / (top - bottom)
+        across, height = to_axes.transform(point)
+        flip = across > 0.5
         if all(abs(height - other) > 0.04 for other in taken):
             taken.append(height)
             ax.annotate(

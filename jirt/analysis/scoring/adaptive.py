@@ -53,7 +53,7 @@ class AdaptiveTest:
     precision
         Stop when the score's interval reaches no further than this on either side, on average.
     budget, cost
-        Ask at most so many items; or, given the item column `cost`, spend at most so much.
+        Ask at most so many items; or, given a `cost` as in `jirt.select`, spend at most so much.
     rival
         Stop when ability is clearly above or below this fitted subject's. The chance of a wrong
         call stays under ``1 - prob``, however often it is looked at.
@@ -96,7 +96,7 @@ class AdaptiveTest:
             check_positive("precision", precision)
         self._costs = np.ones(len(bank.items))
         if cost is not None:
-            self._costs = costs_of(bank, cost, budget)  # type: ignore[arg-type]
+            self._costs = costs_of(bank, cost, budget)[0]  # type: ignore[arg-type]
         elif budget is not None:
             check_count("budget", budget)
         with located("rival"):

@@ -5,10 +5,13 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from jirt.analysis.amounts import amounts_of
+from jirt.analysis.costs import costs_from_usage, usage_name, usage_names
 from jirt.analysis.scoring.bank import Bank, bank_of
 from jirt.analysis.scoring.designs import STRATEGIES, Planner, Request
 from jirt.analysis.scoring.subsets import Subset
 from jirt.analysis.scoring.validation import Trial
+from jirt.data.parts import Parts
 from jirt.posterior.result import Posterior, view_of
 from jirt.support.errors import (
     DataError,
@@ -47,7 +50,8 @@ def select(
         and ``"expected"`` take the best by slope or by `jirt.information`; those can be several
         times worse than random items for a subject stronger than the fitted ones.
     cost
-        The item column that a `budget` is spent on.
+        What a `budget` is spent on: an item column, or else a column of `Responses.usage`, such as
+        ``"tokens"``. An item then costs its mean over the fitted subjects.
     balance
         Give each benchmark its share of the items.
     validate
@@ -66,12 +70,16 @@ def select(
     if sum(x is not None for x in (size, budget, target)) > 1:
         raise DataError("`size`, `budget` and `target` each set the number of items; give one.")
     trial: Trial = view_of(post).cached("trial", lambda: Trial(post))
-    request, warnings = Request(strategy, min(100, len(bank.items)), None, bool(balance)), []
+    request, warnings = (
+        Request(strategy, min(100, len(bank.items)), None, bool(balance)),
+        list[str](),
+    )
     if size is not None:
         check_size("size", size, bank)
         request = request._replace(total=int(size))
     elif budget is not None:
-        request = request._replace(total=budget, costs=costs_of(bank, cost, budget))
+        costs, warnings = costs_of(bank, cost, budget)
+        request = request._replace(total=budget, costs=costs)
     elif target is not None:
         check_prob(target, "target")
         request = request._replace(total=trial.size_for(target, request))
@@ -112,23 +120,35 @@ def check_size(name: str, size: int, bank: Bank) -> None:
         )
 
 
-def costs_of(bank: Bank, column: str, budget: float) -> np.ndarray:
+def costs_of(bank: Bank, column: str, budget: float) -> tuple[np.ndarray, list[str]]:
+    """By item; and any doubt about them, of which this has warned."""
     check_positive("budget", budget)
-    if column not in bank.metadata:
+    if column in bank.metadata:
+        costs, doubts = amounts_of(bank.metadata[column], "cost"), list[str]()
+    elif bank.parts is not None and (name := usage_name(bank.parts, column)):
+        costs, doubts = _usual_costs(bank.parts, name)
+    else:
         raise DataError(
-            f"a budget needs the item column {quoted(column)}, and the fit has "
-            f"{listed(bank.metadata.columns) or 'none'}; attach it with `annotate` before fitting, "
-            "or name another with `cost=`."
-        )
-    costs = pd.to_numeric(bank.metadata[column], errors="coerce").to_numpy(float, na_value=np.nan)
-    if (unfit := ~(np.isfinite(costs) & (costs > 0))).any():
-        item = bank.items[unfit.argmax()]
-        raise DataError(
-            f"item {quoted(item)}: the cost {quoted(bank.metadata[column].iloc[unfit.argmax()])} "
-            "is not a number above 0; give every item one."
+            f"a budget needs the item column {quoted(column)}, or usage of that name, and the fit "
+            f"has {listed([*usage_names(bank.parts), *bank.metadata.columns], 12) or 'none'}; "
+            "attach it with `annotate`, or name another with `cost=`."
         )
     if budget < costs.min():
         raise DataError(
             f"budget={budget:g} buys no item, since the cheapest costs {costs.min():g}; raise it."
         )
-    return costs
+    for doubt in doubts:
+        warn(doubt)
+    return costs, doubts
+
+
+def _usual_costs(parts: Parts, name: str) -> tuple[np.ndarray, list[str]]:
+    """Each item's mean over the subjects that logged any usage, with holes filled in."""
+    found = costs_from_usage(parts, name)
+    if (unknown := np.isnan(found.size)).all():
+        raise DataError(f"the usage {quoted(name)} is 0 throughout; name another with `cost=`.")
+    doubt = (
+        f"No {quoted(name)} was logged for {listed(parts.items.index[unknown], 3)}, so the budget "
+        "takes each at the mean of the other items."
+    )
+    return np.where(unknown, 1, found.size) * np.nanmean(found.rate), [doubt] * int(unknown.any())

@@ -1,0 +1,286 @@
+"""`frontier`: score against cost, and which subjects no other beats on both."""
+
+from typing import TYPE_CHECKING, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from jirt.analysis.amounts import amount, amounts_of, check_varied
+from jirt.analysis.auditing.columns import column_of
+from jirt.analysis.costs import costs_from_usage, usage_name, usage_names
+from jirt.analysis.expected_scores import ExpectedScores, expected_scores, sampling_factor
+from jirt.analysis.verdicts.means import Gap
+from jirt.data.parts import Parts
+from jirt.data.responses import parts_of
+from jirt.data.sampling import Sampling
+from jirt.posterior.result import Posterior, of_answers, view_of
+from jirt.support.errors import DataError, check_choice, check_prob, warn
+from jirt.support.plots import BLUE, GREY, ORANGE, dot_size, legend_above, name_points, short
+from jirt.support.results import Result
+from jirt.support.text import counted, listed, percent, quoted
+from jirt.support.units import Units
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+_DRAWS, _FEWEST_LOGGED, _MOST_NAMED = 4000, 5, 20
+_FARTHEST = 50.0  # in the logarithm of a cost
+
+
+class _Spending(NamedTuple):
+    """By subject. Errors are relative, so that they are those of the logarithm."""
+
+    name: str
+    mean: np.ndarray
+    factor: np.ndarray  # with the columns of the scores' factor
+    sd: np.ndarray
+    df: np.ndarray
+    doubts: list[str]
+
+
+def frontier(
+    post: Posterior,
+    cost: str | pd.Series = "cost",
+    *,
+    metric: str | None = None,
+    zero_is_free: bool = False,
+    prob: float = 0.95,
+) -> "Frontier":
+    """Set each subject's score against its cost.
+
+    A subject is on the frontier if no other scores as well for as little. Both figures are means
+    over all the fit's items, with holes filled in, and their errors are paired and allow for
+    clusters.
+
+    Parameters
+    ----------
+    cost
+        A column of `Responses.usage`: ``"cost"``, ``"seconds"``, ``"input_tokens"``,
+        ``"output_tokens"``, or ``"tokens"`` for their sum. Or else a column of the subjects'
+        metadata, such as a price, which is taken as exact.
+    metric
+        In a fit of several, the one to score by; by default their mean.
+    zero_is_free
+        By default a usage of 0 means that none was logged.
+
+    Returns
+    -------
+    Frontier
+        Its ``table`` is by subject, cheapest first: ``expected_score`` with ``score_lower`` and
+        ``score_upper``; the ``cost`` of an item and the cost ``per_success``, each with its
+        ``_lower`` and ``_upper``; whether it is ``on_frontier`` by those estimates, and
+        ``p_frontier``, the chance that it is on items like these. A success is full marks on one
+        item, so an unbounded score has none. A subject without logged usage has NaN for all but
+        its score.
+    """
+    check_prob(prob)
+    post = of_answers(post)
+    parts = parts_of(view_of(post).record.data)
+    if metric is not None:
+        check_choice("metric", metric, parts.metrics or [parts.metric])
+    trait = metric if parts.metrics else None
+    expected = expected_scores(post, trait)
+    assert expected is not None
+    if (name := usage_name(parts, cost)) is None:
+        spending = _from_metadata(parts, cost)
+    else:
+        spending = _from_usage(post, trait, expected, name, zero_is_free)
+
+    table = _tabulate(expected, spending, prob).set_axis(parts.subjects.index)
+    table = table.iloc[np.lexsort([-expected.rows.mean, spending.mean])]
+    for doubt in spending.doubts:
+        warn(doubt)
+    width = float((table["score_upper"] - table["score_lower"]).median())
+    units = Units.of(expected.scale.bounds, width / 4)
+    return Frontier(
+        table,
+        _findings(table, spending.name, name is not None, units, prob),
+        cost=spending.name,
+        logged=name is not None,
+        lower_is_better=expected.scale.lower_is_better,
+        bounds=expected.scale.bounds,
+        warnings=[*post.diagnostics["warnings"], *spending.doubts],
+    )
+
+
+def _from_metadata(parts: Parts, cost: str | pd.Series) -> _Spending:
+    if isinstance(cost, str) and cost not in parts.subjects:
+        raise DataError(
+            f"there is no column {quoted(cost)} in the usage (it has "
+            f"{listed(usage_names(parts)) or 'none'}) or in the subject metadata (it has "
+            f"{listed(parts.subjects.columns, 12) or 'none'}); name one of those, read results that "
+            "log it, or attach it with annotate(subjects=...) or --subjects FILE."
+        )
+    given = column_of(parts.subjects, cost)
+    if not isinstance(cost, str) and getattr(cost, "name", None) is None:
+        given = given.rename("cost")
+    check_varied(mean := amounts_of(given, "cost", may_be_zero=True), given, "cost")
+    exact = np.zeros(len(mean))
+    return _Spending(str(given.name), mean, np.zeros((len(mean), 0)), exact, exact + 1, [])
+
+
+def _from_usage(
+    post: Posterior, trait: str | None, expected: ExpectedScores, name: str, zero_is_free: bool
+) -> _Spending:
+    parts, sampling = parts_of(view_of(post).record.data), expected.sampling
+    costs, ids = costs_from_usage(parts, name, zero_is_free), parts.subjects.index
+    least = min(_FEWEST_LOGGED, len(parts.items))
+    mean = np.where(is_known := costs.counts >= least, costs.rate, np.nan)
+    if not is_known.any():
+        remedy = "pass zero_is_free=True if 0 is a real cost" if costs.zeros.any() else "log it"
+        raise DataError(
+            f"no subject has {quoted(name)} above 0 on {least} items; name another cost, or "
+            f"{remedy}."
+        )
+    if is_known.sum() > 1:
+        check_varied(mean[is_known], pd.Series(mean, ids, name=name), "cost")
+    sd, df, unit = np.zeros(len(ids)), np.ones(len(ids)), np.where(mean > 0, mean, np.inf)
+
+    def relative(subjects: np.ndarray) -> np.ndarray:
+        terms = costs.terms(subjects) / unit[subjects]
+        for subject, own in zip(subjects, terms.T, strict=True):
+            sd[subject], df[subject] = _error(own, sampling)
+        return terms
+
+    factor = sampling_factor(post, trait, relative)
+    doubts = []
+    if not is_known.all():
+        doubts.append(
+            f"Left off the frontier, with {quoted(name)} logged for under {least} items: "
+            f"{listed(ids[~is_known])}."
+        )
+    if zeros := costs.zeros[is_known].sum():
+        doubts.append(
+            f"{quoted(name)} is 0 in {counted(zeros, 'cell')} of "
+            f"{listed(ids[is_known & (costs.zeros > 0)], 3)}, which were filled in as not logged; "
+            "if they cost nothing, pass zero_is_free=True."
+        )
+    return _Spending(
+        name, mean, factor, sd, np.minimum(df, np.maximum(costs.counts - 1, 1)), doubts
+    )
+
+
+def _error(terms: np.ndarray, sampling: Sampling) -> tuple[float, float]:
+    """The SD of their mean, and its degrees of freedom."""
+    if len(sampling.sizes) < 2:
+        return np.inf, 1.0
+    # A few clusters may agree by chance, and are never worth more than their items.
+    variance = max(sampling.variance(terms), (sampling.residuals(terms) ** 2).sum())
+    return variance**0.5, sampling.degrees_of_freedom(terms)
+
+
+def _undominated(merit: np.ndarray, cost: np.ndarray) -> np.ndarray:
+    """Along the first axis. Of two that cost the same, the better one wins."""
+    order = np.lexsort([-merit, cost], axis=0)
+    best = np.maximum.accumulate(np.take_along_axis(merit, order, 0))
+    wins, found = np.diff(best, axis=0, prepend=-np.inf) > 0, np.empty(merit.shape, bool)
+    np.put_along_axis(found, order, wins, 0)
+    return found
+
+
+def _success_factors(
+    merit: np.ndarray, ends: np.ndarray, reach: np.ndarray, correlation: np.ndarray
+) -> np.ndarray:
+    """What turns a cost into that of a success, and into the ends of its interval.
+
+    The intervals of the two logarithms are joined as Zou and Donner (2008) join any two.
+    """
+    with np.errstate(divide="ignore", invalid="ignore"):
+        sides = np.abs(np.log(ends[::-1] / merit))
+        both = np.hypot(sides - correlation * reach, reach * np.sqrt(1 - correlation**2))
+        lower, upper = np.exp([-both[0], both[1]]) / merit
+        return np.array([1 / merit, *np.where(merit > 0, [lower, upper], 1 / ends[::-1])])
+
+
+def _tabulate(expected: ExpectedScores, spending: _Spending, prob: float) -> pd.DataFrame:
+    rows, restore, mean = expected.rows, expected.scale.restore, spending.mean
+    merit, errors = expected.draws_with(spending.factor, _DRAWS)
+    cost, known = mean[:, None] * np.exp(errors.clip(-_FARTHEST, _FARTHEST)), ~np.isnan(mean)
+    chance, is_on = np.full(len(mean), np.nan), np.zeros(len(mean), bool)
+    chance[known] = _undominated(merit[known], cost[known]).mean(1)
+    is_on[known] = _undominated(rows.mean[known].round(7), mean[known])
+
+    ends = np.array(expected.interval(prob))
+    score_lower, score_upper = np.sort(restore(ends), 0)
+    reach = np.minimum(Gap(0, spending.sd, spending.df).interval(prob)[1], _FARTHEST)
+    apart = merit - rows.mean[:, None]
+    correlation = (apart * errors).mean(1) / (apart.std(1) * errors.std(1) + 1e-30)
+    with np.errstate(invalid="ignore"):  # What is free and never succeeds has no such cost.
+        each = mean * _success_factors(rows.mean, ends, reach, correlation.clip(-1, 1))
+    columns = {
+        "expected_score": restore(rows.mean),
+        "score_lower": score_lower,
+        "score_upper": score_upper,
+        "cost": mean,
+        "cost_lower": mean * np.exp(-reach),
+        "cost_upper": mean * np.exp(reach),
+    }
+    names = "per_success", "per_success_lower", "per_success_upper"
+    columns |= dict(zip(names, each if expected.bounded else [np.nan] * 3, strict=True))
+    return pd.DataFrame(columns | {"on_frontier": is_on, "p_frontier": chance})
+
+
+def _findings(table: pd.DataFrame, name: str, logged: bool, units: Units, prob: float) -> list[str]:
+    on, priced = table[table["on_frontier"]], table["cost"].count()
+    what = f"the mean {quoted(name)} of an item" if logged else f"the subjects' {quoted(name)}"
+
+    def described(row: pd.Series) -> str:
+        return (
+            f"{quoted(row.name)} ({units.level(row['expected_score'])} for {amount(row['cost'])})"
+        )
+
+    first, last = described(on.iloc[0]), described(on.iloc[-1])
+    sure = int((on["p_frontier"] >= prob).sum())
+    findings = [
+        f"Cost is {what}. On the frontier: {len(on):,} of {counted(priced, 'subject')}, "
+        + (f"from {first} to {last}." if len(on) > 1 else f"{first}."),
+        f"That is at least {percent(prob)} sure for {sure:,} of them.",
+    ]
+    if close := list(table.index[~table["on_frontier"] & (table["p_frontier"] > 1 - prob)]):
+        findings[-1] += f" On other items like these it could also take in {listed(close, 3)}."
+    if logged and np.isfinite(table["per_success"]).any():
+        best = table.loc[table["per_success"].idxmin()]
+        findings.append(
+            f"A success costs least with {quoted(best.name)}: {amount(best['per_success'])} "
+            f"({amount(best['per_success_lower'])} to {amount(best['per_success_upper'])})."
+        )
+    return findings
+
+
+class Frontier(Result):
+    """The result of `jirt.frontier`."""
+
+    __slots__ = ()
+
+    def _shown(self) -> pd.DataFrame:
+        table = self._table
+        shown = table[["expected_score"]].join(table[["cost", "per_success"]].map(amount))
+        marks = table["on_frontier"].map({True: "yes", False: ""})
+        return shown.assign(on_frontier=marks, p_frontier=table["p_frontier"])
+
+    def _figure_size(self) -> tuple[float, float]:
+        return 7.5, 5.0
+
+    def _draw(self, ax: "Axes") -> None:
+        from matplotlib.ticker import PercentFormatter
+
+        table, about = self._table.dropna(subset="cost"), self._diagnostics
+        cost, score, on = table["cost"], table["expected_score"], table["on_frontier"]
+        thin = {"color": GREY, "linewidth": 0.6, "alpha": 0.6}
+        ax.vlines(cost, table["score_lower"], table["score_upper"], **thin)
+        ax.hlines(score, table["cost_lower"], table["cost_upper"].clip(0, 100 * cost), **thin)
+        ax.step(cost[on], score[on], where="post", color=ORANGE, linewidth=1)
+        size = dot_size(len(table))
+        ax.scatter(cost[on], score[on], 28, ORANGE, label="on the frontier", zorder=3)
+        ax.scatter(cost[~on], score[~on], size, BLUE, label="beaten on both", zorder=2)
+        if cost.min() > 0 and cost.max() > 5 * cost.min():
+            ax.set_xscale("log")
+        ax.set_xlabel(short(about["cost"]) + " an item" * about["logged"], parse_math=False)
+        ax.set_ylabel("expected score" + ", lower is better" * about["lower_is_better"])
+        if about["bounds"] == (0, 1):
+            ax.yaxis.set_major_formatter(PercentFormatter(1))
+        named = table[on].nlargest(_MOST_NAMED, "p_frontier")
+        labels = (f"{short(k, 26)} {x:.0%}" for k, x in named["p_frontier"].items())
+        name_points(ax, labels, named["cost"], named["expected_score"])
+        legend_above(ax, 2)
+        ax.get_legend().set_title("labels give the chance of being on it", {"size": "x-small"})  # type: ignore[union-attr]
