@@ -39,3 +39,9 @@ def amount(value: float) -> str:
     if value != value:
         return "-"
     return f"{value:,.0f}" if 99.5 <= value < 1e12 else f"{value:.3g}"
+
+
+def shown_amounts(frame: pd.DataFrame) -> pd.DataFrame:
+    """As text that is flush right under each heading."""
+    text = frame.map(amount)
+    return text.apply(lambda x: x.str.rjust(max(x.str.len().max(), len(x.name))))

@@ -4,18 +4,19 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
-from jirt.analysis.amounts import amount, amounts_of, check_varied
+from jirt.analysis.amounts import amount, amounts_of, check_varied, shown_amounts
 from jirt.analysis.auditing.columns import column_of
 from jirt.analysis.costs import costs_from_usage, usage_name, usage_names
+from jirt.analysis.dominance import frontier_chances, undominated
 from jirt.analysis.expected_scores import ExpectedScores, expected_scores, sampling_factor
-from jirt.analysis.verdicts.means import Gap
 from jirt.data.parts import Parts
 from jirt.data.responses import parts_of
 from jirt.data.sampling import Sampling
 from jirt.posterior.result import Posterior, of_answers, view_of
 from jirt.support.errors import DataError, check_choice, check_prob, warn
-from jirt.support.plots import BLUE, GREY, ORANGE, dot_size, legend_above, name_points, short
+from jirt.support.plots import BLUE, GREY, ORANGE, dot_size, legend_above, short
 from jirt.support.results import Result
 from jirt.support.text import counted, listed, percent, quoted
 from jirt.support.units import Units
@@ -23,7 +24,7 @@ from jirt.support.units import Units
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-_DRAWS, _FEWEST_LOGGED, _MOST_NAMED = 4000, 5, 20
+_DRAWS, _FEWEST_LOGGED, _MOST_NAMED = 4000, 5, 12
 _FARTHEST = 50.0  # in the logarithm of a cost
 
 
@@ -33,8 +34,7 @@ class _Spending(NamedTuple):
     name: str
     mean: np.ndarray
     factor: np.ndarray  # with the columns of the scores' factor
-    sd: np.ndarray
-    df: np.ndarray
+    reach: np.ndarray  # of the interval: a row for below, and one for above
     doubts: list[str]
 
 
@@ -84,7 +84,7 @@ def frontier(
     if (name := usage_name(parts, cost)) is None:
         spending = _from_metadata(parts, cost)
     else:
-        spending = _from_usage(post, trait, expected, name, zero_is_free)
+        spending = _from_usage(post, trait, expected, name, zero_is_free, prob)
 
     table = _tabulate(expected, spending, prob).set_axis(parts.subjects.index)
     table = table.iloc[np.lexsort([-expected.rows.mean, spending.mean])]
@@ -108,19 +108,23 @@ def _from_metadata(parts: Parts, cost: str | pd.Series) -> _Spending:
         raise DataError(
             f"there is no column {quoted(cost)} in the usage (it has "
             f"{listed(usage_names(parts)) or 'none'}) or in the subject metadata (it has "
-            f"{listed(parts.subjects.columns, 12) or 'none'}); name one of those, read results that "
+            f"{listed(parts.subjects.columns, 12) or 'none'}); name one, read results that "
             "log it, or attach it with annotate(subjects=...) or --subjects FILE."
         )
     given = column_of(parts.subjects, cost)
     if not isinstance(cost, str) and getattr(cost, "name", None) is None:
         given = given.rename("cost")
     check_varied(mean := amounts_of(given, "cost", may_be_zero=True), given, "cost")
-    exact = np.zeros(len(mean))
-    return _Spending(str(given.name), mean, np.zeros((len(mean), 0)), exact, exact + 1, [])
+    return _Spending(str(given.name), mean, np.zeros((len(mean), 0)), np.zeros((2, len(mean))), [])
 
 
 def _from_usage(
-    post: Posterior, trait: str | None, expected: ExpectedScores, name: str, zero_is_free: bool
+    post: Posterior,
+    trait: str | None,
+    expected: ExpectedScores,
+    name: str,
+    zero_is_free: bool,
+    prob: float,
 ) -> _Spending:
     parts, sampling = parts_of(view_of(post).record.data), expected.sampling
     costs, ids = costs_from_usage(parts, name, zero_is_free), parts.subjects.index
@@ -134,12 +138,12 @@ def _from_usage(
         )
     if is_known.sum() > 1:
         check_varied(mean[is_known], pd.Series(mean, ids, name=name), "cost")
-    sd, df, unit = np.zeros(len(ids)), np.ones(len(ids)), np.where(mean > 0, mean, np.inf)
+    reach, counts, unit = np.zeros((2, len(ids))), costs.counts, np.where(mean > 0, mean, np.inf)
 
     def relative(subjects: np.ndarray) -> np.ndarray:
         terms = costs.terms(subjects) / unit[subjects]
         for subject, own in zip(subjects, terms.T, strict=True):
-            sd[subject], df[subject] = _error(own, sampling)
+            reach[:, subject] = _reach(own, sampling, counts[subject], prob)
         return terms
 
     factor = sampling_factor(post, trait, relative)
@@ -155,27 +159,21 @@ def _from_usage(
             f"{listed(ids[is_known & (costs.zeros > 0)], 3)}, which were filled in as not logged; "
             "if they cost nothing, pass zero_is_free=True."
         )
-    return _Spending(
-        name, mean, factor, sd, np.minimum(df, np.maximum(costs.counts - 1, 1)), doubts
-    )
+    return _Spending(name, mean, factor, reach, doubts)
 
 
-def _error(terms: np.ndarray, sampling: Sampling) -> tuple[float, float]:
-    """The SD of their mean, and its degrees of freedom."""
+def _reach(terms: np.ndarray, sampling: Sampling, logged: int, prob: float) -> tuple[float, float]:
+    """How far below and above its estimate the logarithm of the mean may lie. That mean is 1."""
     if len(sampling.sizes) < 2:
-        return np.inf, 1.0
+        return _FARTHEST, _FARTHEST
+    alone = sampling.residuals(terms)
+    sums = sampling.sums(alone)
     # A few clusters may agree by chance, and are never worth more than their items.
-    variance = max(sampling.variance(terms), (sampling.residuals(terms) ** 2).sum())
-    return variance**0.5, sampling.degrees_of_freedom(terms)
-
-
-def _undominated(merit: np.ndarray, cost: np.ndarray) -> np.ndarray:
-    """Along the first axis. Of two that cost the same, the better one wins."""
-    order = np.lexsort([-merit, cost], axis=0)
-    best = np.maximum.accumulate(np.take_along_axis(merit, order, 0))
-    wins, found = np.diff(best, axis=0, prepend=-np.inf) > 0, np.empty(merit.shape, bool)
-    np.put_along_axis(found, order, wins, 0)
-    return found
+    sd = max(sums @ sums, alone @ alone) ** 0.5
+    t = stdtrit(min(sampling.degrees_of_freedom(terms), max(logged - 1, 1)), (1 + prob) / 2)
+    # A long tail is mostly unseen, so the upper end takes the first term of Edgeworth's series.
+    skewed = t * sd + max((sums**3).sum() / (sd**2 + 1e-30), 0) * (2 * t**2 + 1) / 6
+    return min(t * sd, _FARTHEST), min(max(t * sd, np.log1p(skewed)), _FARTHEST)
 
 
 def _success_factors(
@@ -197,13 +195,12 @@ def _tabulate(expected: ExpectedScores, spending: _Spending, prob: float) -> pd.
     merit, errors = expected.draws_with(spending.factor, _DRAWS)
     cost, known = mean[:, None] * np.exp(errors.clip(-_FARTHEST, _FARTHEST)), ~np.isnan(mean)
     chance, is_on = np.full(len(mean), np.nan), np.zeros(len(mean), bool)
-    chance[known] = _undominated(merit[known], cost[known]).mean(1)
-    is_on[known] = _undominated(rows.mean[known].round(7), mean[known])
+    chance[known] = frontier_chances(merit[known], cost[known])
+    is_on[known] = undominated(rows.mean[known].round(7), mean[known])
 
     ends = np.array(expected.interval(prob))
     score_lower, score_upper = np.sort(restore(ends), 0)
-    reach = np.minimum(Gap(0, spending.sd, spending.df).interval(prob)[1], _FARTHEST)
-    apart = merit - rows.mean[:, None]
+    reach, apart = spending.reach, merit - rows.mean[:, None]
     correlation = (apart * errors).mean(1) / (apart.std(1) * errors.std(1) + 1e-30)
     with np.errstate(invalid="ignore"):  # What is free and never succeeds has no such cost.
         each = mean * _success_factors(rows.mean, ends, reach, correlation.clip(-1, 1))
@@ -212,8 +209,8 @@ def _tabulate(expected: ExpectedScores, spending: _Spending, prob: float) -> pd.
         "score_lower": score_lower,
         "score_upper": score_upper,
         "cost": mean,
-        "cost_lower": mean * np.exp(-reach),
-        "cost_upper": mean * np.exp(reach),
+        "cost_lower": mean * np.exp(-reach[0]),
+        "cost_upper": mean * np.exp(reach[1]),
     }
     names = "per_success", "per_success_lower", "per_success_upper"
     columns |= dict(zip(names, each if expected.bounded else [np.nan] * 3, strict=True))
@@ -254,12 +251,12 @@ class Frontier(Result):
 
     def _shown(self) -> pd.DataFrame:
         table = self._table
-        shown = table[["expected_score"]].join(table[["cost", "per_success"]].map(amount))
+        shown = table[["expected_score"]].join(shown_amounts(table[["cost", "per_success"]]))
         marks = table["on_frontier"].map({True: "yes", False: ""})
         return shown.assign(on_frontier=marks, p_frontier=table["p_frontier"])
 
     def _figure_size(self) -> tuple[float, float]:
-        return 7.5, 5.0
+        return 8.5, 5.5
 
     def _draw(self, ax: "Axes") -> None:
         from matplotlib.ticker import PercentFormatter
@@ -270,17 +267,19 @@ class Frontier(Result):
         ax.vlines(cost, table["score_lower"], table["score_upper"], **thin)
         ax.hlines(score, table["cost_lower"], table["cost_upper"].clip(0, 100 * cost), **thin)
         ax.step(cost[on], score[on], where="post", color=ORANGE, linewidth=1)
-        size = dot_size(len(table))
-        ax.scatter(cost[on], score[on], 28, ORANGE, label="on the frontier", zorder=3)
-        ax.scatter(cost[~on], score[~on], size, BLUE, label="beaten on both", zorder=2)
+        ax.scatter(cost[on], score[on], 28, ORANGE, zorder=3)
+        ax.scatter(cost[~on], score[~on], dot_size(len(table)), BLUE, zorder=2)
         if cost.min() > 0 and cost.max() > 5 * cost.min():
             ax.set_xscale("log")
-        ax.set_xlabel(short(about["cost"]) + " an item" * about["logged"], parse_math=False)
+        ax.set_xlabel(short(about["cost"]) + " per item" * about["logged"], parse_math=False)
         ax.set_ylabel("expected score" + ", lower is better" * about["lower_is_better"])
         if about["bounds"] == (0, 1):
             ax.yaxis.set_major_formatter(PercentFormatter(1))
-        named = table[on].nlargest(_MOST_NAMED, "p_frontier")
-        labels = (f"{short(k, 26)} {x:.0%}" for k, x in named["p_frontier"].items())
-        name_points(ax, labels, named["cost"], named["expected_score"])
+        # Neighbours on the frontier leave no room for their names, so they get numbers.
+        named = table[on].nlargest(_MOST_NAMED, "p_frontier").sort_values("cost")
+        for number, own in enumerate(named.itertuples(), 1):
+            point = own.cost, own.expected_score
+            ax.annotate(str(number), point, (-4, 4), textcoords="offset points", ha="right")
+            label = f"{number}. {short(own.Index, 36)}: {own.p_frontier:.0%} sure"
+            ax.scatter([], [], color=ORANGE, label=label)
         legend_above(ax, 2)
-        ax.get_legend().set_title("labels give the chance of being on it", {"size": "x-small"})  # type: ignore[union-attr]

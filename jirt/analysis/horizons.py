@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from jirt.analysis.amounts import amount, amounts_of, check_varied
+from jirt.analysis.amounts import amount, amounts_of, check_varied, shown_amounts
 from jirt.analysis.auditing.columns import column_of
 from jirt.analysis.doubling import (
     FEWEST_SUBJECTS,
@@ -345,7 +345,7 @@ class Horizons(Result):
     def _shown(self) -> pd.DataFrame:
         table = self._table.rename(percent, level="success")
         marks = table["extrapolated"].map({True: "yes", False: ""})
-        return table.drop(columns="extrapolated").map(amount).assign(extrapolated=marks)
+        return shown_amounts(table.drop(columns="extrapolated")).assign(extrapolated=marks)
 
     def _figure_size(self) -> tuple[float, float]:
         rows = min(len(self._table.index.unique("subject")), _MOST_ROWS)

@@ -21,7 +21,8 @@ from scipy.special import expit, logsumexp, ndtr, ndtri
 
 from jirt.posterior.observations import Draws, thinned
 
-_SHAPES, _MOST_DRAWS, _LEAST_SLOPE, _RESAMPLES = 12, 64, 0.05, 250
+_SHAPES, _MOST_DRAWS, _RESAMPLES = 12, 64, 250
+_LEAST_QUARTILE = 0.35  # of the slopes, as a share of the upper one
 _STEP, _MARGIN = 0.3, 36.0  # of the grid of difficulty, and its reach beyond the abilities
 _LEAST_SD, _MOST_SD, _FAMILY_KNEE = 0.25, 12.0, 0.2  # Below the knee, that SD's grid is even.
 _SD_SCALE = 2.0  # of the half-Cauchy priors
@@ -47,10 +48,15 @@ class Shapes(NamedTuple):
         values = np.stack(
             [draws[k][at] if k in draws else np.full(shape, x) for k, x in usual.items()]
         ).reshape(3, -1)
-        parts = np.array_split(np.argsort(values[0]), min(_SHAPES, values.shape[1]))
-        slope, guessing, ceiling = np.transpose([values[:, x].mean(1, float) for x in parts])
-        unit = float(np.median(np.abs(slope)))
-        return cls(unit, np.maximum(slope / unit, _LEAST_SLOPE), guessing, ceiling)
+        # A slope near 0 would hold a task at even odds however short or long it is, so the slopes
+        # are log-normal, with the quartiles of the fit's.
+        lower, upper = np.quantile(np.abs(values[0]), [0.25, 0.75])
+        lower = max(lower, _LEAST_QUARTILE * upper)
+        count = _SHAPES if lower < upper else 1
+        slope = (upper / lower) ** (ndtri((np.arange(count) + 0.5) / count) / ndtri(0.75) / 2)
+        parts = np.array_split(np.argsort(values[0]), count)
+        guessing, ceiling = np.transpose([values[1:, x].mean(1, float) for x in parts])
+        return cls(float(np.sqrt(lower * upper)), slope, guessing, ceiling)
 
     def chances(self, lead: np.ndarray) -> np.ndarray:
         """By shape, as a last axis, of a subject that is `lead` above an item's difficulty."""
@@ -190,7 +196,7 @@ class _Problem:
         return (self.adder @ values.T).T
 
     def _blocks(self, weight: np.ndarray, sd: np.ndarray) -> tuple[np.ndarray, ...]:
-        """Curvatures: of the effects, of each with the line, and of the line with them left free."""
+        """Curvatures: of the effects, of each with the line, and of the line with them free."""
         own = 1 + sd**2 * self._by_family(weight)
         cross = np.stack([sd * self._by_family(weight * x) for x in self.design], 1)
         line = (weight[:, None] * self.design) @ self.design.T
