@@ -13,6 +13,7 @@ from scipy.optimize import brentq
 from scipy.special import expit, logit
 
 import jirt
+from jirt.models import TwoPL
 
 SEED, REPLICATES, CHANCES = 2026, 100, (0.5, 0.8)
 USUAL = {"subjects": 12, "items": 240, "families": 8, "family_sd": 0.4, "residual_sd": 0.6}
@@ -26,9 +27,10 @@ CASES = {
     "holes": {"missing": 0.5},
     "trials": {"trials": 4},
     "3 subjects": {"subjects": 3},
+    "length in the prior": {"model": TwoPL(item_covariates=["log(minutes)"])},
     "1pl": {"model": "1pl", "slope_sd": 0},
     "3pl": {"model": "3pl", "guessing": 0.2},
-    "easiness": {"on_intercept": True},
+    "length on the intercept": {"on_intercept": True},
 }
 
 

@@ -3,8 +3,15 @@
 import numpy as np
 import pandas as pd
 
+from jirt.data.metadata import column_of
 from jirt.support.errors import DataError
 from jirt.support.text import quoted
+
+
+def named_column(metadata: pd.DataFrame, asked: object, noun: str) -> pd.Series:
+    """`column_of`, where values that come without a name are called `noun`."""
+    given = column_of(metadata, asked)
+    return given if isinstance(asked, str) or getattr(asked, "name", None) else given.rename(noun)
 
 
 def amounts_of(given: pd.Series, noun: str, *, may_be_zero: bool = False) -> np.ndarray:

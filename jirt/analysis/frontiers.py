@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from jirt.analysis.amounts import amount, amounts_of, check_varied, shown_amounts
-from jirt.analysis.auditing.columns import column_of
+from jirt.analysis.amounts import amount, amounts_of, check_varied, named_column, shown_amounts
 from jirt.analysis.costs import costs_from_usage, usage_name, usage_names
 from jirt.analysis.dominance import frontier_chances, undominated
 from jirt.analysis.expected_scores import ExpectedScores, expected_scores, sampling_factor
@@ -111,9 +110,7 @@ def _from_metadata(parts: Parts, cost: str | pd.Series) -> _Spending:
             f"{listed(parts.subjects.columns, 12) or 'none'}); name one, read results that "
             "log it, or attach it with annotate(subjects=...) or --subjects FILE."
         )
-    given = column_of(parts.subjects, cost)
-    if not isinstance(cost, str) and getattr(cost, "name", None) is None:
-        given = given.rename("cost")
+    given = named_column(parts.subjects, cost, "cost")
     check_varied(mean := amounts_of(given, "cost", may_be_zero=True), given, "cost")
     return _Spending(str(given.name), mean, np.zeros((len(mean), 0)), np.zeros((2, len(mean))), [])
 

@@ -8,7 +8,6 @@ import pandas as pd
 from scipy import sparse
 
 from jirt.analysis.amounts import amount, amounts_of, check_varied, shown_amounts
-from jirt.analysis.auditing.columns import column_of
 from jirt.analysis.doubling import (
     FEWEST_SUBJECTS,
     Trend,
@@ -18,6 +17,7 @@ from jirt.analysis.doubling import (
     trend,
 )
 from jirt.analysis.length_regression import Answers, Shapes, draw_lines
+from jirt.data.metadata import column_of
 from jirt.data.responses import parts_of
 from jirt.data.sampling import CLUSTER, group_codes
 from jirt.posterior.encoding import make_encoding
