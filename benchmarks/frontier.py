@@ -13,7 +13,7 @@ from scipy.special import expit
 
 import jirt
 
-SEED, REPLICATES, SUBJECTS, ITEMS = 2026, 100, 12, 200
+SEED, REPLICATES, SUBJECTS, ITEMS = 2026, 50, 12, 200
 CASES = {
     "complete": {},
     "20 clusters": {"clusters": 20},

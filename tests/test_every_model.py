@@ -36,6 +36,10 @@ def adaptive(post):
     return test.result()
 
 
+def horizon(post):
+    return jirt.horizon(post, pd.Series(range(1, len(post.data.items) + 1), post.data.items))
+
+
 QUESTIONS = {
     "rank": jirt.rank,
     "versus": lambda post: jirt.versus(post, "subject_00", metric=first_metric(post)),
@@ -59,6 +63,8 @@ QUESTIONS = {
     "compare": lambda post: jirt.compare({"one": post, "again": post}),
     "correlation": jirt.correlation,
     "agreement": jirt.agreement,
+    "horizon": horizon,
+    "frontier": lambda post: jirt.frontier(post, "size"),
 }
 FIT_NOTHING = {"read", "load", "simulate", "numpyro_model", "prior_predictive_check", "report"}
 

@@ -72,6 +72,22 @@ def test_the_textbook_strategies_take_the_best_and_a_budget_holds(bank):
         assert strategy == "random" or costs.mean() < 2.7
 
 
+def test_a_budget_is_spent_on_logged_usage_unless_an_item_column_has_its_name(data):
+    size = pd.Series(np.linspace(1, 9, 100), data.items)
+    rate = pd.Series(np.linspace(1, 3, 30), data.subjects)
+    long = data.to_long()
+    long["seconds"] = long["item"].map(size) * long["subject"].map(rate)
+    long.loc[long["item"] == size.index[0], "seconds"] = 0
+    post = jirt.fit(Responses.from_long(long), "1pl", draws=100)
+    with pytest.warns(jirt.FitWarning, match="No 'seconds' was logged for 'item_00'"):
+        subset = jirt.select(post, budget=200, cost="seconds", validate=False)
+    costs = subset.table["cost"]
+    assert 180 < costs.sum() <= 200 and len(subset.diagnostics["warnings"]) == 1
+    assert np.allclose((costs / size).drop("item_00").dropna(), rate.mean(), rtol=1e-4)
+    post = post.annotate(items=pd.DataFrame({"seconds": 10}, data.items))
+    assert len(jirt.select(post, budget=200, cost="seconds", validate=False).items) == 20
+
+
 def test_the_default_beats_a_plain_mean_and_survives_a_subject_unlike_the_model(bank):
     post, _, wide = bank
     odd = (post.summary("intercept")["mean"].abs() > 1.3).astype(float).rename("odd")

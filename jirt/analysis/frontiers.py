@@ -80,8 +80,9 @@ def frontier(
     trait = metric if parts.metrics else None
     expected = expected_scores(post, trait)
     assert expected is not None
-    if (name := usage_name(parts, cost)) is None:
-        spending = _from_metadata(parts, cost)
+    name = usage_name(parts, cost)
+    if name is None or (cost != name and cost in parts.subjects):  # as for a column "price"
+        name, spending = None, _from_metadata(parts, cost)
     else:
         spending = _from_usage(post, trait, expected, name, zero_is_free, prob)
 

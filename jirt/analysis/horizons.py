@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from jirt.analysis.amounts import amount, amounts_of, check_varied, shown_amounts
+from jirt.analysis.amounts import amount, amounts_of, check_varied, named_column, shown_amounts
 from jirt.analysis.doubling import (
     FEWEST_SUBJECTS,
     Trend,
@@ -97,9 +97,9 @@ def horizon(
             f"the fit has answers to {counted(len(taken), 'item')}; a horizon takes "
             f"{_FEWEST_ITEMS} or more, of different lengths."
         )
-    given = column_of(items, length).iloc[taken]
+    given = named_column(items, length, "length").iloc[taken]
     check_varied(lengths := amounts_of(given, "length"), given, "length")
-    released = None if dates is None else release_dates(column_of(subjects, dates))
+    released = None if dates is None else release_dates(named_column(subjects, dates, "dates"))
     if since is not None and dates is None:
         raise DataError("`since` starts a trend, which needs dates; name their column in `dates`.")
     start = None if since is None else start_date(since)
@@ -134,7 +134,11 @@ def horizon(
         warn(doubt)
     main = int(np.abs(np.array(chances) - 0.5).argmin())
     shown = table.xs(chances[main], level="success").reindex(subjects.index)
-    trends = {} if released is None else _trends(released, start, shown, drawn[main], prob)
+    trends = (
+        {}
+        if released is None
+        else _trends(released, start, shown, right | wrong, drawn[main], prob)
+    )
     findings = _findings(shown, name, chances[main], len(taken), families, prob)
     if trends and is_harder:
         findings += _growth(trends, len(shown), since is not None)
@@ -230,12 +234,13 @@ def _trends(
     released: pd.Series,
     start: pd.Timestamp | None,
     shown: pd.DataFrame,
+    scored: np.ndarray,
     logs: np.ndarray,
     prob: float,
 ) -> dict[str, Trend]:
     days = ((released - released.min()) / pd.Timedelta(days=1)).to_numpy(float)
-    level = np.median(logs, 0)
-    is_closed = (shown["lower"] > 0) & (shown["upper"] < np.inf)
+    level = np.where(scored, np.median(logs, 0), -np.inf)
+    is_closed = scored & (shown["lower"] > 0) & (shown["upper"] < np.inf)
     known = np.flatnonzero(is_closed & (released >= (start or released.min())))
     members = {"best": np.intersect1d(record_setters(days, level), known), "all": known}
     return {name: trend(days, logs, x, prob) for name, x in members.items()}
@@ -286,7 +291,7 @@ def _growth(trends: dict[str, Trend], subjects: int, is_cut: bool) -> list[str]:
         among = f"Among {_TRENDS[name]} ({counted(len(own.members), 'subject')})"
         if np.isnan(own.days):
             findings.append(
-                f"{among}, there is no trend: it takes {FEWEST_SUBJECTS} and two dates."
+                f"{among}, there is no trend: that takes {FEWEST_SUBJECTS} subjects and two dates."
             )
         elif np.isinf(own.upper):
             findings.append(f"{among}, the horizon is not clearly growing.")
@@ -296,8 +301,8 @@ def _growth(trends: dict[str, Trend], subjects: int, is_cut: bool) -> list[str]:
                 f"({amount(own.lower)} to {amount(own.upper)})."
             )
     if left := subjects - len(trends["all"].members):
-        why = "that are earlier, or have" if is_cut else "with"
-        findings.append(f"The trends leave out {counted(left, 'subject')} {why} an open interval.")
+        why = "an earlier date, " * is_cut + "an open interval or no answers"
+        findings.append(f"The trends leave out {counted(left, 'subject')}, for {why}.")
     return findings
 
 
