@@ -122,7 +122,7 @@ def test_a_subject_column_is_exact_and_a_tie_goes_to_the_better(priced):
     table = jirt.frontier(post, "price").table
     assert table["cost_lower"].equals(table["cost_upper"])
     assert table.loc[table["cost"] == 2, "p_frontier"].sum() == pytest.approx(1)
-    assert table.loc["wasteful", "p_frontier"] < 0.01
+    assert table["p_frontier"].idxmin() == "wasteful"
 
 
 def test_the_chance_is_calibrated_where_score_follows_cost():

@@ -1,6 +1,6 @@
 """`frontier`: score against cost, and which subjects no other beats on both."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -261,7 +261,7 @@ class Frontier(Result):
 
         table, about = self._table.dropna(subset="cost"), self._diagnostics
         cost, score, on = table["cost"], table["expected_score"], table["on_frontier"]
-        thin = {"color": GREY, "linewidth": 0.6, "alpha": 0.6}
+        thin: dict[str, Any] = {"color": GREY, "linewidth": 0.6, "alpha": 0.6}
         ax.vlines(cost, table["score_lower"], table["score_upper"], **thin)
         ax.hlines(score, table["cost_lower"], table["cost_upper"].clip(0, 100 * cost), **thin)
         ax.step(cost[on], score[on], where="post", color=ORANGE, linewidth=1)

@@ -105,7 +105,7 @@ def draw_lines(
     box = np.array([np.log([_LEAST_SD, _MOST_SD]), [0, np.arcsinh(_MOST_SD / _FAMILY_KNEE)]])
     start = np.zeros(len(design))
     for _ in range(_MOST_ZOOMS):
-        edges = np.linspace(*box.T, _POINTS + 1).T
+        edges = np.linspace(box[:, 0], box[:, 1], _POINTS + 1).T
         first, second = (edges[:, 1:] + edges[:, :-1]) / 2
         residual = np.exp(first)
         between = _FAMILY_KNEE * np.sinh(second) if has_families else np.zeros(1)
