@@ -271,7 +271,8 @@ def _doubts(
 def _findings(
     shown: pd.DataFrame, name: str, success: float, items: int, families: int, prob: float
 ) -> list[str]:
-    within = f"in {families:,} families" if families < items else "taken as independent"
+    within = "taken as independent; if they come in families, name that column in `cluster`"
+    within = f"in {families:,} families" if families < items else within
     findings = [
         f"Horizons are in {quoted(name)}, for a random task of that length, with {percent(prob)} "
         f"intervals from {counted(items, 'task')} {within}."
