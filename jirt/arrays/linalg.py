@@ -61,6 +61,7 @@ def inv_positive(matrix: Array) -> Array:
         return inv(matrix)
     from scipy.linalg import lapack
 
-    root, failed = lapack.dpotrf(matrix, lower=True)
-    lower = np.nan * matrix if failed else lapack.dpotri(root, lower=True, overwrite_c=True)[0]
+    factor, invert = lapack.get_lapack_funcs(("potrf", "potri"), (matrix,))
+    root, failed = factor(matrix, lower=True)
+    lower = np.nan * matrix if failed else invert(root, lower=True, overwrite_c=True)[0]
     return lower + np.tril(lower, -1).T

@@ -15,7 +15,7 @@ from jirt.arrays.random import Key
 from jirt.arrays.threads import in_threads
 from jirt.inference.laplace.draws import Centre, Draws, mirrored
 from jirt.inference.laplace.low_rank import coefficient_rates
-from jirt.inference.variational.effects import Weights, weighted_gram
+from jirt.inference.variational.effects import JITTER, Weights, weighted_gram
 from jirt.models.covariates import Columns
 from jirt.models.design import Design
 from jirt.models.spec import Priors, Spec, priors_at
@@ -52,7 +52,7 @@ def likelihood(centre: Centre, side: int, columns: Columns) -> Likelihood:
     products = (mixed.T.astype(columns.values.dtype) @ columns.values).astype(float)
     own = np.tensordot(rates, weights.curvature @ rates, ((0, 1), (0, 1)))
     of_hyper = -np.linalg.solve(own + np.diag(curvature[moves_means]), products[1:])
-    precision = gram + products[1:].T @ of_hyper + np.diag(1e-5 * np.diag(gram))
+    precision = gram + products[1:].T @ of_hyper + np.diag(JITTER * np.diag(gram))
     shift = products[0] + precision @ np.asarray(state.effects[side].mean)  # type: ignore[union-attr]
     lean = np.eye(rates.shape[1])[None] - units.own(prior.cov) @ weights.curvature
     direction = units.own(prior.coefficients[:, -1])

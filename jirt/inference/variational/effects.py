@@ -20,6 +20,7 @@ from jirt.models.spec import Priors
 # With more columns, X' W X is too dear for every sweep. The units' mean weight then stands in for
 # W in the effects' covariance, and a few steps with the true W find their mean.
 _MOST_EXACT, _STEPS = 128, 2
+JITTER = 1e-5  # for sums in float32
 
 
 class Effects(NamedTuple):
@@ -70,11 +71,11 @@ def _solve(
     """The effects' mean, the fitted values, and the effects' covariance."""
     values, (gradient, weight, *_), (mean, fitted, _) = columns.values, weights, last
     is_exact = values.shape[1] <= _MOST_EXACT
-    gram = weighted_gram(values, weight) if is_exact else weight.sum() * columns.gram
-    cov = linalg.inv_positive(gram + xp.diag(penalty + 1e-5 * xp.diag(gram)))
+    gram = weighted_gram(values, weight) if is_exact else as_float(weight.sum()) * columns.gram
+    cov = linalg.inv_positive(gram + xp.diag(as_float(penalty + JITTER * xp.diag(gram))))
     for _ in range(1 if is_exact else _STEPS):
         ascent = dot(as_float(gradient), values) - penalty * mean
-        step = dot(cov, ascent)
+        step = dot(cov, as_float(ascent))
         move = dot(values, as_float(step))
         share = dot(ascent, step) / (dot(weight, move**2) + dot(penalty, step**2) + 1e-30)
         mean, fitted = mean + share * step, fitted + share * move
@@ -111,7 +112,8 @@ def _update_side(
     by_mean, by_cov = factors.evidence(prior, units)
 
     # The share of each effect that the data resolve; their sum is the degrees of freedom.
-    resolved = xp.eye(len(mean)) - cov * xp.sqrt(xp.outer(penalty, penalty))
+    root = as_float(xp.sqrt(penalty))
+    resolved = xp.eye(len(mean), dtype=root.dtype) - cov * xp.outer(root, root)
     variance = xp.trace(resolved) / weights.weight.sum()  # of a typical fitted value
     pulls = variance * units.gram(weights.pull, weights.pull, groups)
     drag = variance * units.gram(units.covariates[:, :1], weights.pull, groups)[:, 0]
