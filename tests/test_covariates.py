@@ -140,6 +140,11 @@ def test_no_term_runs_as_code(text, tmp_path, monkeypatch):
     assert not list(tmp_path.iterdir())
 
 
+def test_spaces_and_forms_of_accents_make_no_difference():
+    about = pd.DataFrame({" topic": ["\u00e9", "e\u0301 ", "x"]}).rename_axis("item")
+    assert terms_of(about, ["topic"])[0].labels == ["topic[x]", "topic[\u00e9]"]
+
+
 def test_a_column_is_never_parsed():
     assert terms_of(ABOUT.rename(columns={"a b": "log(0)"}), ["log(0)"])[0].values.sum() == 5
 

@@ -1,7 +1,7 @@
 """Covariates from metadata: numbers, dates, categories, vectors, and formulas over them."""
 
 import re
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Collection, Container, Iterator
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -16,8 +16,8 @@ from jirt.support.text import counted, listed, quoted
 MOST_COLUMNS = 4096
 _MANY_LEVELS = 10
 _NO_CATEGORY = (
-    "every {} has its own value, so none says anything of another. Embed text, and attach it as a "
-    "column of arrays."
+    "every {} has its own value, so none says anything of another. Write dates as YYYY-MM-DD; embed "
+    "text, and attach it as a column of arrays."
 )
 _VECTOR = re.compile(r"\[[\d\s.,eE+-]*\]")  # as pandas writes a list or an array to CSV
 
@@ -30,7 +30,7 @@ class Term(NamedTuple):
 
 
 def terms_of(
-    metadata: pd.DataFrame, asked: Iterable[str], known: Container[str] = ()
+    metadata: pd.DataFrame, asked: Collection[str], known: Container[str] = ()
 ) -> list[Term]:
     """Each is the name of a column, which is then never parsed, or else a formula.
 
@@ -38,6 +38,10 @@ def terms_of(
     """
     found: dict[str, Term] = {}
     width = 0
+    # A header written as "a, b" leaves a space before each name.
+    metadata = metadata.rename(
+        columns=lambda x: x if x in asked or x.strip() in metadata else x.strip()
+    )
     for text in asked:
         with located(f"{metadata.index.name} covariate {quoted(text)}"):
             for term in _read(metadata, text):
@@ -154,7 +158,7 @@ def _typed(column: pd.Series, is_categorical: bool = False) -> pd.Series:
     remedy = f"correct it, or write C({column.name}) if those are categories"
     if not is_declared and (numbers := as_numbers(column, remedy)) is not None:
         return numbers
-    levels = column.astype(str).str.strip().astype(object).astype("category")
+    levels = column.astype(str).str.normalize("NFKC").str.strip().astype(object).astype("category")
     names = levels.cat.categories
     numerals = names[names.str.fullmatch(r"[-+$]?\d[\d\s.,/:%-]*")]
     if not is_declared and len(numerals) > max(_MANY_LEVELS, len(names) / 2):

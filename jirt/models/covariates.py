@@ -5,7 +5,7 @@ A unit's prior mean moves by its *fitted* value ``columns[u] @ effects``, which 
 hyperparameters.
 """
 
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Collection, Container, Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -126,7 +126,7 @@ def _ridge(columns: Columns, answered: np.ndarray, targets: np.ndarray) -> np.nd
 
 def make_covariates(
     metadata: pd.DataFrame,
-    asked: Iterable[str],
+    asked: Collection[str],
     known: Container[str],
     answered: np.ndarray,
     cohorts: Float[np.ndarray, "unit axis"],
