@@ -138,6 +138,25 @@ def test_the_chance_is_calibrated_where_score_follows_cost():
     assert gaps.abs().max() < 0.06
 
 
+def test_costs_on_no_common_item_or_below_zero_are_refused():
+    long = runs(items=40)
+    apart = (pd.factorize(long["subject"])[0] + pd.factorize(long["item"])[0]) % 2 == 0
+    with pytest.raises(DataError, match="logged on no common item"):
+        jirt.frontier(fitted(long.assign(cost=long["cost"].where(apart))))
+    with pytest.raises(DataError, match="-1"):
+        jirt.frontier(fitted(long.assign(cost=long["cost"].mask(long.index == 3, -1))))
+
+
+def test_a_subject_without_scores_is_left_off(priced):
+    ids = [*priced.data.subjects, "unrun"]
+    prices = pd.DataFrame({"price": np.arange(len(ids), 0, -1)}, ids)
+    model = jirt.models.TwoPL(subject_covariates="price")
+    post = jirt.fit(priced.data.annotate(subjects=prices, add_new=True), model, draws=200)
+    with pytest.warns(FitWarning, match="with no scores: 'unrun'"):
+        found = jirt.frontier(post, "price").table
+    assert not found.loc["unrun", "on_frontier"]
+
+
 def test_bad_requests_get_a_clear_message(priced, post):
     for fit, options, message in [
         (post, {}, r"no column 'cost' in the usage \(it has none\)"),

@@ -328,6 +328,59 @@ def test_cells_that_come_again(first, frame, later):
     assert jirt.changes(found).table["new_answers"].gt(0).sum() == 1
 
 
+def test_a_table_of_few_cells_a_subject_is_not_counted_twice():
+    table = jirt.simulate("lego-cm", subjects=20, items=10)[0].to_wide()
+    post, mended = jirt.fit(wide(table.iloc[:18]), **FEW), table.copy()
+    assert jirt.update(post, wide(table)).data.to_long()["trials"].eq(1).all()
+    mended.iloc[0, 0] = 0.5
+    with pytest.raises(DataError, match="all but 1 cell"):
+        jirt.update(post, wide(mended))
+
+
+def test_a_run_that_was_merged_is_not_merged_again(first):
+    second, third = (wide(answers(LEVELS, 220, seed=x).iloc[:2, :200]) for x in (1, 2))
+    twice = jirt.update(first, second, **FEW)
+    with pytest.raises(DataError, match="different numbers of trials for 's0', 's1'"):
+        jirt.update(twice, second)
+    assert jirt.update(twice, third).data.to_long()["trials"].max() == 3
+
+
+def test_corrected_metadata_and_costs_are_noted_or_taken(frame):
+    def priced(rows, price):
+        long = wide(frame.iloc[:rows, :200]).to_long().assign(cost=price)
+        data = Responses.from_long(long)
+        return data.annotate(subjects=pd.DataFrame({"size": price}, data.subjects))
+
+    post = jirt.fit(priced(20, 1.0), **FEW)
+    assert "'size' differs for 's0'" in repr(jirt.update(post, priced(21, 5.0)))
+    found = jirt.update(post, priced(20, 5.0), overlap="last").data
+    assert {*found.usage["cost"], *found.subject_metadata["size"]} == {5}
+
+
+def test_first_answers_are_a_subjects_own(frame):
+    table = frame.iloc[:30, :200].copy()
+    table.iloc[:2] = np.nan
+    with pytest.warns(jirt.FitWarning, match="No scores"):
+        post = jirt.fit(wide(table), **FEW)
+    found = jirt.changes(jirt.update(post, wide(frame.iloc[:2, :200]))).table.loc[["s0", "s1"]]
+    assert_allclose(found["own"], found["move"], atol=1e-6)
+
+
+def test_new_subjects_join_several_benchmarks_of_right_and_wrong_answers():
+    data, _ = jirt.simulate("lego-mb", subjects=16, items=60)
+    post = jirt.fit(data.select(subjects=data.subjects[:13]), "lego-mb", **FEW)
+    found = jirt.changes(jirt.update(post, data.select(subjects=data.subjects[13:])))
+    assert len(found.items) == 60
+    assert not found.items["drifted"].any()
+
+
+def test_a_file_of_one_further_benchmark_is_long(tmp_path):
+    (tmp_path / "new.csv").write_text(
+        "model,benchmark,score,date\na,new,0.4,2025-01-01\nb,new,0.3,\n"
+    )
+    assert jirt.read(tmp_path / "new.csv").to_wide().to_dict() == {"new": {"a": 0.4, "b": 0.3}}
+
+
 def test_new_scores_take_the_fits_direction_and_metadata_are_kept(frame, later):
     old, new = wide(1 - frame.iloc[:40, :200]), wide(1 - frame.iloc[40:])
     old = old.annotate(items=pd.DataFrame({"topic": "old"}, old.items))

@@ -17,6 +17,11 @@ def named_column(metadata: pd.DataFrame, asked: object, noun: str) -> pd.Series:
 def amounts_of(given: pd.Series, noun: str, *, may_be_zero: bool = False) -> np.ndarray:
     """Finite numbers above 0, one for each subject or item."""
     role = given.index.name
+    if pd.api.types.is_timedelta64_dtype(given):
+        raise DataError(
+            f"the column {quoted(given.name)} holds durations, and so names no unit; give numbers, "
+            "as by dividing it by pd.Timedelta(minutes=1)."
+        )
     values = pd.to_numeric(given.astype(object), errors="coerce").to_numpy(float, na_value=np.nan)
     if (bad := ~(np.isfinite(values) & (values >= 0 if may_be_zero else values > 0))).any():
         value, least = given.iloc[bad.argmax()], "from 0 up" if may_be_zero else "above 0"

@@ -8,9 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse import csgraph
 
 from jirt.data.meaning import USAGE, usage_kind
 from jirt.data.parts import Parts
+from jirt.support.errors import DataError
+from jirt.support.text import quoted
 
 _SIDES = ("input_tokens", "output_tokens")
 _MOST_SWEEPS, _TOLERANCE = 500, 1e-7
@@ -28,6 +31,13 @@ class Costs(NamedTuple):
     def counts(self) -> np.ndarray:
         """Each subject's logged items."""
         return np.diff(self.logged.indptr)
+
+    def groups(self) -> np.ndarray:
+        """A number for each subject. Only those of one number are linked by items logged."""
+        seen = self.logged.copy()
+        seen.data[:] = 1
+        graph = sparse.block_array([[None, seen], [seen.T, None]])
+        return csgraph.connected_components(graph)[1][: len(self.rate)]
 
     def terms(self, subjects: np.ndarray) -> np.ndarray:
         """Items by subjects: values whose mean is the rate, and errs as the rate does.
@@ -58,6 +68,12 @@ def usage_name(parts: Parts | None, asked: object) -> str | None:
 def costs_from_usage(parts: Parts, name: str, zero_is_free: bool = False) -> Costs:
     (subject, item), amount = _entries(parts, name)
     shape = len(parts.subjects), len(parts.items)
+    if (amount < 0).any():
+        at = amount.argmin()
+        raise DataError(
+            f"{quoted(name)} is {amount[at]:g} at {parts.cell_name(subject[at], item[at])}; "
+            "correct it, or leave it empty."
+        )
     kept = np.isfinite(amount) & (zero_is_free | (amount > 0))
     zeros = np.bincount(subject[~kept & (amount == 0)], minlength=shape[0])
     subject, item, amount = subject[kept], item[kept], amount[kept]

@@ -86,6 +86,11 @@ def frontier(
     else:
         spending = _from_usage(post, trait, expected, name, zero_is_free, prob)
 
+    if (is_unrun := ~parts.answered[1] & np.isfinite(spending.mean)).any():
+        doubt = f"Left off the frontier, with no scores: {listed(parts.subjects.index[is_unrun])}."
+        mean = np.where(is_unrun, np.nan, spending.mean)
+        spending = spending._replace(mean=mean, doubts=[*spending.doubts, doubt])
+
     table = _tabulate(expected, spending, prob).set_axis(parts.subjects.index)
     table = table.iloc[np.lexsort([-expected.rows.mean, spending.mean])]
     for doubt in spending.doubts:
@@ -133,6 +138,12 @@ def _from_usage(
         raise DataError(
             f"no subject has {quoted(name)} above 0 on {least} items; name another cost, or "
             f"{remedy}."
+        )
+    if len(firsts := np.unique(costs.groups()[is_known], return_index=True)[1]) > 1:
+        raise DataError(
+            f"{quoted(name)} is logged on no common item for {listed(ids[is_known][firsts], 3)}, "
+            "so their costs cannot be compared; log it on some items for all, or give each "
+            "subject's cost as a column of metadata."
         )
     if is_known.sum() > 1:
         check_varied(mean[is_known], pd.Series(mean, ids, name=name), "cost")

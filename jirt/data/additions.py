@@ -13,7 +13,7 @@ from jirt.data.parts import Parts
 from jirt.data.responses import Responses, parts_of
 from jirt.data.sparse import from_entries
 from jirt.support.errors import DataError, check_choice
-from jirt.support.text import counted, listed
+from jirt.support.text import counted, listed, quoted
 
 # So many equal scores, or equal votes in a row, are no coincidence.
 _FEWEST_RESENT = 20
@@ -47,14 +47,18 @@ def _add_scores(old: Parts, new: Parts, overlap: str | None, own_scales: bool) -
     shared, differing = (np.bincount(subject, x, len(new.subjects)) for x in (is_shared, differs))
     is_resent = (shared > 0) & (differing == 0) & (overlap != "trials")
     if overlap is None:
-        is_resent &= (shared >= _FEWEST_RESENT) | ~differs.any()
+        # A subject with few cells tells little by itself, so the rest of the table speaks for it.
+        is_table = 2 * is_resent.sum() >= (shared > 0).sum()
+        is_resent &= (shared >= _FEWEST_RESENT) | is_table
         is_corrected = differing <= _NEARLY_ALIKE * shared
+        is_corrected |= is_table & (_NEARLY_ALIKE * shared < 1)
         _refuse_corrections(new, row, subject, differs & is_corrected[subject])
+        _refuse_nested(new, subject[is_shared], (held - [totals, trials])[:, is_shared])
     is_fresh = ~is_shared | ~(is_resent[subject] | (overlap == "first"))
 
     whole, notes = old, []
     if is_resent.any():
-        whole = merge([whole, _of_subjects(new, is_resent)], "first")
+        whole = merge([whole, _of_subjects(new, is_resent)], overlap or "first")
         notes.append(
             f"{counted(int(shared[is_resent].sum()), 'cell')} of "
             f"{counted(int(is_resent.sum()), 'subject')} came again unchanged, and count once"
@@ -67,6 +71,9 @@ def _add_scores(old: Parts, new: Parts, overlap: str | None, own_scales: bool) -
         hint = "; overlap='last' (--overlap last) would replace them" if overlap is None else ""
         notes.append(f"{counted(again, 'cell')} that the fit had {fate}{hint}")
     whole = whole._replace(notes=tuple(dict.fromkeys(old.notes + new.notes)))
+    for role in ("subjects", "items"):
+        frame, changes = _reconciled(getattr(whole, role), getattr(new, role), overlap == "last")
+        whole, notes = whole._replace(**{role: frame}), notes + changes
 
     fresh = None
     if is_fresh.any():
@@ -108,6 +115,45 @@ def _refuse_corrections(new: Parts, row: np.ndarray, subject: np.ndarray, odd: n
             f"first at {new.cell_name(subject[first], row[first] % len(new.items))}; set "
             "`overlap` to 'last' if they correct them, or to 'trials' if they are another run."
         )
+
+
+def _refuse_nested(new: Parts, subject: np.ndarray, excess: np.ndarray) -> None:
+    """Where one side's trials could all be among the other's, they may have come before.
+
+    `excess` is the fit's totals and trials less the new ones, in the cells that both have.
+    """
+    totals, trials = excess
+    could_be = (totals * trials >= 0) & (np.abs(totals) <= np.abs(trials))
+    if new.cells.kind == "continuous":
+        could_be = (trials != 0) | (totals == 0)
+    is_nested = np.bincount(subject, ~could_be) == 0
+    if (is_nested := is_nested & (np.bincount(subject, trials != 0) > 0)).any():
+        raise DataError(
+            f"the fit and the new data have different numbers of trials for "
+            f"{listed(new.subjects.index[np.flatnonzero(is_nested)], 3)}, and one may include the "
+            "other; set `overlap` to 'trials' if they are another run, or else to 'first' or "
+            "'last'."
+        )
+
+
+def _reconciled(
+    merged: pd.DataFrame, new: pd.DataFrame, replaces: bool
+) -> tuple[pd.DataFrame, list[str]]:
+    """The metadata, with a note on each column in which the new values differ from the old."""
+    merged, notes = merged.copy(), []
+    for name in new.columns.intersection(merged.columns):
+        given = new[name].dropna()
+        differs = [
+            not np.array_equal(*x) for x in zip(merged[name][given.index], given, strict=True)
+        ]
+        if not len(ids := given.index[np.array(differs, bool)]):
+            continue
+        fate = "the earlier values stand, and overlap='last' (--overlap last) would replace them"
+        if replaces:
+            fate = "the new values stand"
+            merged[name] = pd.concat([merged[name].drop(ids), given[ids]]).reindex(merged.index)
+        notes.append(f"{quoted(name)} differs for {listed(ids, 3)}; {fate}")
+    return merged, notes
 
 
 def _in_same_terms(old: Parts, new: Parts, own_scales: bool) -> Parts:

@@ -16,8 +16,8 @@ from jirt.support.text import counted, listed, quoted
 MOST_COLUMNS = 4096
 _MANY_LEVELS = 10
 _NO_CATEGORY = (
-    "every {} has its own value, so none says anything of another. Write dates as YYYY-MM-DD; embed "
-    "text, and attach it as a column of arrays."
+    "every {} has its own value, so none says anything of another. Write dates as YYYY-MM-DD; "
+    "embed text, and attach it as a column of arrays."
 )
 _VECTOR = re.compile(r"\[[\d\s.,eE+-]*\]")  # as pandas writes a list or an array to CSV
 

@@ -194,12 +194,11 @@ def _step(
         additions[name].whole if name in additions else view.sources[name]
         for name in sources_of(before.data)._members
     ]
-    if all(x.fresh is None for x in additions.values()) and (
-        sources_of(whole).shape == before.data.shape
-    ):
+    is_same = all(x.fresh is None for x in additions.values())
+    if is_same and overlap != "last" and sources_of(whole).shape == before.data.shape:
         raise DataError(
             "the fit already has all of the new data; if they are another run with the same "
-            "results, set `overlap` to 'trials'."
+            "results, set `overlap` to 'trials', and if they correct costs or metadata, to 'last'."
         )
     if isinstance(before.model, Graded) and additions["static"].trials:
         raise DataError(
@@ -308,6 +307,10 @@ def _with_history(
     earlier = {"before": ability.mean(0, float), "before_sd": ability.std(0).astype(float)}
     subjects = pd.DataFrame(earlier | {"own": link.own}, before.data.subjects).reindex(ids)
     subjects["new_answers"] = _new_answers(additions, ids)
+    # A subject's first answers replace its prior, which no recalibration bears on.
+    is_first = ids.isin(before.diagnostics["empty_subjects"]) & (subjects["new_answers"] > 0)
+    move = after.pooled()["ability"].mean(0, float) - subjects["before"]
+    subjects["own"] = subjects["own"].mask(is_first, move)
     subjects["anchor"] = before.data.subjects[link.anchors].get_indexer(ids) >= 0
     subjects["reference"] = before.reference.get_indexer(ids) >= 0
 

@@ -79,6 +79,10 @@ def _looks_long(grid: Grid, found: Roles) -> bool:
     if found["subject"] is None:  # Beside right and wrong answers, ids are those of items.
         ids = find_name(grid.header, LAST_ITEM_NAMES)
         return bool(ids and scored and np.isin(_first_numbers(grid, scored), (0, 1)).all())
+    if found["benchmark"] and scored:  # as where each subject has one further benchmark
+        others = (x for x in grid.header if x not in (*found.values(), scored))
+        if not any(grid.header.count(x) > 1 or _holds_numbers(grid, x) for x in others):
+            return True
     repeats = grid.column(found["subject"]).duplicated().any()
     return bool(repeats and (scored or found["benchmark"] or find_name(grid.header, ("id",))))
 
@@ -91,6 +95,10 @@ def _scores_benchmarks(grid: Grid, found: Roles, options: Options) -> bool:
         return False
     frame = pd.DataFrame({x: grid.series(str(x)) for x in keys if x in grid.header})
     return options.overlap is not None or not frame.astype(str).duplicated().any()
+
+
+def _holds_numbers(grid: Grid, name: str) -> bool:
+    return bool(pd.to_numeric(grid.column(name).iloc[:100].astype(str), errors="coerce").count())
 
 
 def _first_numbers(grid: Grid, name: str) -> np.ndarray:

@@ -48,7 +48,7 @@ def drift(before: Record, after: Record, fresh: Responses) -> pd.DataFrame:
     trait = seen.predictor.encoding.trait[:, tested]
 
     # Continuous scores move in units that are as large, beside their noise, as a logit is.
-    noise = means.get("noise", np.zeros(1)).reshape(-1)
+    noise = means.get("noise", np.zeros(seen.predictor.encoding.trait.max() + 1)).reshape(-1)
     unit = np.where(noise > 0, noise / _LOGISTIC_SD, 1)[seen.predictor.encoding.trait]
     shifted = ScorePredictor.of(plain, _on_grid(means, unit))
     likelihood = np.zeros((len(tested), len(_GRID)))

@@ -35,8 +35,7 @@ def linked(before: Record, after: Record, changed: np.ndarray) -> Link:
     origin, linear = (x.mean(0, keepdims=True)[:, follows] for x in had)
     first = has.then(Rescaling(-(linear @ origin[..., None])[..., 0], np.linalg.inv(linear)))
     new = first(abilities[:, at]).mean(0, float)
-    own = own_moves(before, after, at, changed)
-    own = (first.linear.mean(0)[None] @ own[..., None])[..., 0]
+    own = (first.linear.mean(0)[None] @ own_moves(before, after, at, changed)[..., None])[..., 0]
 
     mean, variance = old.mean(0, float), old[..., 0].var(0).astype(float) + 1e-12
     anchors = _anchors(before, mean[:, -1, 0], changed)
@@ -54,12 +53,12 @@ def linked(before: Record, after: Record, changed: np.ndarray) -> Link:
         shift[:, 0] = _beyond(shift[:, 0], error)
         stretch = np.exp(_beyond(np.log(stretch), error / (old[..., 0].std(1).mean(0) + 1e-12)))
         second = _as_rescaling(turn, shift, stretch, follows)
-    own = (second(new[None]) - exact((new - own)[None]))[0, :, -1, 0] * changed
+    on_old_scale = (second(new[None]) - exact((new - own)[None]))[0, :, -1, 0] * changed
 
     trait = make_encoding(after.model, after.data, draws).trait
     moved = rescaled(after.model, draws, first.then(second), trait)
     values = {name: x.reshape(after.values[name].shape) for name, x in moved.items()}
-    return Link(after._replace(values=values), anchors, own)
+    return Link(after._replace(values=values), anchors, on_old_scale)
 
 
 def _anchors(before: Record, ability: np.ndarray, changed: np.ndarray) -> np.ndarray:
