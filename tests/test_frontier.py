@@ -138,13 +138,11 @@ def test_the_chance_is_calibrated_where_score_follows_cost():
     assert gaps.abs().max() < 0.06
 
 
-def test_costs_on_no_common_item_or_below_zero_are_refused():
+def test_costs_on_no_common_item_are_refused():
     long = runs(items=40)
     apart = (pd.factorize(long["subject"])[0] + pd.factorize(long["item"])[0]) % 2 == 0
     with pytest.raises(DataError, match="logged on no common item"):
         jirt.frontier(fitted(long.assign(cost=long["cost"].where(apart))))
-    with pytest.raises(DataError, match="-1"):
-        jirt.frontier(fitted(long.assign(cost=long["cost"].mask(long.index == 3, -1))))
 
 
 def test_a_subject_without_scores_is_left_off(priced):

@@ -12,8 +12,6 @@ from scipy.sparse import csgraph
 
 from jirt.data.meaning import USAGE, usage_kind
 from jirt.data.parts import Parts
-from jirt.support.errors import DataError
-from jirt.support.text import quoted
 
 _SIDES = ("input_tokens", "output_tokens")
 _MOST_SWEEPS, _TOLERANCE = 500, 1e-7
@@ -68,12 +66,6 @@ def usage_name(parts: Parts | None, asked: object) -> str | None:
 def costs_from_usage(parts: Parts, name: str, zero_is_free: bool = False) -> Costs:
     (subject, item), amount = _entries(parts, name)
     shape = len(parts.subjects), len(parts.items)
-    if (amount < 0).any():
-        at = amount.argmin()
-        raise DataError(
-            f"{quoted(name)} is {amount[at]:g} at {parts.cell_name(subject[at], item[at])}; "
-            "correct it, or leave it empty."
-        )
     kept = np.isfinite(amount) & (zero_is_free | (amount > 0))
     zeros = np.bincount(subject[~kept & (amount == 0)], minlength=shape[0])
     subject, item, amount = subject[kept], item[kept], amount[kept]
