@@ -161,7 +161,7 @@ IN_ABILITY = r"ability|^(lower|upper|sd|discrimination.*|difficulty.*|slope.*)$"
 
 @pytest.mark.filterwarnings("ignore::jirt.FitWarning")
 def test_no_question_depends_on_the_scale(data):
-    about = pd.DataFrame({"open": [True, False] * 15}, data.subjects)
+    about = pd.DataFrame({"open": [True, False] * 15, "size": range(30)}, data.subjects)
     clusters = pd.DataFrame({"cluster": np.arange(100) // 5}, data.items)
     post = jirt.fit(data.annotate(subjects=about, items=clusters), **FEW)
     other = moved(post)
@@ -169,8 +169,10 @@ def test_no_question_depends_on_the_scale(data):
     # These do not apply, answer in units of ability, or draw a secret seed.
     skipped = {"correlation", "agreement", "changes", "information", "items_needed", "fingerprint"}
     skipped.add("pass_at")
+    lengths = np.exp(-4 * data.to_wide().mean())
+    questions = QUESTIONS | {"horizon": lambda x: jirt.horizon(x, lengths)}
     for name in sorted(set(QUESTIONS) - skipped):
-        one, two = (QUESTIONS[name](x).table.sort_index() for x in (post, other))
+        one, two = (questions[name](x).table.sort_index() for x in (post, other))
         kept = one.columns.difference(one.filter(regex=IN_ABILITY).columns)
         assert_frame_equal(one[kept], two[kept], atol=0.02, rtol=0.02, obj=name)
     one, two = (QUESTIONS["score"](x).table["ability"] for x in (post, other))
