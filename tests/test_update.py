@@ -168,13 +168,17 @@ def test_no_question_depends_on_the_scale(data):
     assert_allclose(other.draws["ability"], (post.draws["ability"] - 0.7) / 0.6, atol=1e-4)
     # These do not apply, answer in units of ability, or draw a secret seed.
     skipped = {"correlation", "agreement", "changes", "information", "items_needed", "fingerprint"}
-    skipped.add("pass_at")
+    skipped |= {"pass_at", "select"}
     lengths = np.exp(-4 * data.to_wide().mean())
     questions = QUESTIONS | {"horizon": lambda x: jirt.horizon(x, lengths)}
     for name in sorted(set(QUESTIONS) - skipped):
         one, two = (questions[name](x).table.sort_index() for x in (post, other))
         kept = one.columns.difference(one.filter(regex=IN_ABILITY).columns)
         assert_frame_equal(one[kept], two[kept], atol=0.02, rtol=0.02, obj=name)
+    # Rounding changes which items a balanced draw takes, but not their chances.
+    one, two = (jirt.select(x, size=60, validate=False).table for x in (post, other))
+    assert len(both := one.index.intersection(two.index)) >= 20
+    assert_frame_equal(one.loc[both], two.loc[both], atol=0.02, rtol=0.02)
     one, two = (QUESTIONS["score"](x).table["ability"] for x in (post, other))
     assert_allclose(two, (one - 0.7) / 0.6, atol=0.01)
 
