@@ -177,7 +177,8 @@ def test_no_question_depends_on_the_scale(data):
         assert_frame_equal(one[kept], two[kept], atol=0.02, rtol=0.02, obj=name)
     # Rounding changes which items a balanced draw takes, but not their chances.
     one, two = (jirt.select(x, size=60, validate=False).table for x in (post, other))
-    assert len(both := one.index.intersection(two.index)) >= 20
+    both = one.index.intersection(two.index)
+    assert len(both) >= 20
     assert_frame_equal(one.loc[both], two.loc[both], atol=0.02, rtol=0.02)
     one, two = (QUESTIONS["score"](x).table["ability"] for x in (post, other))
     assert_allclose(two, (one - 0.7) / 0.6, atol=0.01)
