@@ -10,7 +10,8 @@ def undominated(merit: np.ndarray, cost: np.ndarray) -> np.ndarray:
     """Along the first axis. Of two that cost the same, the better one wins."""
     order = np.lexsort([-merit, cost], axis=0)
     best = np.maximum.accumulate(np.take_along_axis(merit, order, 0))
-    wins, found = np.diff(best, axis=0, prepend=-np.inf) > 0, np.empty(merit.shape, bool)
+    before = np.concatenate([np.full(best[:1].shape, -np.inf), best[:-1]])
+    wins, found = best > before, np.empty(merit.shape, bool)
     np.put_along_axis(found, order, wins, 0)
     return found
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
+from jirt.analysis.dominance import undominated
 from jirt.posterior.intervals import interval
 from jirt.support.errors import DataError
 from jirt.support.text import quoted
@@ -60,9 +61,7 @@ def release_dates(given: pd.Series) -> pd.Series:
 
 def record_setters(days: np.ndarray, level: np.ndarray) -> np.ndarray:
     """The positions of those that beat all that came out before them, or on the same day."""
-    order = np.lexsort([-level, days])
-    best = np.maximum.accumulate(level[order])
-    return order[np.r_[True, best[1:] > best[:-1]][: len(order)]]
+    return np.flatnonzero(undominated(level, days))
 
 
 def trend(days: np.ndarray, logs: np.ndarray, members: np.ndarray, prob: float) -> Trend:

@@ -34,6 +34,9 @@ from jirt.cli.questions import opened, write_report
 from jirt.support.errors import check_choice, check_prob
 from jirt.support.text import listed, printable
 
+Page = Annotated[Path | None, typer.Option(help="Write the HTML report here.")]
+Sweeps = Annotated[int, typer.Option(help="The most passes over the data.")]
+
 
 def demo(
     output: Output = None,
@@ -103,13 +106,13 @@ def fit(
     ] = False,
     method: Sampler = Method.laplace,
     output: Output = None,
-    report: Annotated[Path | None, typer.Option(help="Write the HTML report here.")] = None,
+    report: Page = None,
     draws: Draws = 1000,
     chains: Annotated[int, typer.Option(help="Chains, for nuts.")] = 4,
     warmup: Annotated[int, typer.Option(help="Tuning steps, for nuts.")] = 500,
     target_accept: Annotated[float, typer.Option(help="Acceptance rate, for nuts.")] = 0.8,
     thin: Annotated[int | None, typer.Option(help="Keep one draw in so many, for nuts.")] = None,
-    max_sweeps: Annotated[int, typer.Option(help="The most passes over the data.")] = 500,
+    max_sweeps: Sweeps = 500,
     devices: Devices = None,
     backend: Runner = Backend.auto,
     coordinator: Annotated[
@@ -190,7 +193,7 @@ def update(
     output: Annotated[
         Path | None, typer.Option("-o", "--output", help="Save the fit here, which may be FIT.")
     ] = None,
-    report: Annotated[Path | None, typer.Option(help="Write the HTML report here.")] = None,
+    report: Page = None,
     drifted: Annotated[
         str, typer.Option(help="keep the new answers to drifted items, or omit them.")
     ] = "keep",
@@ -210,7 +213,7 @@ def update(
     redraw: Annotated[
         bool, typer.Option("--redraw", help="Make all draws anew, however little is added.")
     ] = False,
-    max_sweeps: Annotated[int, typer.Option(help="The most passes over the data.")] = 500,
+    max_sweeps: Sweeps = 500,
     devices: Devices = None,
     backend: Runner = Backend.auto,
     seed: Seed = 0,

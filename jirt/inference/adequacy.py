@@ -68,7 +68,7 @@ def too_narrow(centre: Centre) -> list[str]:
         return [*predictor.layouts[ITEMS], "difficulty"]
     if bounded := list(filter(predictor.given.is_bounded, ("discrimination", "intercept"))):
         return bounded
-    if any(centre.design.covariates) and find_patterns(centre.design, pooled=False):
+    if any(centre.design.covariates) and find_patterns(centre.design):
         return ["ability"]
     share = centre.table.count / (subjects * items)
     answers = share * centre.table.count

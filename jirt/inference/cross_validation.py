@@ -102,6 +102,7 @@ def cross_validate(
         kept = [_only(sources[k], units[k], x != fold) for k, x in fold_of.items()]
         return kept if kept[1:] else kept[0]
 
+    expected = () if whole is None else UNSCORED  # Each fold leaves some units without scores.
     densities, extras, raised = {}, {}, list[tuple[str, str]]()
     for name, model in entries.items():
         places = [f"{quoted(name)}, fold {fold + 1} of {folds}" for fold in range(folds)]
@@ -111,7 +112,6 @@ def cross_validate(
         fits = posteriors(batch, model, method, settings, seed, backend=backend)
         density, mean = {k: np.empty(len(x)) for k, x in fold_of.items()}, np.empty(scores.shape)
         for fold, post in enumerate(tracked(f"Fitting {name}", fits, folds)):
-            expected = () if whole is None else UNSCORED
             raised += [
                 (name, x) for x in post.diagnostics["warnings"] if not x.startswith(expected)
             ]

@@ -148,7 +148,7 @@ def is_slight(job: Job, before: Record, draws: int) -> bool:
     design, notes = job.design, before.diagnostics
     if (
         not design.spec.predictor.is_plain
-        or any(x.endswith("_effect") for x in before.values)  # of covariates
+        or any(design.covariates)
         or job.data.shape[1] != before.data.shape[1]
         or design.model.abilities == "skewed"
         or REPEAT_SITE in design.spec.hyperpriors()

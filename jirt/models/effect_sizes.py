@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from jirt.models.covariates import Covariates
+from jirt.models.covariates import ROLES, Covariates
 
 
 def in_own_units(covariates: Covariates, effects: np.ndarray) -> np.ndarray:
@@ -33,5 +33,5 @@ def shares(covariates: Covariates, effects: np.ndarray, rest: np.ndarray) -> np.
 def without_scales(values: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
     """The sites of the regressions' priors are in no unit that an analyst could use."""
     hidden = "_cohort_effect", "_fitted_effect", "_effect_scale", "_effect_term_scale"
-    names = tuple(role + x for role in ("subject", "item") for x in hidden)
+    names = tuple(role + x for role in ROLES for x in hidden)
     return {name: x for name, x in values.items() if not name.startswith(names)}

@@ -7,10 +7,10 @@ import numpy as np
 
 from jirt.arrays import Float
 from jirt.models.base import Model
+from jirt.models.gaussians import outer
 from jirt.models.irt import Logistic
 from jirt.models.pairwise.base import PairwiseModel
-
-Values = dict[str, np.ndarray]
+from jirt.models.standardise import Values
 
 BY_TRAIT = ("benchmark_ability", "metric_ability")
 # What follows general ability: its levels, its differences, and the rates of change with it.
@@ -147,13 +147,9 @@ def _populations(draws: Values, change: Rescaling) -> Values:
     }
     if "intercept_correlation" in draws:  # The metrics share a slope, up to their units.
         old, shared = sd[..., -1], origin[..., 0] * sd[..., 0]
-        joint = draws["intercept_correlation"] * _outer(old) + _outer(shared)
-        found["intercept_correlation"] = joint / _outer(new_sd[..., -1])
+        joint = draws["intercept_correlation"] * outer(old) + outer(shared)
+        found["intercept_correlation"] = joint / outer(new_sd[..., -1])
     return {name: x.reshape(draws[name].shape) for name, x in found.items() if name in draws}
-
-
-def _outer(vectors: np.ndarray) -> np.ndarray:
-    return vectors[:, :, None] * vectors[:, None]
 
 
 def _log_normal_populations(draws: Values, origin: np.ndarray, stretch: np.ndarray) -> Values:

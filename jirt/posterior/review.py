@@ -11,6 +11,7 @@ from jirt.data.sources import Sources, inside
 from jirt.models.base import Model
 from jirt.models.choice import undeclared
 from jirt.models.registry import resolve
+from jirt.posterior.intervals import interval
 from jirt.posterior.pairwise_review import review_sources
 from jirt.support.errors import warn
 from jirt.support.text import counted, listed, printable
@@ -104,7 +105,7 @@ def explained(draws: Mapping[str, np.ndarray], prob: float = 0.95) -> list[str]:
     found = []
     for role, what in {"subject": "ability", "item": "difficulty"}.items():
         if (shares := draws.get(f"{role}_variance_explained")) is not None:
-            lower, upper = np.quantile(shares[:, 0], [(1 - prob) / 2, (1 + prob) / 2])
+            lower, upper = interval(shares[:, 0], prob)
             found.append(
                 f"{role} covariates explain {shares[:, 0].mean():.0%} of the variance in {what} "
                 f"({lower:.0%} to {upper:.0%})"

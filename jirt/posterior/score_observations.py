@@ -22,6 +22,7 @@ from jirt.likelihoods.binomial import REPEAT_SITE, Binomial
 from jirt.models.blocking import tile_cells
 from jirt.models.curves import linear_predictor
 from jirt.models.item_curves import Encoded, ItemCurves
+from jirt.models.rescaling import BY_TRAIT
 from jirt.models.variables import DIMS
 from jirt.posterior.encoding import ScoreEncoding, make_encoding
 from jirt.posterior.observations import (
@@ -48,7 +49,7 @@ _FEWEST_PHASES, _STRATA, _STRATA_ALONE = 64, 8, 24
 
 def traits_of(draws: Draws) -> np.ndarray:
     """What the items read, as draws by subjects by dimensions."""
-    for name in ("benchmark_ability", "metric_ability"):
+    for name in BY_TRAIT:
         if name in draws:
             return draws[name]
     ability = draws["ability"][..., None]

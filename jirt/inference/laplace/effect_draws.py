@@ -68,7 +68,7 @@ def _draw(found: Likelihood, logs: Float[np.ndarray, "draw column"], key: Key) -
     (draws, size), half = logs.shape, (len(logs) + 1) // 2
     noise = mirrored(random.generator(key).standard_normal((size, half)), draws)
     count = int(np.clip(_WORK / size**3, _FEWEST_SCALES, half))
-    runs = np.array_split(np.arange(half), min(count, half))
+    runs = np.array_split(np.arange(half), count)
     runs += [half + x[x < draws - half] for x in runs]
     effects = np.empty((size, draws))
 

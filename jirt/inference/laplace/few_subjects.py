@@ -39,18 +39,14 @@ class Patterns(NamedTuple):
     of_item: Int[np.ndarray, " item"]
 
 
-def find_patterns(design: Design, pooled: bool = True) -> Patterns | None:
-    """The distinct rows of answers, or None where this regime does not apply.
-
-    Unless it must be `pooled`: where it would not apply even without an analyst's covariates.
-    """
+def find_patterns(design: Design) -> Patterns | None:
+    """The distinct rows of answers, or None where this regime does not apply, covariates aside."""
     spec, cells, subjects = design.spec, design.cells, design.cells.shape[1]
     is_binary = spec.likelihood == Binomial() and cells.kind == "binary"
     if (
         not (is_binary and spec.predictor.is_plain)
         or subjects > _MOST_SUBJECTS
         or design.has_cohorts
-        or (pooled and any(design.covariates))
     ):
         return None
     keys = (cells.values + 1) @ 3 ** np.arange(subjects)
@@ -218,7 +214,9 @@ def _draw_items(
 def sample(centre: Centre, key: Key, draws: int) -> Sample | None:
     """Refine the variational centre and draw around it; None where this regime does not serve."""
     design, plan, table, _, state = centre
-    if plan.by_subject or table.placement.shared or (patterns := find_patterns(design)) is None:
+    if plan.by_subject or table.placement.shared or any(design.covariates):
+        return None
+    if (patterns := find_patterns(design)) is None:
         return None
     spec, subjects = design.spec, table.get(SUBJECTS, state.units[SUBJECTS])
     (coefficients, cov), hyper = to_host((state.priors.items, state.step.hyper))
