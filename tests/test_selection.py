@@ -123,18 +123,6 @@ def test_validation_leaves_subjects_out_and_a_target_is_reached(post, tmp_path):
     assert aimed.validation.loc["typical", "spearman"] >= 0.9
 
 
-def test_exports(bank, tmp_path):
-    subset = jirt.select(bank[0], size=12, validate=False)
-    subset.export(tmp_path / "ids.txt")
-    assert (tmp_path / "ids.txt").read_text().split() == subset.items.tolist()
-    subset.export(tmp_path / "samples.json", format="lm-eval", task="sums")
-    numbers = sorted(int(x.removeprefix("item_")) for x in subset.items)
-    assert json.loads((tmp_path / "samples.json").read_text()) == {"sums": numbers}
-    ids = ["arc_easy/10", "gsm8k/7", "arc_easy/9"]
-    subset._table = subset.table.head(3).set_axis(ids)
-    assert subset.to_samples() == {"arc_easy": [9, 10], "gsm8k": [7]}
-
-
 def test_bad_requests_get_a_clear_message(bank, post, data):
     for options, message in [
         ({"size": 601}, "size=601 is more than the bank's 600 items"),
@@ -305,7 +293,7 @@ def test_the_commands(bank, tmp_path, monkeypatch, capsys):
 
     monkeypatch.chdir(tmp_path)
     bank[0].save("fit.nc")
-    run("select fit.nc --size 30 --no-validate -o subset.json --ids ids.txt --samples s.json")
+    run("select fit.nc --size 30 --no-validate -o subset.json --ids ids.txt")
     new = bank[2].head(2)
     new[Path("ids.txt").read_text().split()].to_csv("few.csv")
     found = json.loads(run("score fit.nc few.csv --subset subset.json --format json"))

@@ -39,19 +39,44 @@ def select(
     ] = None,
     ids: Annotated[Path | None, typer.Option(help="Write the ids here, one a line.")] = None,
     samples: Annotated[
-        Path | None, typer.Option(help="Write the JSON for lm-evaluation-harness's --samples.")
+        Path | None, typer.Option(help="Write the JSON for lm-eval's --samples.")
     ] = None,
-    task: Annotated[str | None, typer.Option(help="The task's name, for --samples.")] = None,
+    sample_ids: Annotated[
+        Path | None, typer.Option(help="Write the value of Inspect's --sample-id.")
+    ] = None,
+    instance_ids: Annotated[
+        Path | None, typer.Option(help="Write the ids for SWE-bench's --instance_ids.")
+    ] = None,
+    task: Annotated[
+        str | None, typer.Option(help="The harness's name for the task, where there is one task.")
+    ] = None,
+    benchmark: Annotated[str | None, typer.Option(help="Export only this one's items.")] = None,
+    source: Annotated[
+        str | None,
+        typer.Option(
+            help="For the command: Inspect's task file, lm-eval's folder of tasks, or "
+            "SWE-bench's data set."
+        ),
+    ] = None,
     seed: Seed = 0,
     format: Style = Format.table,
 ) -> None:
     """Choose a few items that stand for all those of a saved fit.
 
+    With an export for a harness, it prints the command that runs exactly those items.
+
     For example: jirt select fit.nc --size 100 -o subset.json
     """
-    check_outputs([path], output, ids, samples)
+    from jirt.analysis.scoring.bank import bank_of  # which is slow to import
+    from jirt.analysis.scoring.exports import check_bank
+
+    check_outputs([path], output, ids, samples, sample_ids, instance_ids)
+    named = {"ids": ids, "lm-eval": samples, "inspect": sample_ids, "swebench": instance_ids}
+    files, post = {kind: x for kind, x in named.items() if x is not None}, opened(path)
+    for kind in files:
+        check_bank(bank_of(post), kind, task, benchmark)
     subset = jirt.select(
-        opened(path),
+        post,
         size=size,
         budget=budget,
         target=target,
@@ -61,12 +86,19 @@ def select(
         validate=validate,
         seed=seed,
     )
-    for file, kind in ((samples, "lm-eval"), (ids, "ids")):
-        if file is not None:
-            subset.export(file, format=kind, task=task)
+    # Any refusal precedes the first file: a command makes its export's checks, and ids go first.
+    commands = [
+        subset.command(kind, file, task=task, benchmark=benchmark, source=source)
+        for kind, file in files.items()
+        if kind != "ids"
+    ]
+    for kind, file in files.items():
+        subset.export(file, format=kind, task=task, benchmark=benchmark)
     if output is not None:
         subset.save(output)
     show_result(subset, format)
+    for command in commands:
+        tell(f"To run these items, add the model's options to:\n{command}")
 
 
 @with_reading_options

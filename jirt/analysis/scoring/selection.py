@@ -9,6 +9,7 @@ from jirt.analysis.amounts import amounts_of
 from jirt.analysis.costs import costs_from_usage, usage_name, usage_names
 from jirt.analysis.scoring.bank import Bank, bank_of
 from jirt.analysis.scoring.designs import STRATEGIES, Planner, Request
+from jirt.analysis.scoring.exports import origins
 from jirt.analysis.scoring.subsets import Subset
 from jirt.analysis.scoring.validation import Trial
 from jirt.data.parts import Parts
@@ -108,6 +109,7 @@ def select(
         bank_size=len(bank.items),
         bank_histogram=np.histogram(easiness.clip(0, 1), 10, (0, 1))[0].tolist(),
         warnings=warnings,
+        **origins(bank, drawn),
     )
 
 

@@ -1,27 +1,24 @@
 """A chosen set of items: what it reports, and how it is saved and exported."""
 
-import json
-import re
+import os
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from jirt.analysis.scoring import documents
+from jirt.analysis.scoring import documents, exports
 from jirt.analysis.scoring.bank import Bank
-from jirt.support.errors import DataError, check_choice
+from jirt.support.errors import DataError
 from jirt.support.files import PathLike, write_atomically
 from jirt.support.plots import BLUE
 from jirt.support.results import Result
-from jirt.support.text import counted, quoted
+from jirt.support.text import counted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-EXPORTS = ("ids", "lm-eval")
-
-_NUMBERED = re.compile(r"(?:(.*)[/.:_-])?([0-9]+)", re.DOTALL)
+_ORIGINS = ("logged_by", "lookalikes")
 
 
 class Subset(Result):
@@ -98,36 +95,69 @@ class Subset(Result):
             path, "subset", about | {"items": _to_json(self._table), "validation": check}
         )
 
-    def to_samples(self, *, task: str | None = None) -> dict[str, list[int]]:
-        """Return ``{task: sorted document numbers}``, for lm-evaluation-harness's ``--samples``.
+    def to_samples(
+        self, *, task: str | None = None, benchmark: str | None = None
+    ) -> dict[str, list[int]]:
+        """Return ``{task: sorted positions}``, for lm-evaluation-harness. See `export`."""
+        return exports.to_samples(self._exported(benchmark), task)
 
-        An id must end in its document's number. The task is what stands before that, or else the
-        item's benchmark, unless `task` names one for all.
+    def export(
+        self,
+        path: PathLike,
+        *,
+        format: str = "ids",
+        task: str | None = None,
+        benchmark: str | None = None,
+    ) -> None:
+        """Write the items as a harness takes them. An id that lacks its form is refused.
+
+        Parameters
+        ----------
+        format
+            ``"ids"``: as they are, one a line. ``"inspect"``: the value of ``--sample-id``, from
+            ids such as ``task/id``. ``"lm-eval"``: the JSON for ``--samples``, from ids such as
+            ``task/17``; run only the tasks in it, as `command` does, since any other runs in full.
+            ``"swebench"``: for ``--instance_ids``, from ids such as ``django__django-11099``.
+        task
+            The name that Inspect or lm-eval knows the task by, where the items are all of one.
+            With it the ids may be bare, such as ``17``.
+        benchmark
+            Take only this benchmark's items.
         """
-        samples: dict[str, list[int]] = {}
-        for item, benchmark in self._table.get("benchmark", pd.Series("", self.items)).items():
-            if not (match := _NUMBERED.fullmatch(item)):
-                raise DataError(
-                    f"the item id {quoted(item)} ends in no document number; export the ids."
-                )
-            if not (name := task or match[1] or benchmark):
-                raise DataError(
-                    f"the item {quoted(item)} has no task; name it with `task=` (--task)."
-                )
-            samples.setdefault(name, []).append(int(match[2]))
-        if sum(len(set(x)) for x in samples.values()) < len(self):
-            raise DataError(
-                "two items would be one document of one task; drop `task`, or export the ids."
-            )
-        return {name: sorted(samples[name]) for name in sorted(samples)}
+        content = exports.text(self._exported(benchmark), format, task)
+        write_atomically(path, f"{content}\n".encode())
 
-    def export(self, path: PathLike, *, format: str = "ids", task: str | None = None) -> None:
-        """Write the ``"ids"``, one a line; or for ``"lm-eval"``, the JSON of `to_samples`."""
-        check_choice("format", format, EXPORTS)
-        if format == "ids" and (broken := [x for x in self.items if "\n" in x or "\r" in x]):
-            raise DataError(f"the id {quoted(broken[0])} holds a line break; use `save`.")
-        text = "\n".join(self.items) if format == "ids" else json.dumps(self.to_samples(task=task))
-        write_atomically(path, f"{text}\n".encode())
+    def command(
+        self,
+        format: str,
+        path: PathLike | None = None,
+        *,
+        task: str | None = None,
+        benchmark: str | None = None,
+        source: PathLike | None = None,
+    ) -> str:
+        """Return the command that runs exactly these items, for a POSIX shell.
+
+        Add the model's options at its end; for SWE-bench, ``--predictions_path`` and ``--run_id``.
+
+        Parameters
+        ----------
+        format, task, benchmark
+            As in `export`, but not ``"ids"``.
+        path
+            The file that `export` wrote. Without it, the ids are in the command.
+        source
+            Where the harness finds the questions. For Inspect it is the tasks' file, by default
+            their package or the current folder; for lm-eval, a folder of your own tasks; for
+            SWE-bench, the data set.
+        """
+        source, path = (x and os.path.expanduser(x) for x in (source, path))
+        return exports.command(self._exported(benchmark), format, task, source, path)
+
+    def _exported(self, benchmark: str | None) -> list[exports.Item]:
+        about = {name: self._diagnostics[name] for name in _ORIGINS}
+        items = exports.items_of(self._table.get("benchmark", pd.Series("", self.items)), **about)
+        return exports.of_benchmark(items, benchmark)
 
     def _draw(self, ax: "Axes") -> None:
         edges, shares = np.linspace(0, 1, 11), np.array(self._diagnostics["bank_histogram"])
@@ -156,6 +186,7 @@ def load_subset(path: PathLike) -> Subset:
         about = {
             x: document[x] for x in ("strategy", "seed", "bank", "bank_size", "bank_histogram")
         }
+        about |= {x: dict(document.get(x, {})) for x in _ORIGINS}
         return Subset(
             table, check if isinstance(check, str) else _from_json(check, "new subjects"), **about
         )
