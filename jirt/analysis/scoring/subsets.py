@@ -1,7 +1,7 @@
 """A chosen set of items: what it reports, and how it is saved and exported."""
 
-import os
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -151,8 +151,9 @@ class Subset(Result):
             their package or the current folder; for lm-eval, a folder of your own tasks; for
             SWE-bench, the data set.
         """
-        source, path = (x and os.path.expanduser(x) for x in (source, path))
-        return exports.command(self._exported(benchmark), format, task, source, path)
+        # Quoted, a tilde would mean nothing to the shell.
+        places = (str(Path(x).expanduser()) if x else None for x in (source, path))
+        return exports.command(self._exported(benchmark), format, task, *places)
 
     def _exported(self, benchmark: str | None) -> list[exports.Item]:
         about = {name: self._diagnostics[name] for name in _ORIGINS}
