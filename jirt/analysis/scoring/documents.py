@@ -8,13 +8,13 @@ from typing import Any, TypeVar
 from jirt.support.errors import DataError, located
 from jirt.support.files import PathLike, write_atomically
 
-FORMAT_VERSION = 1
+_VERSIONS = {"subset": 1, "fingerprint": 1, "adaptive test": 2, "sequential comparison": 1}
 
 T = TypeVar("T")
 
 
 def stamped(kind: str, content: dict[str, Any]) -> dict[str, Any]:
-    return {"jirt_format": kind, "jirt_format_version": FORMAT_VERSION} | content
+    return {"jirt_format": kind, "jirt_format_version": _VERSIONS[kind]} | content
 
 
 def write(path: PathLike, kind: str, content: dict[str, Any]) -> None:
@@ -31,7 +31,7 @@ def rebuild(document: Any, kind: str, build: Callable[[dict[str, Any]], T]) -> T
             f"this is {f'a saved {found}' if found else 'no file that jirt saved'}; {remedy}."
         )
     try:
-        if document["jirt_format_version"] > FORMAT_VERSION:
+        if document["jirt_format_version"] > _VERSIONS[kind]:
             raise DataError(f"the {kind} is from a newer jirt. Upgrade jirt.")
         return build(document)
     except DataError:

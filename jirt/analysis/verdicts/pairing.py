@@ -11,6 +11,13 @@ from jirt.data.sampling import Sampling
 BETTER, WORSE, EQUIVALENT, UNDECIDED = "better", "worse", "equivalent", "undecided"
 
 
+def verdict_of(lower: float, upper: float, margin: float) -> str:
+    """From the interval of the candidate's gain."""
+    if -margin <= lower and upper <= margin:
+        return EQUIVALENT
+    return BETTER if lower > 0 else WORSE if upper < 0 else UNDECIDED
+
+
 class Pair(NamedTuple):
     """Arrays are by item, and then the baseline and the candidate."""
 
@@ -52,17 +59,13 @@ class Pair(NamedTuple):
         gap = paired(differences, self.sampling, self.width)
         span = np.inf if isinstance(plain.bounds, str) else np.ptp(plain.bounds)
         lower, upper = np.clip(gap.interval(prob), -span, span)
-        verdict = UNDECIDED
-        if self.is_testable and -margin <= lower and upper <= margin:
-            verdict = EQUIVALENT
-        elif lower > 0 or upper < 0:
-            verdict = BETTER if sign * gap.mean > 0 else WORSE
+        gains = sorted([sign * lower, sign * upper])
         return {
             "difference": gap.mean,
             "lower": lower,
             "upper": upper,
             "superiority": float(gap._replace(mean=sign * gap.mean).above),
-            "verdict": verdict,
+            "verdict": verdict_of(gains[0], gains[1], margin) if self.is_testable else UNDECIDED,
             "items": len(self.items),
             "gained": int((sign * differences > 0).sum()),
             "lost": int((sign * differences < 0).sum()),

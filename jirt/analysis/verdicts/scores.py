@@ -36,11 +36,61 @@ def answers_of(data: Any, metric: str | None) -> Parts:
     return parts._replace(cells=parts.layer(metric), metric=metric or parts.metric, metrics=())
 
 
+class ItemScales(NamedTuple):
+    codes: np.ndarray  # by item
+    scales: list[Scale]
+    warnings: list[str]
+
+    def of(self, item: int) -> Scale:
+        return self.scales[self.codes[item]]
+
+    @property
+    def _is_one(self) -> bool:
+        return len({x[:2] for x in self.scales}) == 1
+
+    @property
+    def common(self) -> Scale:
+        """That on which the scores are compared."""
+        is_reversed = all(x.lower_is_better for x in self.scales)  # which then stays as it is
+        return self.scales[0] if self._is_one else Scale(SHARES, is_reversed, 0)
+
+    def merits(self, scores: np.ndarray) -> np.ndarray:
+        """Each score as a share of its item's scale, with higher better. Items are the rows."""
+        shares = np.zeros(scores.shape)
+        for number, own in enumerate(self.scales):
+            table = scores[self.codes == number]
+            if isinstance(own.bounds, str):
+                own = own._replace(bounds=(np.nanmin(table), np.nanmax(table) + 1e-300))
+            shares[self.codes == number] = own.upwards(table)
+        return shares
+
+    def applied(self, parts: Parts) -> PlainScores:
+        """These scores on the `common` scale."""
+        common, notes = self.common, []
+        if not self._is_one:
+            shares = np.nan_to_num(common.restore(self.merits(parts.cells.scores())))
+            trials = parts.cells.trials
+            parts = parts._replace(cells=Cells.from_totals(shares * trials, trials))
+            kinds = "; ".join(dict.fromkeys(describe(*x[:2]) for x in self.scales))
+            notes.append(
+                f"The items have several scales ({kinds}), so each score counts as a share of its "
+                "own; `scale` sets one for all."
+            )
+        return PlainScores(parts, common.bounds, common.lower_is_better, notes, self.warnings)
+
+
 def plain_scores(
     data: Any, metric: str | None, scale: Range | None, lower_is_better: bool | None
 ) -> PlainScores:
+    parts = answers_of(data, metric)
+    return item_scales(data, parts, metric, scale, lower_is_better).applied(parts)
+
+
+def item_scales(
+    data: Any, parts: Parts, metric: str | None, scale: Range | None, lower_is_better: bool | None
+) -> ItemScales:
     """A fit knows its scales and their direction; for responses they are given, or read."""
-    parts, warnings = answers_of(data, metric), list[str]()
+    warnings: list[str] = []
     if lower_is_better not in (None, True, False):
         raise DataError(f"lower_is_better={lower_is_better!r} must be True or False.")
     if scale is not None:
@@ -53,24 +103,7 @@ def plain_scores(
     lower = lower if lower_is_better is None else np.full(len(codes), bool(lower_is_better))
     pairs, codes = np.unique(2 * codes + lower, return_inverse=True)
     scales = [scales[x // 2]._replace(lower_is_better=bool(x % 2)) for x in pairs]
-    if len({x[:2] for x in scales}) == 1:
-        return PlainScores(parts, scales[0].bounds, scales[0].lower_is_better, [], warnings)
-
-    scores, shares = parts.cells.scores(), np.zeros(parts.cells.shape)
-    is_reversed = all(x.lower_is_better for x in scales)  # which then stays as it is
-    for number, own in enumerate(scales):
-        table = scores[codes == number]
-        own = own._replace(lower_is_better=own.lower_is_better and not is_reversed)
-        if isinstance(own.bounds, str):
-            own = own._replace(bounds=(np.nanmin(table), np.nanmax(table) + 1e-300))
-        shares[codes == number] = np.nan_to_num(own.upwards(table))
-    cells = Cells.from_totals(shares * parts.cells.trials, parts.cells.trials)
-    kinds = "; ".join(dict.fromkeys(describe(*x[:2]) for x in scales))
-    note = (
-        f"The items have several scales ({kinds}), so each score counts as a share of its own; "
-        "`scale` sets one for all."
-    )
-    return PlainScores(parts._replace(cells=cells), SHARES, is_reversed, [note], warnings)
+    return ItemScales(codes, scales, warnings)
 
 
 def _declared(parts: Parts, scale: Range) -> Scale:

@@ -94,7 +94,7 @@ def versus(
     for text in plain.warnings:
         warn(text)
     table = _judged(pairs, plain, margin, prob).rename_axis("candidate")
-    groups, parts = None, {} if by is None else _by_group(pairs, plain.parts.items, by)
+    groups, parts = None, {} if by is None else by_group(pairs, *groups_of(plain.parts.items, by))
     if parts:
         groups = _judged(parts, plain, margin, prob).rename_axis(["candidate", "group"])
     tests = sum(x.is_testable for x in parts.values())
@@ -150,15 +150,17 @@ def _pairs(
     return pairs, notes
 
 
-def _by_group(pairs: dict[str, Pair], items: pd.DataFrame, by: str) -> dict[Any, Pair]:
+def groups_of(items: pd.DataFrame, by: str) -> tuple[np.ndarray, np.ndarray]:
+    """Each item's group as a number, and their names."""
     if (column := column_named(items, by)) is None:
         raise DataError(
             f"by={quoted(by)} is no item column, of which the data have "
             f"{listed(items.columns, 12) or 'none'}; attach it with `items=` (--items)."
         )
-    codes, names = pd.factorize(
-        np.array([_NO_GROUP if is_blank(x) else str(x) for x in items[column]])
-    )
+    return pd.factorize(np.array([_NO_GROUP if is_blank(x) else str(x) for x in items[column]]))
+
+
+def by_group(pairs: dict[str, Pair], codes: np.ndarray, names: np.ndarray) -> dict[Any, Pair]:
     return {
         (candidate, names[code]): pair.take(own)
         for candidate, pair in pairs.items()

@@ -34,6 +34,7 @@ class Wording(NamedTuple):
     prob: float
     tests: int  # the groups that could be decided
     clusters: int  # 0 where every item is alone
+    is_sequential: bool = False
 
     @property
     def baseline_items(self) -> int:
@@ -90,6 +91,8 @@ class Wording(NamedTuple):
             basis += f" in their {counted(self.clusters, 'cluster')}"
         if len(table) > 1:
             basis += f", and hold for all {len(table):,} candidates at once"
+        if self.is_sequential:
+            basis += ", and hold however early the test stops"
         direction = " Lower scores are better." if self.plain.lower_is_better else ""
         return [*found, *self._of_groups(quote), f"{basis}.{direction}", *self.plain.notes]
 

@@ -1,0 +1,104 @@
+"""An adaptive test's choice of its next item, and the chance that each item had of being asked."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import numpy as np
+
+from jirt.analysis.scoring.assessment import Assessment
+from jirt.analysis.scoring.bank import ROUGH_DRAWS, Bank, ItemPredictions
+from jirt.analysis.scoring.designs import interest
+from jirt.analysis.scoring.totals import features_of, novelty_of
+from jirt.support.sequences import golden_sequence
+
+_INFORMATION_SHARE, _WEIGHT_FLOOR, _SHARPNESS = 0.5, 1.7, 0.6
+_CHOSEN = (True, False, False, True, False)  # in turn: whether an item is the best, and not drawn
+_MOST_CANDIDATES = 4096
+_CERTAIN = 1e9  # the pressure on an item that was not left to chance
+
+
+class _Outlook(NamedTuple):
+    predictions: ItemPredictions
+    novelty: float
+    weights: np.ndarray
+
+
+def spread_order(bank: Bank) -> np.ndarray:
+    """Even steps along this order spread the items over the benchmarks and the difficulties."""
+    levels = bank.level + np.array([-1, 0, 1, 2]) * bank.spread
+    middle = np.mean([bank.predictions(bank.traits_at(x)).mean for x in levels], 0)
+    return np.lexsort([-middle, bank.groups[0]])
+
+
+class Chooser:
+    """`pick` proposes an item, and `note` counts it as asked. A resumed test only notes.
+
+    `pressure` is each item's chances of being drawn, summed over the turns.
+    """
+
+    def __init__(self, bank: Bank, order: np.ndarray, costs: np.ndarray, phase: float) -> None:
+        self._bank, self._order, self._costs, self._phase = bank, order, costs, phase
+        self._outlook = lru_cache(1)(self._outlook_for)
+        self._asked: list[int] = []
+        self.pressure = np.zeros(len(order))
+
+    def _outlook_for(self, found: Assessment) -> _Outlook:
+        bank = self._bank
+        predictions = bank.predictions(found.belief.draws(ROUGH_DRAWS))
+        variance = interest(bank, predictions, _INFORMATION_SHARE) + _WEIGHT_FLOOR * bank.floor
+        weights = variance**_SHARPNESS / np.sqrt(self._costs)
+        return _Outlook(predictions, novelty_of(bank, found.belief), weights)
+
+    def _takes_best(self, outlook: _Outlook) -> bool:
+        """A subject that proves unlike the fitted ones is left to the design."""
+        turn = len(self._asked)
+        is_usual = outlook.novelty < 0.5 or turn <= len(_CHOSEN)
+        return turn > 0 and _CHOSEN[turn % len(_CHOSEN)] and is_usual
+
+    def _drawn(self) -> np.ndarray:
+        """Which of the asked items came by chance."""
+        return self.pressure[self._asked] < _CERTAIN
+
+    def pick(self, found: Assessment, allowed: np.ndarray, used: np.ndarray) -> int:
+        """One of the `allowed` items, given the scores so far and the items asked or recorded."""
+        if self._takes_best(outlook := self._outlook(found)):
+            return self._most_telling(outlook, allowed, np.flatnonzero(used))
+        steps = (outlook.weights * allowed)[self._order].cumsum()
+        share = golden_sequence(self._drawn().sum(), self._phase)
+        return int(self._order[np.searchsorted(steps, share * steps[-1], "right")])
+
+    def note(self, place: int, found: Assessment, eligible: np.ndarray) -> None:
+        """Count an item that `pick` gave for these scores."""
+        if self._takes_best(outlook := self._outlook(found)):
+            self.pressure[place] = _CERTAIN
+            self._asked.append(place)
+        else:
+            self.note_drawn(place, outlook.weights * eligible)
+
+    def note_drawn(self, place: int, weights: np.ndarray) -> None:
+        """Count an item that was drawn in proportion to these weights."""
+        self.pressure += weights / weights.sum()
+        self._asked.append(place)
+
+    def _most_telling(self, outlook: _Outlook, allowed: np.ndarray, taken: np.ndarray) -> int:
+        """The item that would most narrow the model's estimate of the score, for its cost."""
+        bank, (predictions, novelty, _) = self._bank, outlook
+        candidates = self._order[allowed[self._order]]
+        candidates = candidates[:: -(-len(candidates) // _MOST_CANDIDATES)]
+        known, features = (features_of(bank, predictions, novelty, x) for x in (taken, candidates))
+        variance = predictions.variance + bank.floor
+        cov = np.linalg.inv(np.eye(known.shape[1]) + known.T @ (known / variance[taken, None]))
+        reach, spread = features.mean(0) * (len(variance) - len(taken)), features @ cov
+        gain = (spread @ reach + variance[candidates]) ** 2
+        gain /= variance[candidates] + (spread * features).sum(1)
+        return int(candidates[np.argmax(gain / self._costs[candidates])])
+
+    def chances(self) -> np.ndarray:
+        """Each asked item's chance of being asked, as if those had been fixed; NaN for the rest."""
+        chances, scale = np.full(len(self.pressure), np.nan), 1.0
+        if drawn := self._drawn().sum():
+            pressure = self.pressure[self.pressure < _CERTAIN]
+            for _ in range(20):  # No item is asked twice, so the rest are asked more.
+                scale *= drawn / -np.expm1(-scale * pressure).sum()
+            chances[self._asked] = -np.expm1(-scale * self.pressure[self._asked])
+        return chances
