@@ -9,8 +9,8 @@ import numpy as np
 
 from jirt.analysis.scoring import documents
 from jirt.analysis.scoring.assessment import Assessment, answers_in
-from jirt.analysis.scoring.bank import Bank, bank_of
-from jirt.analysis.scoring.choosing import Chooser, spread_order
+from jirt.analysis.scoring.bank import bank_of
+from jirt.analysis.scoring.choosing import KIND, OTHER_BANK, Chooser, spread_order
 from jirt.analysis.scoring.locating import Answers
 from jirt.analysis.scoring.rivals import DECISIONS, Rival
 from jirt.analysis.scoring.scores import Scores, tabulate
@@ -18,7 +18,6 @@ from jirt.analysis.scoring.selection import costs_of
 from jirt.analysis.sequential_test import Answer, SequentialTest
 from jirt.analysis.verdicts.monitoring import Monitor, Schedule
 from jirt.analysis.verdicts.versus import check_size
-from jirt.data.ids import locate
 from jirt.data.responses import Responses
 from jirt.data.sampling import Sampling
 from jirt.posterior.result import Posterior
@@ -65,8 +64,7 @@ class AdaptiveTest(SequentialTest[Scores]):
     20
     """
 
-    _KIND = "adaptive test"
-    _MISMATCH = "the test began on another set of items; pass the fit that it began with."
+    _KIND, _MISMATCH = KIND, OTHER_BANK
 
     def __init__(
         self,
@@ -241,19 +239,3 @@ class AdaptiveTest(SequentialTest[Scores]):
         return super().__repr__() + (
             f", {word} {printable(self._options['rival'])}" if word else ""
         )
-
-
-def chances_from(bank: Bank, state: dict[str, Any]) -> np.ndarray:
-    """By the bank's items: the chance of each that the test of this `state` asked, or else NaN.
-
-    With them, `Assessment.under` gives from the test's scores what its `result` gave.
-    """
-
-    def build(state: dict[str, Any]) -> np.ndarray:
-        if state["bank"] != bank.digest:
-            raise DataError(AdaptiveTest._MISMATCH)
-        chances = np.full(len(bank.items), np.nan)
-        chances[locate(state["asked"], bank.items)] = np.array(state["chances"], float)
-        return chances
-
-    return documents.rebuild(state, AdaptiveTest._KIND, build)

@@ -1,15 +1,21 @@
 """An adaptive test's choice of its next item, and the chance that each item had of being asked."""
 
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from jirt.analysis.scoring import documents
 from jirt.analysis.scoring.assessment import Assessment
 from jirt.analysis.scoring.bank import ROUGH_DRAWS, Bank, ItemPredictions
 from jirt.analysis.scoring.designs import interest
 from jirt.analysis.scoring.totals import features_of, novelty_of
+from jirt.data.ids import locate
+from jirt.support.errors import DataError
 from jirt.support.sequences import golden_sequence
+
+KIND = "adaptive test"  # of the saved form
+OTHER_BANK = "the test began on another set of items; pass the fit that it began with."
 
 _INFORMATION_SHARE, _WEIGHT_FLOOR, _SHARPNESS = 0.5, 1.7, 0.6
 _CHOSEN = (True, False, False, True, False)  # in turn: whether an item is the best, and not drawn
@@ -102,3 +108,19 @@ class Chooser:
                 scale *= drawn / -np.expm1(-scale * pressure).sum()
             chances[self._asked] = -np.expm1(-scale * self.pressure[self._asked])
         return chances
+
+
+def chances_from(bank: Bank, state: dict[str, Any]) -> np.ndarray:
+    """By the bank's items: the chance of each that the test of this `state` asked, or else NaN.
+
+    With them, `Assessment.under` gives from the test's scores what its `result` gave.
+    """
+
+    def build(state: dict[str, Any]) -> np.ndarray:
+        if state["bank"] != bank.digest:
+            raise DataError(OTHER_BANK)
+        chances = np.full(len(bank.items), np.nan)
+        chances[locate(state["asked"], bank.items)] = np.array(state["chances"], float)
+        return chances
+
+    return documents.rebuild(state, KIND, build)
