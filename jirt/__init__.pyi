@@ -1,4 +1,5 @@
 from . import datasets as datasets
+from . import harness as harness
 from . import models as models
 from .analysis.auditing.explanation import explain as explain
 from .analysis.auditing.group_audit import dif as dif

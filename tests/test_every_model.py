@@ -82,7 +82,7 @@ def test_no_question_is_missing():
     engines = {
         x for x in jirt.__all__ if callable(y := getattr(jirt, x)) and "inference" in y.__module__
     }
-    functions = {x for x in jirt.__all__ if x.islower()} - {"datasets", "models"}
+    functions = {x for x in jirt.__all__ if x.islower()} - {"datasets", "harness", "models"}
     assert functions - engines - FIT_NOTHING == set(QUESTIONS) - {"AdaptiveTest"}
 
 

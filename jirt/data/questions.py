@@ -22,3 +22,7 @@ def from_source(source: str, digests: list[int]) -> np.ndarray:
 def differ(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
     comparable = (ours != 0) & (theirs != 0) & (ours >> _BITS == theirs >> _BITS)
     return comparable & (ours != theirs)
+
+
+def are_from(source: str, digests: np.ndarray) -> np.ndarray:
+    return (digests != 0) & (digests >> _BITS == from_source(source, [1])[0] >> _BITS)
