@@ -28,7 +28,7 @@ class Parts(NamedTuple):
     notes: tuple[str, ...] = ()
     metrics: tuple[str, ...] = ()
     choices: Choices | None = None
-    records: Mapping[str, Cells] = {}  # of usage and errors, whatever the metric
+    records: Mapping[str, Cells] = {}  # of usage, errors and design, whatever the metric
     questions: np.ndarray | None = None  # a hash for each item
     meaning: Meaning = Meaning()
 

@@ -1,4 +1,4 @@
-"""What is kept of an answer beside its score: usage, and whether it errored or is unscored."""
+"""What is kept of an answer beside its score: usage, errors, and how its item was chosen."""
 
 from collections.abc import Hashable, Iterable, Mapping
 
@@ -11,8 +11,12 @@ from jirt.data.parts import Parts
 from jirt.data.scores import to_numbers
 from jirt.data.sparse import from_entries
 from jirt.support.errors import DataError
+from jirt.support.text import listed
 
 ERRORED, UNSCORED = "errored", "unscored"
+# An adaptive test's chance of asking the item, or 0 if unknown; and the mark of a sequential one.
+CHANCE, STOPPED = "chance", "stopped"
+FITTED_ID = "fitted_id"  # the item column with the id in that test's fit, where it is another
 
 _YEARS = 10**8  # seconds: a column `time` that reaches this holds moments, not durations
 
@@ -60,6 +64,25 @@ def usage_frame(parts: Parts) -> pd.DataFrame | None:
     ids = [parts.subjects.index, parts.items.index]
     index = pd.MultiIndex(ids, np.divmod(frame.index.to_numpy(), width), names=["subject", "item"])
     return frame.set_axis(index.remove_unused_levels())
+
+
+def subjects_with(parts: Parts, name: str) -> pd.Index:
+    if name not in parts.records:
+        return parts.subjects.index[:0]
+    return parts.subjects.index[np.unique(parts.records[name].entries().subject)]
+
+
+def selection_warnings(parts: Parts) -> list[str]:
+    """For whatever takes plain means."""
+    doubts = {
+        CHANCE: "were chosen adaptively, so plain means over them are not the benchmark's",
+        STOPPED: "were run until a verdict was clear, so an ordinary interval is too sure",
+    }
+    return [
+        f"The items of {listed(subjects)} {doubt}; see `jirt.harness.result` of the log."
+        for name, doubt in doubts.items()
+        if len(subjects := subjects_with(parts, name))
+    ]
 
 
 def unanswered_frame(parts: Parts) -> pd.DataFrame:

@@ -114,6 +114,7 @@ class Answer(NamedTuple):
     facts: Mapping[str, str | None] = {}  # metadata of the item
     digest: int | None = None  # of the question, to notice an id that changes its meaning
     usage: Usage | None = None
+    design: Mapping[str, float] = {}  # how the item was chosen, by the name of its record
 
 
 @dataclass
@@ -192,7 +193,10 @@ class Run:
         for name, fact in answer.facts.items():
             if same and fact and position not in bank.facts.setdefault(name, {}):
                 bank.facts[name][position] = encodable(fact)
-        for name, amount in zip(Usage._fields, answer.usage or (), strict=False):
+        for name, amount in (
+            *zip(Usage._fields, answer.usage or (), strict=False),
+            *answer.design.items(),
+        ):
             if _is_amount(amount):
                 positions, amounts = self.usage.setdefault(name, (array("i"), array("d")))
                 positions.append(position)

@@ -4,6 +4,7 @@ from typing import Any
 
 from jirt.io.json_stream import part
 from jirt.io.logs.runs import Answer, Run, Total, id_of
+from jirt.io.logs.tools._inspect_adaptive import METRIC
 from jirt.io.logs.tools._inspect_scores import Mean, by_metric
 from jirt.support.text import quoted
 
@@ -92,6 +93,8 @@ def _figures(
     # Beside the figure of each group there is one for all.
     for key in sorted(metrics, key=lambda x: (x not in _MEANS, x != "all")):
         logged = part(metrics, key, kind=dict)
+        if logged.get("group") == METRIC:
+            continue
         metric, why = own, f"it is the task's own metric {quoted(key)}"
         if key in _IFEVAL:
             metric = f"{scorer}.{_IFEVAL[key]}"

@@ -10,6 +10,7 @@ from jirt.io.logs.archive import Archive, open_archive
 from jirt.io.logs.arguments import shown_arguments, split_arguments
 from jirt.io.logs.reader import Reader, has
 from jirt.io.logs.runs import Logs, Run, id_of, time_of
+from jirt.io.logs.tools._inspect_adaptive import note_on, record_of, with_design
 from jirt.io.logs.tools._inspect_samples import FIELDS, Samples, declared, samples_of
 from jirt.io.logs.tools._inspect_scores import grade, refuse_strays
 from jirt.io.logs.tools._inspect_solvers import separate_solvers, solver_settings
@@ -27,19 +28,21 @@ _JOURNAL = re.compile(r"_journal/summaries/(\d{1,9})\.json")
 
 
 def read_inspect(path: Path, logs: Logs) -> None:
-    with path.open("rb") as file:
-        is_archive = file.read(2) == b"PK" or path.suffix == ".eval"
-    header, samples = (_read_archive if is_archive else _read_json)(path, logs.options)
-    run = _start(path, header, logs)
+    header, samples = (_read_archive if _is_archive(path) else _read_json)(path, logs.options)
+    record = record_of(header)
+    run = _start(path, header, record, logs)
     answers = [in_first_order(x.answer, x.options, run.bank.task, logs) for x in samples if x]
     reducers: dict[str, str] = {}
     if not samples:
         answers, reducers = reduced_answers(header)
+    if record:
+        answers = with_design(answers, record)
+        logs.notes.append(f"for {quoted(run.subject)} on {quoted(run.bank.task)}, {note_on(record)}")
     for answer in answers:
         run.add(answer)
     refuse_strays(run, answers)
     add_totals(run, header, reducers, invalid := samples.count(None))
-    run.headline = headline(header, run)
+    run.headline = (*map(str, part(record, "metrics", kind=list)), *headline(header, run))
     run.bank.declares_clusters |= bool(declared(header))
     logs.runs.append(run)
     alike = (x for x in logs.runs if x.bank is run.bank and x.subject == run.subject)
@@ -52,7 +55,7 @@ def read_inspect(path: Path, logs: Logs) -> None:
         logs.notes.append(f"a log without samples gives its reductions, by {quoted(name)}")
 
 
-def _start(path: Path, header: dict[str, Any], logs: Logs) -> Run:
+def _start(path: Path, header: dict[str, Any], record: dict[str, Any], logs: Logs) -> Run:
     spec = part(header, "eval", kind=dict)
     arguments = split_arguments(
         part(spec, "model_generate_config", kind=dict)
@@ -64,12 +67,16 @@ def _start(path: Path, header: dict[str, Any], logs: Logs) -> Run:
         "version": spec.get("task_version") or None,
         SOURCE: part(spec, "dataset", "name", kind=str),
     }
+    variant = shown_arguments(about | part(spec, "task_args", kind=dict))
+    if record.get("arguments") is not None:  # of the task that was wrapped
+        wrapped = part(record, "arguments", kind=dict)
+        variant = shown_arguments(about) | {k: str(x) for k, x in wrapped.items()}
     return logs.start(
         path,
         "Inspect",
         id_of(spec.get("model"), "eval.model", "the header at line 1"),
         id_of(spec.get("task"), "eval.task", "the header at line 1"),
-        variant=shown_arguments(about | part(spec, "task_args", kind=dict)),
+        variant=variant,
         stamp=time_of(spec.get("created")),
         attempt_of=None if is_shard(path) else part(spec, "task_id", kind=str) or None,
         partial=header.get("status") != "success",
@@ -81,6 +88,19 @@ def _start(path: Path, header: dict[str, Any], logs: Logs) -> Run:
 
 def is_shard(path: Path) -> bool:
     return path.parent.parent.suffix == ".shards"
+
+
+def read_header(path: Path) -> dict[str, Any]:
+    if _is_archive(path):
+        with open_archive(path) as archive:
+            return _archived_header(archive)
+    with open_json(path) as stream:
+        return stream.fields(_HEADER) if stream.peek() == "{" else {}
+
+
+def _is_archive(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(2) == b"PK" or path.suffix == ".eval"
 
 
 def _read_json(path: Path, options: Options) -> tuple[dict[str, Any], Samples]:
@@ -99,18 +119,20 @@ def _read_json(path: Path, options: Options) -> tuple[dict[str, Any], Samples]:
 
 def _read_archive(path: Path, options: Options) -> tuple[dict[str, Any], Samples]:
     with open_archive(path) as archive:
-        name = next((x for x in HEADERS if x in archive.members), None)
-        if name is None:
-            raise DataError(
-                "this archive has no header.json, so it is no log of Inspect; name one."
-            )
-        with archive.json(name) as stream:
-            header = stream.fields(_HEADER)
+        header = _archived_header(archive)
         samples = _archived_samples(archive, header, options)
         if not samples and "reductions.json" in archive.members:
             with archive.json("reductions.json") as stream:
                 header["reductions"] = stream.value()
         return header, samples
+
+
+def _archived_header(archive: Archive) -> dict[str, Any]:
+    name = next((x for x in HEADERS if x in archive.members), None)
+    if name is None:
+        raise DataError("this archive has no header.json, so it is no log of Inspect; name one.")
+    with archive.json(name) as stream:
+        return stream.fields(_HEADER)
 
 
 def _archived_samples(archive: Archive, header: dict[str, Any], options: Options) -> Samples:
