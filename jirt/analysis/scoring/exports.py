@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from jirt.analysis.scoring.bank import Bank
-from jirt.data.questions import from_source
+from jirt.data.questions import are_from
 from jirt.support.errors import DataError, check_choice
 from jirt.support.text import listed, printable, quoted
 
@@ -40,7 +40,7 @@ def origins(bank: Bank, chosen: np.ndarray) -> dict[str, dict[str, str]]:
     if questions is not None:
         own, tools = questions[chosen], np.full(len(chosen), "another tool", object)
         for tool in (LM_EVAL, INSPECT):
-            tools[from_source(tool, own.tolist()) == own] = tool
+            tools[are_from(tool, own)] = tool
         logged_by = dict(zip(ids[chosen][own != 0], tools[own != 0], strict=True))
     alike: dict[str, list[str]] = {}
     for item in ids:

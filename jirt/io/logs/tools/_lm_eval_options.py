@@ -55,14 +55,18 @@ def add_row(run: Run, answer: Answer, row: dict[str, Any], delimiter: str, logs:
         run.bank.conflicts.setdefault(run.bank.positions[item], run.file)
 
 
+def question_digest(doc: dict[str, Any], doc_hash: str) -> int | None:
+    """The document's hash also changes with the order of its options, or with one more field."""
+    if question := _own_question(doc):
+        passages = [doc[x] for x in _PASSAGES if x in doc]
+        return digest_of(question, passages, sorted(_listed_options(doc)))
+    return digest_of(doc_hash) if doc_hash else None
+
+
 def _document(
     run: Run, item: str, doc: dict[str, Any], doc_hash: str, options: list[str], logs: Logs
 ) -> _Document:
-    listed = _listed_options(doc)
-    # The document's hash also changes with the order of its options, or with one more field.
-    digest = digest_of(doc_hash) if doc_hash else None
-    if question := _own_question(doc):
-        digest = digest_of(question, [doc[x] for x in _PASSAGES if x in doc], sorted(listed))
+    listed, digest = _listed_options(doc), question_digest(doc, doc_hash)
     options = options or listed or [str(doc[x]) for x in sorted(filter(_is_option, doc))]
     key, own = hash((id(run.bank), item, digest, *options)), hash(doc_hash)
     is_changed = bool(doc_hash) and logs.first_seen.setdefault(key, own) != own

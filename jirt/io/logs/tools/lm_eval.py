@@ -77,12 +77,12 @@ def read_lm_eval(path: Path, logs: Logs) -> None:
                     variant=variant,
                     stamp=origin.stamp,
                     headline=HEADLINE,
-                    grade=_grade,
+                    grade=grade,
                     **split_arguments(_all_arguments(origin, config)),
                 )
             repeated |= bool(row.get("scores_per_repeat"))
             facts = item_facts(logs.options, origin.task, part(row, "doc", kind=dict), "")
-            answer = Answer(place, item, _scores(row), facts=facts)
+            answer = Answer(place, item, scores_of(row), facts=facts)
             add_row(runs[key], answer, row, str(delimiter), logs)
     if not runs:
         raise DataError("line 1: there are no samples; run the harness again with --log_samples.")
@@ -114,14 +114,14 @@ class _Repeats(list[Any]):
     """A score for each time that the document was run."""
 
 
-def _scores(row: dict[str, Any]) -> dict[str, Any]:
+def scores_of(row: dict[str, Any]) -> dict[str, Any]:
     names = part(row, "metrics", kind=list) or [x for x in row if x not in _NOT_METRICS]
     scores = {name: row.get(name) for name in map(str, names)}
     repeats = part(row, "scores_per_repeat", kind=dict)
     return scores | {k: _Repeats(x) for k, x in repeats.items() if isinstance(x, list)}
 
 
-def _grade(value: Any) -> tuple[float, int] | None:
+def grade(value: Any) -> tuple[float, int] | None:
     if not isinstance(value, _Repeats):
         return tally(value)
     tallies = [x for x in map(tally, value) if x is not None]
