@@ -30,7 +30,9 @@ class Match(NamedTuple):
     warnings: list[str]
 
 
-def match(harness: str, questions: Questions, known: Known, exclude: pd.Index) -> Match:
+def match(
+    harness: str, questions: Questions, known: Known, exclude: pd.Index, is_named: bool
+) -> Match:
     """Every item of a task must be there, with the same question, unless it is excluded."""
     ids, places, warnings = known.items.index, dict[str, tuple[str, str]](), []
     endings = defaultdict(list)
@@ -45,7 +47,7 @@ def match(harness: str, questions: Questions, known: Known, exclude: pd.Index) -
             for prefix, position in endings.get(sample, ()):
                 by_prefix[prefix][sample] = position
         agreeing = {k: _agreeing(x, digests, known) for k, x in by_prefix.items()}
-        if (prefix := _prefix(harness, task, agreeing, known)) is None:
+        if (prefix := _prefix(harness, task, agreeing, known, is_named)) is None:
             absent.append(task)
             continue
         found = {k: x for k, x in by_prefix[prefix].items() if ids[x] not in exclude}
@@ -84,9 +86,13 @@ def _agreeing(found: dict[str, int], digests: Mapping[str, int], known: Known) -
     return float(np.mean([0 != digests[k] == known.digests[x] for k, x in found.items()]))
 
 
-def _prefix(harness: str, task: str, agreeing: dict[str, float], known: Known) -> str | None:
+def _prefix(
+    harness: str, task: str, agreeing: dict[str, float], known: Known, is_named: bool
+) -> str | None:
     """What stands before the task's ids. The questions tell it best, and else the task's name."""
     named = [x for x in agreeing if _is_named(x.removeprefix(f"{harness}/"), task)]
+    if not (is_named or named or "" in agreeing):
+        named = list(agreeing)
     if same := [x for x in agreeing if agreeing[x] > _MOSTLY]:
         return max(same, key=lambda x: (x in named, agreeing[x]))
     if f"{task}/" in named and not any(x.startswith(f"{task}:") for x in named):

@@ -1,5 +1,6 @@
 """From a run's options and a harness's questions to the test that chooses among them."""
 
+import warnings
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -10,10 +11,11 @@ from jirt.analysis.scoring.adaptive import AdaptiveTest
 from jirt.analysis.verdicts.sequential import SequentialVersus
 from jirt.data.ids import locate
 from jirt.data.questions import are_from
+from jirt.data.scales import Range
 from jirt.harness.matching import Known, Questions, match
 from jirt.harness.references import Baseline, Fit
 from jirt.io.logs.runs import Tally
-from jirt.support.errors import DataError, located, warn
+from jirt.support.errors import DataError, FitWarning, located, warn
 from jirt.support.text import listed, quoted
 
 Test = AdaptiveTest | SequentialVersus
@@ -26,6 +28,7 @@ class Plan:
     """The checked options of a run. It holds no scores, so any number of runs may share it.
 
     `harness` is the reader's name for it. `read` has further options of `jirt.read` for a baseline.
+    A task that `is_named` by no one yet may go by any name among the ids.
     """
 
     def __init__(
@@ -38,16 +41,19 @@ class Plan:
         precision: float | None = None,
         budget: int | None = None,
         rival: str | None = None,
-        margin: float | None = None,
+        margin: float = 0.0,
+        scale: Range | None = None,
         metric: str | None = None,
         exclude: Iterable[object] = (),
         seed: int = 0,
         prob: float = 0.95,
         read: Mapping[str, Any] | None = None,
+        is_named: bool = True,
     ) -> None:
-        _check_combination(post, baseline, rival, margin)
-        self.options = {"precision": precision, "budget": budget, "seed": seed, "prob": prob}
-        self.options |= {"rival": rival} if baseline is None else {"margin": margin or 0.0}
+        _check_combination(post, baseline, rival, scale)
+        rules: dict[str, Any] = {"precision": precision, "budget": budget, "margin": margin or 0.0}
+        rules |= {"rival": rival} if baseline is None else {"scale": scale}
+        self.may_stop_early = not (precision is None and rival is None and baseline is None)
         self._metric = metric
         self.reference = Fit(post) if baseline is None else Baseline(baseline, metric, read or {})
         parts = self.reference.parts
@@ -57,16 +63,19 @@ class Plan:
         with located("exclude"):
             barred = parts.items.index[locate(exclude, parts.items.index)]
         known = Known(self.reference.name, parts.items, digests)
-        self.places, self.warnings = match(harness, questions, known, barred)
+        self.places, self.warnings = match(harness, questions, known, barred, is_named)
         """By item: the task and the sample's id."""
         self.warnings += self.reference.keep(pd.Index(list(self.places)), barred)
-        self.start("new")
+        rules |= {"seed": seed, "prob": prob}
+        checked = self.reference.start("new", rules).state()["options"]
+        self.options = {name: checked[name] for name in rules}
         for text in self.warnings:
             warn(text)
 
     def start(self, subject: str) -> Test:
-        """A test that has asked nothing yet."""
-        return self.reference.start(subject, self.options)
+        """A test that has asked nothing yet. Its warnings came when the plan was made."""
+        with warnings.catch_warnings(action="ignore", category=FitWarning):
+            return self.reference.start(subject, self.options)
 
     def wanted(self, task: str) -> list[str]:
         """The names of a task's scores in the fit or the baseline, if they have any."""
@@ -102,7 +111,7 @@ class Plan:
     def check_scale(self, task: str, metric: str, possible: tuple[float, ...]) -> None:
         """Before any sample runs, for a scorer that is known to give these shares of full marks."""
         item = next(k for k, x in self.places.items() if x[0] == task)
-        if fault := self.reference.scale_fault(item, metric, possible):
+        if fault := self.reference.scale_fault(item, metric, possible, self.options.get("scale")):
             gives = "1 or 0" if possible == RIGHT_OR_WRONG else "scores anywhere from 0 to 1"
             gives = "1, 0.5 or 0" if possible == PARTIAL_CREDIT else gives
             raise DataError(
@@ -120,7 +129,7 @@ class Plan:
             test.record(item, score, trials=trials)
 
 
-def _check_combination(post: Any, baseline: Any, rival: Any, margin: Any) -> None:
+def _check_combination(post: Any, baseline: Any, rival: Any, scale: Any) -> None:
     if post is None and baseline is None:
         raise DataError(
             "there is nothing to choose the samples by; pass a fit, or an earlier run as "
@@ -133,5 +142,5 @@ def _check_combination(post: Any, baseline: Any, rival: Any, margin: Any) -> Non
         )
     if baseline is not None and rival is not None:
         raise DataError("`rival` names a subject of a fit; with `baseline`, drop it.")
-    if post is not None and margin is not None:
-        raise DataError("`margin` is for a comparison with a `baseline`; with a fit, drop it.")
+    if post is not None and scale is not None:
+        raise DataError("`scale` is for a `baseline`, and a fit knows its own; drop it.")

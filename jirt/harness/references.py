@@ -8,11 +8,12 @@ import pandas as pd
 
 from jirt.analysis.scoring.adaptive import AdaptiveTest
 from jirt.analysis.scoring.bank import bank_of
-from jirt.analysis.verdicts.scores import SHARES, plain_scores
+from jirt.analysis.verdicts.scores import SHARES, item_scales
 from jirt.analysis.verdicts.sequential import SequentialVersus
 from jirt.data.parts import Parts
+from jirt.data.questions import digest_of
 from jirt.data.responses import Responses, parts_of
-from jirt.data.scales import describe
+from jirt.data.scales import Range, describe
 from jirt.io import reading
 from jirt.posterior.result import Posterior
 from jirt.support.errors import DataError, located
@@ -49,11 +50,11 @@ class Fit:
     def metrics(self, items: list[str]) -> list[str]:
         return _metrics(self.parts, items)
 
-    def scale_fault(self, item: str, metric: str, possible: tuple[float, ...]) -> str:
+    def scale_fault(self, item: str, metric: str, possible: tuple[float, ...], scale: Any) -> str:
         encoding, place = self.bank.encoding, self.bank.items.get_indexer([item])
         layer = self.parts.metrics.index(metric) if self.parts.metrics else 0
-        if (bounds := encoding.ranges[encoding.trait[layer, place[0]]].bounds) != SHARES:
-            return f"scores on the scale {describe(bounds, False)}"
+        if fault := _unless_shares(encoding.ranges[encoding.trait[layer, place[0]]].bounds):
+            return fault
         scores = np.full((len(encoding.trait), len(possible)), np.nan)
         scores[layer] = possible
         try:
@@ -61,6 +62,10 @@ class Fit:
         except DataError:
             return "only right and wrong answers" if encoding.counted else "other categories"
         return ""
+
+    @property
+    def digest(self) -> int:
+        return digest_of(self.bank.calibrated.round(3).tolist())
 
 
 class Baseline:
@@ -92,16 +97,23 @@ class Baseline:
         return []
 
     def start(self, subject: str, options: Mapping[str, Any]) -> SequentialVersus:
-        # A regression test often runs a model of the same name.
-        subject += " (new)" * (subject in self.data.subjects)
         return SequentialVersus(self.data, subject=subject, **options)
 
     def metrics(self, items: list[str]) -> list[str]:
         return _metrics(self.parts, items)
 
-    def scale_fault(self, item: str, metric: str, possible: tuple[float, ...]) -> str:
-        bounds = plain_scores(self.data, None, None, None).bounds
-        return "" if bounds == SHARES else "scores outside that range"
+    def scale_fault(self, item: str, metric: str, possible: tuple[float, ...], scale: Any) -> str:
+        parts = parts_of(self.data)
+        own = item_scales(self.data, parts, None, scale, None).of(parts.items.index.get_loc(item))
+        return _unless_shares(own.bounds)
+
+    @property
+    def digest(self) -> int:
+        return digest_of(self.data.to_long()["score"].round(6).tolist())
+
+
+def _unless_shares(bounds: Range) -> str:
+    return "" if bounds == SHARES else f"scores on another scale ({describe(bounds, False)})"
 
 
 def _metrics(parts: Parts, items: list[str]) -> list[str]:

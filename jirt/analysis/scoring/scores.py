@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from jirt.analysis.scoring.assessment import Assessment, answers_in
+from jirt.analysis.scoring.assessment import Assessment, _places, answers_in
 from jirt.analysis.scoring.bank import Bank, bank_of
+from jirt.analysis.scoring.locating import Answers
 from jirt.analysis.scoring.subsets import Subset, chances_in
-from jirt.data.responses import Responses
+from jirt.data.records import CHANCE, FITTED_ID
+from jirt.data.responses import Responses, parts_of
 from jirt.data.sampling import CLUSTER
 from jirt.posterior.result import Posterior
-from jirt.support.errors import DataError, check_prob, warn
+from jirt.support.errors import DataError, check_prob, located, warn
 from jirt.support.plots import BLUE, label_rows
 from jirt.support.progress import tracked
 from jirt.support.results import Result
@@ -34,7 +36,8 @@ def score(
     Parameters
     ----------
     new
-        Answers to any of the fit's items, in any order.
+        Answers to any of the fit's items, in any order. A log of `jirt.harness.adaptive_task`
+        brings its items' chances with it, and needs no `subset`.
     subset
         What `jirt.select` gave, if the answers are to its items. With it, the interval of the score
         holds even where the model does not.
@@ -56,18 +59,59 @@ def score(
     if isinstance(new, Responses) and CLUSTER in new.item_metadata and CLUSTER not in bank.metadata:
         bank = bank_of(post.annotate(items=new.item_metadata[[CLUSTER]]))
     check_prob(prob)
+    new = _with_fitted_ids(bank, new)
     answers, chances = answers_in(bank, new), None if subset is None else chances_in(bank, subset)
-    warnings = []
+    recorded, skipped = _recorded_chances(bank, new, answers)
+    warnings = skipped_warnings(skipped)
     if subset is not None:
         asked = bank.items.get_indexer(subset.items)
-        short = [name for name, x in answers.items() if np.isin(asked, x.items).mean() < 0.9]
-        if short:
-            warnings.append(
-                f"Over a tenth of the subset's items have no score for {listed(short)}. They are "
-                "taken to be missing at random; if those runs failed, score them as wrong."
-            )
-    assessed = ((name, Assessment(bank, x).under(chances)) for name, x in answers.items())
+        short = {k: 1 - np.isin(asked, x.items).mean() for k, x in answers.items()}
+        warnings += skipped_warnings(
+            {k: short[k] for k in short if k not in recorded}, "the subset's"
+        )
+    assessed = (
+        (name, Assessment(bank, x).under(recorded.get(name, chances)))
+        for name, x in answers.items()
+    )
     return tabulate(bank, tracked("Scoring", assessed, len(answers)), prob, warnings)
+
+
+def _with_fitted_ids(bank: Bank, new: Responses) -> Responses:
+    """An adaptive run's log names each item as its fit did, where the harness does otherwise."""
+    with located("new"):
+        items = (parts := parts_of(new)).items
+    if FITTED_ID not in items:
+        return new
+    is_renamed = ~items.index.isin(bank.items) & items[FITTED_ID].isin(bank.items)
+    ids = items.index.where(~is_renamed, items[FITTED_ID])
+    return Responses(parts._replace(items=items.set_axis(ids)))
+
+
+def _recorded_chances(
+    bank: Bank, new: Responses, answers: dict[str, Answers]
+) -> tuple[dict[str, np.ndarray], dict[str, float]]:
+    """By subject of an adaptive run: its items' chances, and the share of them without a score."""
+    parts, chances, skipped = parts_of(new), {}, {}
+    if CHANCE not in parts.records:
+        return {}, {}
+    item, subject, totals, trials = parts.records[CHANCE].entries()
+    places = _places(bank, parts)[item]
+    for number in np.unique(subject[totals > 0]):
+        name, own = new.subjects[number], (subject == number) & (totals > 0)
+        chances[name] = np.full(len(bank.items), np.nan)
+        chances[name][places[own]] = totals[own] / trials[own]
+        skipped[name] = 1 - np.isin(places[own], answers[name].items).mean()
+    return chances, skipped
+
+
+def skipped_warnings(skipped: dict[str, float], whose: str = "the chosen") -> list[str]:
+    """From each subject's share of the items that were asked and have no score."""
+    short = [name for name, share in skipped.items() if share > 0.1 + 1e-9]
+    text = (
+        f"Over a tenth of {whose} items have no score for {listed(short)}. They are taken to be "
+        "missing at random; if those runs failed, score them as wrong."
+    )
+    return [text] if short else []
 
 
 def tabulate(

@@ -9,6 +9,7 @@ from jirt.data.cells import Cells, not_counts
 from jirt.data.direction import as_recorded, has_log_scale, reversed_items
 from jirt.data.entry_errors import oddities, refuse_slips
 from jirt.data.parts import Parts
+from jirt.data.records import selection_warnings
 from jirt.data.responses import Responses, parts_of
 from jirt.data.scales import UNBOUNDED, Range, Scale, as_range, describe, recognise
 from jirt.support.errors import DataError
@@ -103,7 +104,7 @@ def item_scales(
     lower = lower if lower_is_better is None else np.full(len(codes), bool(lower_is_better))
     pairs, codes = np.unique(2 * codes + lower, return_inverse=True)
     scales = [scales[x // 2]._replace(lower_is_better=bool(x % 2)) for x in pairs]
-    return ItemScales(codes, scales, warnings)
+    return ItemScales(codes, scales, warnings + selection_warnings(parts))
 
 
 def _declared(parts: Parts, scale: Range) -> Scale:

@@ -37,7 +37,9 @@ def read_inspect(path: Path, logs: Logs) -> None:
         answers, reducers = reduced_answers(header)
     if record:
         answers = with_design(answers, record)
-        logs.notes.append(f"for {quoted(run.subject)} on {quoted(run.bank.task)}, {note_on(record)}")
+        logs.notes.append(
+            f"for {quoted(run.subject)} on {quoted(run.bank.task)}, {note_on(record)}"
+        )
     for answer in answers:
         run.add(answer)
     refuse_strays(run, answers)
