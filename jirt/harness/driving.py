@@ -48,7 +48,7 @@ class Driver:
         return self.asked[before:]
 
     def _follow(self, step: int, most: float) -> bool:
-        """Whether it is taken. The journal of a run with other options is dropped where it fails."""
+        """Whether the step is taken. A journal that does not fit this test is dropped."""
         if step in self._arrived:
             self._record(step)
             return True

@@ -89,24 +89,18 @@ class Plan:
                 f"{name} has the metrics {listed(wanted)}, and takes all; drop `metric`."
             )
         names = wanted if self._metric is None else [self._metric]
+        gives = f"the task {quoted(task)} gives the scores {listed(offered, 12) or 'of no metric'}"
         if names and set(names) <= set(offered):
             return names
         if self._metric is not None or len(wanted) > 1 or (wanted and self._is_logged):
             whose = "`metric` names" if self._metric else f"{name} has"
+            remedy = ", or name the score that means the same with `metric=`" * (len(names) == 1)
             raise DataError(
-                f"the task {quoted(task)} gives the scores {listed(offered, 12) or 'of no metric'}, "
-                f"and {whose} {listed(names)}; score the task in the same way"
-                + (
-                    ", or name the score that means the same with `metric=`." * (len(names) == 1)
-                    or "."
-                )
+                f"{gives}, and {whose} {listed(names)}; score the task in the same way{remedy}."
             )
         if found := offered if len(offered) == 1 else [x for x in usual if x in offered]:
             return found[:1]
-        raise DataError(
-            f"the task {quoted(task)} gives the scores {listed(offered, 12) or 'of no metric'}; "
-            f"name the one that {name} has with `metric=`."
-        )
+        raise DataError(f"{gives}; name the one that {name} has with `metric=`.")
 
     def check_scale(self, task: str, metric: str, possible: tuple[float, ...]) -> None:
         """Before any sample runs, for a scorer that is known to give these shares of full marks."""

@@ -10,6 +10,7 @@ from scipy.special import gammaln
 from jirt.analysis.verdicts.means import extremity, share_interval
 from jirt.analysis.verdicts.scores import answers_of
 from jirt.data.cells import not_counts
+from jirt.data.records import selection_warnings
 from jirt.data.sampling import Sampling, check_clusters
 from jirt.support.errors import DataError, as_counts, check_prob, warn
 from jirt.support.plots import BLUE, ORANGE, label_rows, legend_above
@@ -86,7 +87,7 @@ def pass_at(
             if 2 * len(kept) >= len(own):
                 rates = _rates(totals[kept], trials[kept], count, sampling.take(item[kept]), prob)
             rows[name, count] = [*rates, len(kept)]
-    warnings = []
+    warnings = selection_warnings(parts)
     if short:
         warnings.append(
             f"Some items of {listed(short)} have fewer than k trials, and are left out at that k; "
