@@ -277,7 +277,7 @@ class SequentialTest(ABC, Generic[R]):
 
     @classmethod
     def _rebuilt(cls, source: Any, state: dict[str, Any]) -> Self:
-        test = cls(source, **state["options"])  # type: ignore[call-arg]
+        test = cls(source, **state["options"])
         if state["bank"] != test._digest:
             raise DataError(cls._MISMATCH)
         test._restore(state)

@@ -189,12 +189,13 @@ class AdaptiveTest(SequentialTest[Scores]):
     def _rule_met(self) -> str | None:
         if self.decision:
             return "decision"
+        if self._is_unruled and len(self._answered) >= _USUAL_LENGTH and self._open.any():
+            return "budget"
         return "precision" if self._options["precision"] and self._is_precise() else None
 
     def _exhausted(self) -> str | None:
-        if not (self._choose() is not None if self._monitor else self._affordable().any()):
-            return "budget" if self._open.any() else "bank"
-        return "budget" if self._is_unruled and len(self._answered) >= _USUAL_LENGTH else None
+        has_more = self._choose() is not None if self._monitor else self._affordable().any()
+        return None if has_more else "budget" if self._open.any() else "bank"
 
     def _answers_in(self, responses: Responses) -> dict[int, Answer]:
         ((items, scores, trials),) = answers_in(self._bank, responses).values()

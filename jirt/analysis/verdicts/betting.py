@@ -10,7 +10,7 @@ import numpy as np
 from scipy.optimize import brentq
 
 _BETS, _GREATEST_BET = 8, 0.95  # as a share of the capital, lost on the worst possible cluster
-_LEAST_BET = 4.0  # over the root of the number of clusters; a smaller one could not win in time
+_LEAST_BET = 6.0  # over the root of the number of clusters; a smaller one could not win in time
 _SIDES = np.array([1.0, -1.0])
 _EDGE = 1 - 1e-9
 

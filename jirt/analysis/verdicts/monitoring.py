@@ -14,7 +14,7 @@ from jirt.analysis.verdicts.means import paired
 from jirt.analysis.verdicts.pairing import BETTER, EQUIVALENT, UNDECIDED, WORSE, verdict_of
 from jirt.data.sampling import Sampling
 
-_EARLY_SHARE = 0.5  # of the error rate
+_EARLY_SHARE = 0.4  # of the error rate
 _LOOK_GROWTH = 1.01  # The width takes long to find, so it is looked at as the clusters grow so.
 
 
@@ -83,7 +83,7 @@ class Monitor:
 
     def add(self, item: int, gain: float) -> None:
         """NaN skips the item."""
-        self._gains[item], items = gain, self.schedule.items
+        self._gains[item], items = min(max(gain, -1), 1), self.schedule.items  # It may be rounded.
         while (
             self.verdict == UNDECIDED
             and self._received < len(items)

@@ -102,12 +102,13 @@ class SequentialVersus(SequentialTest[Versus]):
             "by": by,
             "metric": metric,
             "lower_is_better": None if lower_is_better is None else bool(lower_is_better),
-            "scale": None if scale is None else list(scales.common.bounds),
+            "scale": None if scale is None else list(scales.of(0).bounds),
         }
         self._groups = None if by is None else groups_of(parts.items, by)
         self._sampling, self._span = Sampling.of(parts.items), float(np.ptp(scales.common.bounds))
         self._merits = scales.merits(parts.cells.scores()[:, 0])
-        content = sorted(zip(ids, self._merits.round(6).astype(str).tolist(), strict=True))
+        about = np.c_[self._merits.round(6), self._sampling.sizes[self._sampling.cluster]]
+        content = sorted(zip(ids, about.tolist(), strict=True))
         self._digest = hashlib.sha256(json.dumps(content).encode()).hexdigest()[:16]
         self._plan()
         for text in scales.warnings:
@@ -231,17 +232,17 @@ class SequentialVersus(SequentialTest[Versus]):
         if (pair := Pair.of(plain, self._sampling, [0, 1])) is None:
             raise DataError("no score has been recorded yet; call `next` and `record` first.")
         base, name = plain.parts.subjects.index
+        row = self._row(pair, plain, self._monitor)
+        groups, tests = self._group_table({name: pair}, plain)
         wording = Wording(
-            pd.DataFrame(
-                [self._row(pair, plain, self._monitor)], pd.Index([name], name="candidate")
-            ),
-            (found := self._group_table({name: pair}, plain))[0],
+            pd.DataFrame([row], pd.Index([name], name="candidate")),
+            groups,
             plain._replace(notes=plain.notes + self._notes(len(pair.items))),
             base,
             options["by"],
             options["margin"],
             options["prob"],
-            found[1],
+            tests,
             len(pair.sampling.sizes) * pair.sampling.is_clustered,
             is_sequential=True,
         )
