@@ -1,10 +1,12 @@
 """Stopping early: wrong verdicts and items used, beside `versus` and beside naive peeking.
 
 Items or clusters are resampled, so the truth for items like these is the set's own difference.
-An equal pair is two real subjects whose places are swapped at random, item by item.
+An equal pair is two real subjects whose places are swapped at random, cluster by cluster.
+Name `verdicts` or `rivals`, or neither for both.
 """
 
 import sys
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -13,7 +15,7 @@ from common import SHARED, row, table, yardstick
 import jirt
 from jirt.analysis.verdicts.sequential import SequentialVersus
 
-SEED, MARGIN = 2026, 0.02
+SEED, REPLICATES, MARGIN = 2026, 300, 0.02
 GAPS = {"equal": (0, 1), "0 to 5": (0, 0.05), "5 to 10": (0.05, 0.1), "10 to 12": (0.1, 0.12)}
 GAPS |= {"10 or more": (0.1, 1)}
 
@@ -33,7 +35,8 @@ def sets():
 
 
 def resampled(rng, pair, cluster, is_equal):
-    members = [np.flatnonzero(cluster == x) for x in rng.integers(0, n := cluster.max() + 1, n)]
+    n = cluster.max() + 1
+    members = [np.flatnonzero(cluster == x) for x in rng.integers(0, n, n)]
     pair, cluster = pair[:, np.concatenate(members)], np.repeat(range(n), [*map(len, members)])
     return np.where(is_equal & (rng.random(n) < 0.5)[cluster], pair[::-1], pair), cluster
 
@@ -72,20 +75,44 @@ def trial(rng, pair, cluster, is_equal, draws_run):
     )
 
 
-def main(count=300):
+def verdicts(count):
     rng = np.random.default_rng(SEED)
-    table(
-        "Set | Gap, points | Wrong | Wrong by peeking | Covered | Decided | By `versus` | Items used"
-    )
+    table("Set | Gap | Wrong | Wrong by peeking | Covered | Decided | By `versus` | Items used")
     for name, scores, cluster, draws_run in sets():
         cluster = np.arange(scores.shape[1]) if cluster is None else cluster
         gaps = np.abs(scores.mean(1)[:, None] - scores.mean(1))
         np.fill_diagonal(gaps, np.nan)
         for label, (low, high) in GAPS.items():
-            pairs = rng.choice(np.argwhere((gaps >= low) & (gaps < high)), int(count))
+            pairs = rng.choice(np.argwhere((gaps >= low) & (gaps < high)), count)
             found = [trial(rng, scores[x], cluster, label == "equal", draws_run) for x in pairs]
             row(name, label, *(f"{x:.1%}" for x in np.mean(found, 0)))
 
 
+def rivals(count):
+    """`AdaptiveTest(rival=)`: a quarter of the subjects are new, each against a fitted one."""
+    rng, found = np.random.default_rng(SEED), yardstick()
+    scores, _, passage = found.clustered()
+    frames = {x: found.load(x).dropna() for x in ("math500", "swebench")}
+    table("Set | Wrong | Decided | Items at 10 points or more | Score covered, at a decision")
+    for name, frame in (frames | {"40 clusters of 10": pd.DataFrame(scores)}).items():
+        data = jirt.Responses.from_wide(frame)
+        if name not in frames:
+            data = data.annotate(items=pd.DataFrame({"cluster": passage}, data.items))
+        new, old = np.split(rng.permutation(data.subjects), [len(frame) // 4])
+        post, means, rows = jirt.fit(data.select(subjects=old)), data.to_wide().mean(axis=1), []
+        for seed in range(count):
+            subject, rival = rng.choice(new), rng.choice(old)
+            test = jirt.AdaptiveTest(post, rival=rival, seed=seed)
+            own = test.replay(data, subject=subject).table.iloc[0]
+            gap, is_decided = means[subject] - means[rival], test.decision is not None
+            covered = own["score_lower"] - 1e-9 <= means[subject] <= own["score_upper"] + 1e-9
+            wrong = is_decided and np.sign(gap) != (1 if test.decision == "above" else -1)
+            used = own["items"] / frame.shape[1] if abs(gap) >= 0.1 else np.nan
+            rows.append([wrong, is_decided, used, covered if is_decided else np.nan])
+        row(name, *(f"{x:.1%}" for x in np.nanmean(rows, 0)))
+
+
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    warnings.simplefilter("ignore", jirt.FitWarning)
+    for study in sys.argv[1:] or ["verdicts", "rivals"]:
+        {"verdicts": verdicts, "rivals": rivals}[study](REPLICATES)

@@ -1,9 +1,12 @@
 """What every test that asks items one by one keeps track of: those asked, and their scores."""
 
+import zlib
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from base64 import b64decode, b64encode
+from collections.abc import Collection, Iterable, Mapping
 from copy import deepcopy
 from functools import partial
+from itertools import takewhile
 from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
@@ -29,6 +32,18 @@ from jirt.support.text import counted, printable, quoted
 Answer = tuple[list[float], int]  # the scores by metric, as recorded, and the trials
 
 R = TypeVar("R")
+
+
+def _packed(flags: np.ndarray) -> str:
+    return b64encode(zlib.compress(np.packbits(flags).tobytes())).decode()
+
+
+def _unpacked(text: str, count: int) -> np.ndarray:
+    try:
+        raw = zlib.decompressobj().decompress(b64decode(text), count)
+    except zlib.error as error:
+        raise ValueError(error) from None
+    return np.unpackbits(np.frombuffer(raw, np.uint8))[:count]
 
 
 class SequentialTest(ABC, Generic[R]):
@@ -64,7 +79,6 @@ class SequentialTest(ABC, Generic[R]):
             "seed": int(seed),
             "subject": str(subject),
             "precision": precision and float(precision),
-            "exclude": ids[~self._eligible].tolist(),
             "prob": float(prob),
         }
         self._ids, self._metrics, self._costs = ids, metrics, costs
@@ -87,8 +101,8 @@ class SequentialTest(ABC, Generic[R]):
         """Refuse scores that are not on the scale."""
 
     @abstractmethod
-    def _rule_met(self) -> str | None:
-        """A reason to stop that the scores give, taken in the order drawn."""
+    def _rule_met(self, skipped: Collection[int] = ()) -> str | None:
+        """A reason to stop, by the scores in the order drawn, were these items skipped."""
 
     @abstractmethod
     def _exhausted(self) -> str | None:
@@ -115,12 +129,12 @@ class SequentialTest(ABC, Generic[R]):
         return self._ids[pending[0]] if count is None else self._ids[pending].tolist()
 
     def draw(self, count: int) -> list[str]:
-        """Return up to `count` ids that were not handed out before; none once the test is `done`.
+        """Return up to `count` ids that were not handed out before; none while there are `enough`.
 
         This suits a driver that keeps several items running.
         """
         check_count("count", count, 0)
-        return [] if self.done else self._ids[self._ask_more(count)].tolist()
+        return [] if self.enough else self._ids[self._ask_more(count)].tolist()
 
     def _ask_more(self, count: int) -> list[int]:
         found: list[int] = []
@@ -201,6 +215,20 @@ class SequentialTest(ABC, Generic[R]):
         return self.reason is not None
 
     @property
+    def enough(self) -> bool:
+        """Whether the test is `done`, or would be without the slow items that it is waiting for."""
+        if self.done:
+            return True
+        is_waiting = len(self._unsettled()) > len(self._pending)
+        return is_waiting and self._rule_met(self._pending) is not None
+
+    def _unsettled(self) -> list[int]:
+        """The items asked since the first that is outstanding, and that one."""
+        if (first := next(iter(self._pending), None)) is None:
+            return []
+        return [first, *takewhile(lambda x: x != first, reversed(self._asked))]
+
+    @property
     def items(self) -> pd.Index:
         """The ids that have been recorded, in that order."""
         return self._ids[list(self._recorded)]
@@ -231,7 +259,6 @@ class SequentialTest(ABC, Generic[R]):
         known = self._answers_in(responses)
         self._eligible &= np.isin(np.arange(len(self._ids)), list(known)) | ~self._unused
         self._options["subject"] = responses.subjects[0]
-        self._options["exclude"] = self._ids[~self._eligible].tolist()
         self._plan()
         skipped = [np.nan] * max(len(self._metrics), 1), 1
         while not self.done or self._pending:
@@ -254,6 +281,7 @@ class SequentialTest(ABC, Generic[R]):
         content = {
             "bank": self._digest,
             "options": deepcopy(self._options),
+            "eligible": _packed(self._eligible[np.argsort(self._ids)]),
             "asked": self._ids[list(self._asked)].tolist(),
             "asked_after": list(self._asked.values()),
             "recorded": recorded,
@@ -285,6 +313,9 @@ class SequentialTest(ABC, Generic[R]):
 
     def _restore(self, state: dict[str, Any]) -> None:
         """Ask and record again, in the same order."""
+        if "eligible" in state:  # Format 1 has `exclude` among the options.
+            self._eligible[np.argsort(self._ids)] = _unpacked(state["eligible"], len(self._ids))
+            self._plan()
         rows, asked = state["recorded"], locate(state["asked"], self._ids).tolist()
         after = state.get("asked_after", [0] * len(asked))  # Format 1 has the chances without it.
 

@@ -1,8 +1,7 @@
 """`AdaptiveTest`: each next item chosen for the answers so far."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import lru_cache
-from itertools import dropwhile
 from typing import Any
 
 import numpy as np
@@ -41,6 +40,7 @@ class AdaptiveTest(SequentialTest[Scores]):
         The name in the result.
     precision
         Stop when the score's interval reaches no further than this on either side, on average.
+        Benchmarks of which no item may be asked are left out of that score.
     budget, cost
         Ask at most so many items; or, given a `cost` as in `jirt.select`, spend at most so much.
     rival, margin
@@ -177,21 +177,29 @@ class AdaptiveTest(SequentialTest[Scores]):
     def _latest(self) -> Assessment:
         return self._assessment(frozenset(self._answered))
 
-    def _is_precise(self) -> bool:
-        """By the scores drawn before any outstanding one, since quick items may be easy ones."""
-        later = dropwhile(self._recorded.__contains__, self._asked)
-        if len(items := frozenset(self._answered).difference(later)) < _FEWEST_TO_STOP:
-            return False
-        found = self._assessment(items).under(self._chooser.chances())
-        _, lower, upper = found.merit(self._options["prob"])
-        return (upper - lower) * self._span <= 2 * self._options["precision"]
+    def _chances(self) -> np.ndarray:
+        return self._chooser.chances()
 
-    def _rule_met(self) -> str | None:
-        if self.decision:
+    def _is_precise(self, items: frozenset[int]) -> bool:
+        if len(items) < _FEWEST_TO_STOP:
+            return False
+        benchmark = self._bank.groups[0]
+        members = np.isin(benchmark, benchmark[self._eligible])
+        found = self._assessment(items).under(self._chances())
+        _, lower, upper = found.merit(self._options["prob"], members)
+        span = np.ptp(self._bank.encoding.scale_of(members).bounds)
+        return (upper - lower) * span <= 2 * self._options["precision"]
+
+    def _rule_met(self, skipped: Collection[int] = ()) -> str | None:
+        if self._monitor and self._monitor.skipping(skipped).verdict in DECISIONS:
             return "decision"
         if self._is_unruled and len(self._answered) >= _USUAL_LENGTH and self._open.any():
             return "budget"
-        return "precision" if self._options["precision"] and self._is_precise() else None
+        if not self._options["precision"]:
+            return None
+        # Scores that overtook an outstanding one wait for it, since quick items may be easy ones.
+        settled = frozenset(self._answered).difference(() if skipped else self._unsettled())
+        return "precision" if self._is_precise(settled) else None
 
     def _exhausted(self) -> str | None:
         has_more = self._choose() is not None if self._monitor else self._affordable().any()
@@ -213,7 +221,7 @@ class AdaptiveTest(SequentialTest[Scores]):
         if not self._answered:
             raise DataError("no score has been recorded yet; call `next` and `record` first.")
         subject, prob = self._options["subject"], self._options["prob"]
-        found = self._latest().under(self._chooser.chances())
+        found = self._latest().under(self._chances())
         scores = tabulate(self._bank, [(subject, found)], prob, [])
         if not (self._monitor and self._rival):
             return scores
@@ -222,7 +230,7 @@ class AdaptiveTest(SequentialTest[Scores]):
 
     def state(self) -> dict[str, Any]:
         """Return the test as it stands, for JSON and for `resume`. It grows with the items used."""
-        chances = self._chooser.chances()[list(self._asked)].tolist()
+        chances = self._chances()[list(self._asked)].tolist()
         return super().state() | {"chances": [None if np.isnan(x) else x for x in chances]}
 
     def save(self, path: PathLike) -> None:

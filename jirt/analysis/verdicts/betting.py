@@ -29,7 +29,7 @@ class ConfidenceSequence:
         self._goal = np.log(2 * _BETS / error)
         self._watched = np.array(watched)[:, None]
         self._logs = np.zeros((len(watched), 2, _BETS))
-        self._clusters: list[tuple[float, int]] = []
+        self._clusters = np.zeros((0, 2))  # their sums and sizes
 
     def __len__(self) -> int:
         return len(self._clusters)
@@ -39,16 +39,18 @@ class ConfidenceSequence:
         return np.log1p(((sums - mean * sizes) / (1 + mean))[..., None] * self._bets)
 
     def add(self, total: float, size: int) -> None:
-        """Take the next cluster's sum of differences."""
-        self._clusters.append((total, size))
-        self._logs += self._growth(_SIDES * total, np.array(size), _SIDES * self._watched)
+        """Take the next cluster's sum of differences. A shallow copy is left as it was."""
+        self._clusters = np.concatenate([self._clusters, [(total, size)]])
+        self._logs = self._logs + self._growth(
+            _SIDES * total, np.array(size), _SIDES * self._watched
+        )
 
     def excludes(self) -> np.ndarray:
         """By watched mean: whether the interval lies above it, and whether below."""
         return np.logaddexp.reduce(self._logs, -1) > self._goal
 
     def interval(self) -> tuple[float, float]:
-        if not self._clusters:
+        if not len(self):
             return -1.0, 1.0
         distinct, counts = np.unique(self._clusters, axis=0, return_counts=True)
         sums, sizes = distinct.T

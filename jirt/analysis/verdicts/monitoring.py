@@ -4,6 +4,8 @@ Part of the error rate goes to a confidence sequence, which may stop the compari
 The rest goes to the ordinary test of `versus`, made once, if the planned items are all run.
 """
 
+from collections.abc import Collection
+from copy import copy
 from typing import NamedTuple
 
 import numpy as np
@@ -94,6 +96,16 @@ class Monitor:
                 self._finish()
             elif self._received == self._ends[self._clusters]:
                 self._look()
+
+    def skipping(self, items: Collection[int]) -> "Monitor":
+        """How it would stand if these items had no score."""
+        if not items:
+            return self
+        other = copy(self)
+        other._gains, other._sequence = dict(self._gains), copy(self._sequence)
+        for item in items:
+            other.add(item, np.nan)
+        return other
 
     def _scored(self, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         gains = np.array([self._gains[x] for x in items.tolist()])

@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -149,10 +149,10 @@ class SequentialVersus(SequentialTest[Versus]):
         merit = self._scales.of(place).upwards(np.array(answer[0][0]))
         self._monitor.add(place, float(merit - self._merits[place]))
 
-    def _rule_met(self) -> str | None:
-        if self._monitor.verdict != UNDECIDED:
+    def _rule_met(self, skipped: Collection[int] = ()) -> str | None:
+        if (monitor := self._monitor.skipping(skipped)).verdict != UNDECIDED:
             return "decision"
-        return "precision" if self._monitor.is_precise else None
+        return "precision" if monitor.is_precise else None
 
     def _exhausted(self) -> str | None:
         if self._choose() is not None:
