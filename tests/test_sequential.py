@@ -108,9 +108,18 @@ def test_a_full_run_ends_with_the_ordinary_test_at_its_share_of_the_error():
     assert test.reason == "bank"
     short = start(data, budget=100)
     found = short.replay(data).table
-    whole = jirt.versus(data.select(items=short.items), "a", prob=0.97).table
+    pooled = pair(0, cluster=np.arange(400) // 2).select(items=short.items)
+    whole = jirt.versus(pooled, "a", prob=0.97).table
     pd.testing.assert_frame_equal(found, whole)
     assert (short.reason, len(short.items)) == ("budget", 100)
+
+
+def test_a_budget_allows_for_the_chance_mix_of_benchmarks():
+    """The candidate gains on one benchmark what it loses on the other."""
+    half = np.arange(400) % 2
+    data = responses([half, 1 - half], benchmark=half)
+    tests = [start(data, budget=60, seed=k) for k in range(40)]
+    assert sum(x.replay(data).table["verdict"].item() != "undecided" for x in tests) <= 2
 
 
 def test_equivalence_and_precision():
@@ -283,6 +292,23 @@ def test_a_rival_where_lower_is_better(fitted):
     by_hand.record(1 - fitted[1][by_hand.next(len(test.items))])
     assert found.table.equals(by_hand.result().table)
     assert test.decision == "above" and "differs by -" in repr(found)
+
+
+@pytest.mark.filterwarnings("ignore:Beyond the range")
+def test_a_rival_without_bounds_is_judged_once_at_the_end():
+    rng = np.random.default_rng(0)
+    scores = rng.normal(0, 5, (12, 1)) + rng.normal(0, 5, 80) + rng.normal(0, 5, (12, 80))
+    wide = pd.DataFrame(scores, [f"s{k}" for k in range(12)]).rename(columns=str)
+    post = jirt.fit(Responses.from_wide(wide))
+    new = wide.loc["s0"] + rng.normal(100, 30, 80)  # far beyond the fitted range
+    test = AdaptiveTest(post, rival="s0", budget=40)
+    test.record(new[test.next(39)])
+    assert not test.done and "-inf to +inf" in repr(test.result())
+    test.record(new[test.next(1)])
+    both = Responses.from_wide(pd.DataFrame({"s0": wide.loc["s0"], "new": new}).T[test.items])
+    row = jirt.versus(both, "s0").table.iloc[0]
+    assert test.decision == "above"
+    assert f"{row['lower']:+.3f} to {row['upper']:+.3f}" in " ".join(repr(test.result()).split())
 
 
 def test_a_rival_on_several_metrics():

@@ -47,7 +47,8 @@ class AdaptiveTest(SequentialTest[Scores]):
         Stop when the mean score on items like these is clearly better or worse than this fitted
         subject's, or within the `margin` of it. The chance of a wrong call stays under
         ``1 - prob``, however early the test stops and whether or not the model is right. For
-        that, the items come in random order, in whole clusters.
+        that, the items come in random order, in whole clusters. Scores without bounds are judged
+        only once, when the budget or the bank is used up.
     exposure
         The greatest chance that any one item is asked, over tests with different seeds.
     exclude
@@ -131,7 +132,8 @@ class AdaptiveTest(SequentialTest[Scores]):
         allowed = self._eligible & self._exposed
         schedule = Schedule.random(self._ids, sampling, allowed, options["seed"])
         schedule = schedule.within(options["budget"], self._costs)
-        self._monitor = Monitor(schedule, options["margin"] / self._span, options["prob"])
+        margin, is_bounded = options["margin"] / self._span, self._bank.encoding.bounded
+        self._monitor = Monitor(schedule, margin, options["prob"], is_bounded=is_bounded)
         for place, (scores, _) in self._recorded.items():
             self._monitor.add(place, self._rival.gain(place, scores))
 

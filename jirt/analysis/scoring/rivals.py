@@ -17,11 +17,6 @@ _CLAIMS = {"above": "is above", "below": "is below", "equivalent": "is equivalen
 class Rival:
     def __init__(self, bank: Bank, name: str) -> None:
         self._encoding, self._name, at = bank.encoding, name, locate([name], bank.subjects)
-        if not bank.encoding.bounded:
-            raise DataError(
-                "the fit's scores have no known bounds, and stopping early at a decision takes "
-                "them; fit with a `scale`, or run every item and use jirt.versus."
-            )
         if bank.parts is None or np.isnan(scores := bank.answers_of(at)[0][..., 0]).all():
             raise DataError(f"{quoted(name)} has no scores in the fit; name a subject that has.")
         self._merits = bank.encoding.merit(np.arange(len(bank.items)), scores)

@@ -18,6 +18,7 @@ from jirt.data.sampling import Sampling
 
 _EARLY_SHARE = 0.4  # of the error rate
 _LOOK_GROWTH = 1.01  # The width takes long to find, so it is looked at as the clusters grow so.
+_ANYTHING = (-np.inf, np.inf)
 
 
 class Schedule(NamedTuple):
@@ -46,8 +47,12 @@ class Schedule(NamedTuple):
     def within(self, budget: float | None, costs: np.ndarray) -> "Schedule":
         """The first whole clusters that the budget buys; if none, a part of the first."""
         count = (costs[self.items].cumsum() <= (budget or np.inf) + 1e-9).sum()
+        if count == len(self.items):
+            return self
         whole = self.ends[self.ends <= count]
-        return self._replace(items=self.items[: whole[-1] if len(whole) else count])
+        # Each benchmark's share of the items is now left to chance, so they are not strata.
+        pooled = Sampling(self.sampling.cluster, np.zeros_like(self.sampling.stratum))
+        return Schedule(self.items[: whole[-1] if len(whole) else count], pooled, self.largest)
 
     def among(self, members: np.ndarray) -> "Schedule":
         items = self.items[members[self.items]]
@@ -59,10 +64,16 @@ class Monitor:
     """Takes the candidate's gains, as shares of the scale, in any order; judges them as scheduled.
 
     So the verdict does not depend on which items finish first. After a verdict, nothing changes.
+    Gains without bounds allow no early verdict, so the last test has the whole error rate.
     """
 
     def __init__(
-        self, schedule: Schedule, margin: float, prob: float, precision: float | None = None
+        self,
+        schedule: Schedule,
+        margin: float,
+        prob: float,
+        precision: float | None = None,
+        is_bounded: bool = True,
     ) -> None:
         self.schedule, self.verdict, self.is_precise = schedule, UNDECIDED, False
         self._margin, self._precision, self._ends = margin, precision, schedule.ends
@@ -70,7 +81,7 @@ class Monitor:
         self._sequence = ConfidenceSequence(
             len(self._ends), schedule.largest, early, (-margin, 0, margin)
         )
-        self._final_prob = prob + early
+        self._final_prob, self._bound = (prob + early, 1.0) if is_bounded else (prob, np.inf)
         self._final: tuple[float, float] | None = None
         self._gains: dict[int, float] = {}
         self._received = self._clusters = self._offered = 0
@@ -85,7 +96,8 @@ class Monitor:
 
     def add(self, item: int, gain: float) -> None:
         """NaN skips the item."""
-        self._gains[item], items = min(max(gain, -1), 1), self.schedule.items  # It may be rounded.
+        self._gains[item] = min(max(gain, -self._bound), self._bound)  # It may be rounded.
+        items = self.schedule.items
         while (
             self.verdict == UNDECIDED
             and self._received < len(items)
@@ -94,7 +106,7 @@ class Monitor:
             self._received += 1
             if self._received == len(items):
                 self._finish()
-            elif self._received == self._ends[self._clusters]:
+            elif self._received == self._ends[self._clusters] and self._bound < np.inf:
                 self._look()
 
     def skipping(self, items: Collection[int]) -> "Monitor":
@@ -130,12 +142,14 @@ class Monitor:
         items, gains = self._scored(self.schedule.items)
         if len(np.unique(self.schedule.sampling.cluster[items])) > 1:
             gap = paired(gains, self.schedule.sampling.take(items), 1.0)
-            lower, upper = np.clip(gap.interval(self._final_prob), -1, 1).tolist()
+            lower, upper = np.clip(
+                gap.interval(self._final_prob), -self._bound, self._bound
+            ).tolist()
             self._final, self.verdict = (lower, upper), verdict_of(lower, upper, self._margin)
 
     def interval(self) -> tuple[float, float]:
         """Of the mean gain on items like these."""
-        return self._final or self._sequence.interval()
+        return self._final or (self._sequence.interval() if self._bound < np.inf else _ANYTHING)
 
     def within_group(self, members: np.ndarray, prob: float) -> "Monitor":
         """The same comparison on some of the items, with the scores that have come."""

@@ -229,7 +229,7 @@ class SequentialVersus(SequentialTest[Versus]):
         Scores that come after the verdict change the means and the counts, but not the interval.
         """
         plain, options = self._both(), self._options
-        if (pair := Pair.of(plain, self._sampling, [0, 1])) is None:
+        if (pair := Pair.of(plain, self._monitor.schedule.sampling, [0, 1])) is None:
             raise DataError("no score has been recorded yet; call `next` and `record` first.")
         base, name = plain.parts.subjects.index
         row = self._row(pair, plain, self._monitor)
