@@ -141,7 +141,7 @@ class Monitor:
     def _finish(self) -> None:
         items, gains = self._scored(self.schedule.items)
         if len(np.unique(self.schedule.sampling.cluster[items])) > 1:
-            gap = paired(gains, self.schedule.sampling.take(items), 1.0)
+            gap = paired(gains, self.schedule.sampling.take(items), max(np.abs(gains).max(), 1))
             lower, upper = np.clip(
                 gap.interval(self._final_prob), -self._bound, self._bound
             ).tolist()
