@@ -1,8 +1,6 @@
 """Stopping early: wrong verdicts and items used, beside `versus` and beside naive peeking.
 
-Items or clusters are resampled, so the truth for items like these is the set's own difference.
-An equal pair is two real subjects whose places are swapped at random, cluster by cluster.
-Name `verdicts` or `rivals`, or neither for both.
+Arguments: the studies to run, as in `recorded,awkward`, and the runs for each row.
 """
 
 import sys
@@ -15,23 +13,25 @@ from common import SHARED, row, table, yardstick
 import jirt
 from jirt.analysis.verdicts.sequential import SequentialVersus
 
-SEED, REPLICATES, MARGIN = 2026, 300, 0.02
+SEED, MARGIN = 2026, 0.02
+HEADING = "Runs | Wrong | Wrong by peeking | Covered | Decided | By `versus` | Items used"
 GAPS = {"equal": (0, 1), "0 to 5": (0, 0.05), "5 to 10": (0.05, 0.1), "10 to 12": (0.1, 0.12)}
 GAPS |= {"10 or more": (0.1, 1)}
 
 
+def cruxeval():
+    return jirt.read(SHARED / "data/repeats/cruxeval_output.csv.gz").to_wide().to_numpy()
+
+
 def sets():
-    """Each one's chances by subject and item, its clusters, and whether one run is drawn."""
+    """Each one's chances by subject and item, and its clusters."""
     found = yardstick()
-    rates = jirt.read(SHARED / "data/repeats/cruxeval_output.csv.gz").to_wide().to_numpy()
-    yield "cruxeval_output, pass rates", rates, None, False
-    yield "cruxeval_output, one run", rates, None, True
+    yield "cruxeval_output, one run", cruxeval(), None
     for name in ("math500", "swebench"):
-        yield name, found.load(name).dropna().to_numpy(), None, False
+        yield name, found.load(name).dropna().to_numpy(), None
     scores, _, passage = found.clustered()
-    yield "40 clusters of 10", scores, passage, False
     kept = np.arange(len(passage)) % 10 <= passage % 10
-    yield "40 clusters of 1 to 10", scores[:, kept], passage[kept], False
+    yield "simulated, 40 clusters of 1 to 10", scores[:, kept], passage[kept]
 
 
 def resampled(rng, pair, cluster, is_equal):
@@ -46,9 +46,8 @@ def is_wrong(verdict, truth):
     return not claims.get(verdict, True)
 
 
-def peeked(differences, cluster):
+def peeked(sums):
     """The verdict at the first ordinary interval that excludes 0, from the tenth cluster on."""
-    sums = np.bincount(cluster, differences)
     count = np.arange(1, len(sums) + 1)
     mean = sums.cumsum() / count
     variance = ((sums**2).cumsum() / count - mean**2) / np.maximum(count - 1, 1)
@@ -56,18 +55,22 @@ def peeked(differences, cluster):
     return "undecided" if not clear.any() else "better" if mean[clear.argmax()] > 0 else "worse"
 
 
-def trial(rng, pair, cluster, is_equal, draws_run):
-    truth = 0 if is_equal else np.diff(pair.mean(1)).item()
-    pair, cluster = resampled(rng, pair, cluster, is_equal)
-    pair = rng.random(pair.shape) < pair if draws_run else pair
-    data = jirt.Responses.from_array(pair.astype(float), subjects="ab")
-    data = data.annotate(items=pd.DataFrame({"cluster": cluster}, data.items))
-    test = SequentialVersus(data.select(subjects=["a"]), margin=MARGIN, seed=rng.integers(2**31))
-    found = test.replay(data, subject="b").table.iloc[0]
+def judged(rng, pair, truth, cluster=None, benchmark=0, budget=None):
+    """One comparison's part in each column of `HEADING`."""
+    cluster = np.arange(pair.shape[1]) if cluster is None else cluster
+    data = jirt.Responses.from_array(pair := pair.astype(float), subjects="ab")
+    about = pd.DataFrame({"cluster": cluster, "benchmark": benchmark}, data.items)
+    data, seed = data.annotate(items=about), rng.integers(2**31)
+    test = SequentialVersus(data.select(subjects=["a"]), margin=MARGIN, seed=seed, budget=budget)
+    answers = data.to_wide().loc["b"].to_dict()
+    while not test.done:  # Eight at a time, and the last begun finishes first.
+        test.record({x: answers[x] for x in test.draw(8)[::-1]})
+    found = test.result().table.iloc[0]
     whole = jirt.versus(data, "a", margin=MARGIN).table["verdict"].item()
+    sums = rng.permutation(np.bincount(cluster, np.nan_to_num(pair[1] - pair[0])))
     return (
         is_wrong(found["verdict"], truth),
-        is_wrong(peeked(np.diff(pair.astype(float), axis=0)[0], cluster), truth),
+        is_wrong(peeked(sums[:budget]), truth),
         found["lower"] <= truth <= found["upper"],
         found["verdict"] != "undecided",
         whole != "undecided",
@@ -75,17 +78,84 @@ def trial(rng, pair, cluster, is_equal, draws_run):
     )
 
 
-def verdicts(count):
+def report(found, *labels):
+    row(*labels, len(found), *(f"{x:.1%}" for x in np.mean(found, 0)))
+
+
+def recorded(count):
+    """Every pair of CRUXEval's subjects. An equal pair is one subject's ten runs, in halves."""
+    rng, rates = np.random.default_rng(SEED), cruxeval()
+    table(f"Gap | {HEADING}")
+    right = (10 * rates[rng.integers(len(rates), size=count)]).round().astype(int)
+    first = rng.hypergeometric(right, 10 - right, 5)
+    report([judged(rng, x, 0) for x in np.stack([first, right - first], 1) / 5], "equal")
+    pairs = rates[rng.permuted(np.transpose(np.triu_indices(len(rates), 1)), axis=1)]
+    gaps = np.diff(pairs.mean(2)).ravel()
+    found = np.array([judged(rng, *x) for x in zip(pairs, gaps, strict=True)])
+    for label, (low, high) in list(GAPS.items())[1:]:
+        report(found[(abs(gaps) >= low) & (abs(gaps) < high)], label)
+
+
+def redrawn(count):
+    """Items or clusters are resampled, so the truth for items like these is the set's own gap.
+
+    An equal pair is two real subjects whose places are swapped at random, cluster by cluster.
+    """
     rng = np.random.default_rng(SEED)
-    table("Set | Gap | Wrong | Wrong by peeking | Covered | Decided | By `versus` | Items used")
-    for name, scores, cluster, draws_run in sets():
+
+    def trial(pair, cluster, is_equal):
+        truth = 0 if is_equal else np.diff(pair.mean(1)).item()
+        pair, cluster = resampled(rng, pair, cluster, is_equal)
+        return judged(rng, rng.random(pair.shape) < pair, truth, cluster)
+
+    table(f"Set | Gap | {HEADING}")
+    for name, scores, cluster in sets():
         cluster = np.arange(scores.shape[1]) if cluster is None else cluster
         gaps = np.abs(scores.mean(1)[:, None] - scores.mean(1))
         np.fill_diagonal(gaps, np.nan)
         for label, (low, high) in GAPS.items():
             pairs = rng.choice(np.argwhere((gaps >= low) & (gaps < high)), count)
-            found = [trial(rng, scores[x], cluster, label == "equal", draws_run) for x in pairs]
-            row(name, label, *(f"{x:.1%}" for x in np.mean(found, 0)))
+            report([trial(scores[x], cluster, label == "equal") for x in pairs], name, label)
+
+
+def awkward(count):
+    """Simulated pairs, each awkward in one way."""
+    rng = np.random.default_rng(SEED)
+
+    def run(chances, truth=0, **options):
+        return judged(rng, rng.random(np.shape(chances)) < chances, truth, **options)
+
+    def clustered(sizes, chances):
+        """Each cluster goes wholly to one side or the other."""
+        cluster = np.repeat(range(len(sizes)), sizes)
+        wins = (rng.random(len(sizes)) < chances)[cluster]
+        return run([~wins, wins], cluster=cluster)
+
+    def uneven():
+        is_large = rng.random(120) < 0.1
+        return clustered(np.where(is_large, 9, 1), is_large)
+
+    def missing():
+        pair = rng.random((2, 400)) < 0.5
+        return judged(rng, np.where(rng.random(pair.shape) < 0.2, np.nan, pair), 0)
+
+    def skewed():
+        loss = np.where(rng.random(400) < 0.02, -0.98, 0.02)
+        return judged(rng, np.array([np.full(400, 0.98), 0.98 + loss]), 0)
+
+    half, edge = np.arange(400) % 2, MARGIN + 1e-9
+    cases = {
+        "8 clusters of 25": lambda: clustered([25] * 8, 0.5),
+        "40 clusters of 1 to 60": lambda: clustered(np.geomspace(1, 60, 40).astype(int), 0.5),
+        "Large clusters gain, small ones lose": uneven,
+        "A fifth of the scores missing": missing,
+        "Small gains, rare large losses": skewed,
+        "Opposed benchmarks, budget 100": lambda: run([half, 1 - half], benchmark=half, budget=100),
+        "A loss exactly at the margin": lambda: run(np.repeat([[1], [1 - edge]], 500, 1), -edge),
+    }
+    table(f"Case | {HEADING}")
+    for name, case in cases.items():
+        report([case() for _ in range(count)], name)
 
 
 def rivals(count):
@@ -114,5 +184,7 @@ def rivals(count):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", jirt.FitWarning)
-    for study in sys.argv[1:] or ["verdicts", "rivals"]:
-        {"verdicts": verdicts, "rivals": rivals}[study](REPLICATES)
+    studies = {x.__name__: x for x in (recorded, redrawn, awkward, rivals)}
+    names, count = sys.argv[1:] + [",".join(studies), "300"][len(sys.argv) - 1 :]
+    for name in names.split(","):
+        studies[name](int(count))
