@@ -256,7 +256,9 @@ def test_a_cancelled_sample_is_skipped(scores, bank):
             sample_active().interrupt("cancel")
             await asyncio.sleep(30)
 
-    log = Replay(scores.loc["new"], cancel).run(adaptive_task(quiz(), bank, budget=12), max_samples=1)
+    log = Replay(scores.loc["new"], cancel).run(
+        adaptive_task(quiz(), bank, budget=12), max_samples=1
+    )
     assert assert_log_agrees(log, bank).table["items"].item() == 11
 
 
@@ -372,7 +374,9 @@ def test_a_fit_to_inspect_s_own_logs(scores):
     with pytest.raises(DataError, match="had another question.*same version"):
         adaptive_task(exam("stars"), baseline=baseline)
     other = inspect_ai.task_with(exam(), scorer=includes())
-    with pytest.raises(DataError, match="gives the scores 'includes', and the baseline has 'match'"):
+    with pytest.raises(
+        DataError, match="gives the scores 'includes', and the baseline has 'match'"
+    ):
         adaptive_task(other, baseline=baseline)
     assert adaptive_task(other, baseline=baseline, metric="includes")
 
