@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --no
 # In alphabetical order the short files come last, so the workers finish together.
 PYTEST := $(BIN)/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test test-all test-harness lint docs
+.PHONY: demo test test-all lint docs
 
 demo: $(VENV)/.installed
 	$(BIN)/jirt demo
@@ -15,9 +15,6 @@ test: $(VENV)/.installed-test
 
 test-all: $(VENV)/.installed-test
 	$(PYTEST)
-
-test-harness: $(VENV)/.installed-test $(VENV)/.installed-harness
-	$(BIN)/python -m pytest tests/test_real_harnesses.py
 
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .

@@ -295,7 +295,7 @@ def test_runs_share_nothing_and_the_task_is_unchanged(scores, bank):
     assert (vars(plain), len(cleaned)) == (before, 21)
     log = models[0].run(plain, limit=2)
     assert (list(metrics(log)), log.eval.metadata) == (["accuracy", "stderr"], {"own": 1})
-    with pytest.raises(DataError, match="no log of `jirt.harness.adaptive_task`"):
+    with pytest.raises(DataError, match=r"no log of `jirt.harness.adaptive_task`"):
         result(log.location)
 
 
@@ -371,7 +371,7 @@ def test_a_fit_to_inspect_s_own_logs(scores):
     baseline = sorted(Path("old").iterdir(), key=os.path.getmtime)[0]
     with pytest.raises(DataError, match="in another order, so do not shuffle"):
         adaptive_task(exam(shuffled=True), baseline=baseline)
-    with pytest.raises(DataError, match="had another question.*same version"):
+    with pytest.raises(DataError, match=r"had another question.*same version"):
         adaptive_task(exam("stars"), baseline=baseline)
     other = inspect_ai.task_with(exam(), scorer=includes())
     with pytest.raises(
@@ -535,7 +535,7 @@ def test_a_retry_goes_on(task_file, scores, bank, concurrency, log_format, is_di
     given = adaptive_task("tasks.py@quiz", bank, budget=24) if is_direct else "tasks.py@quick"
     options = QUIET | {"max_samples": concurrency, "log_format": log_format}
     (first,) = inspect_ai.eval(given, "mockllm/new", **options)
-    with pytest.raises(DataError, match="did not finish.*overloaded.*eval-retry"):
+    with pytest.raises(DataError, match=r"did not finish.*overloaded.*eval-retry"):
         result(first.location)
     assert "chosen adaptively" in repr(jirt.read(first.location))
     Path("fault").unlink()

@@ -452,7 +452,7 @@ def test_other_refusals(bank, logs, manager, loaded, tmp_path):
         ((lm, "exams", bank), {}, "no task, group or tag 'exams'"),
         ((lm, [], bank), {}, "names no tasks"),
         ((lm, loaded["written"], bank), {}, "the fit has no item of 'written'"),
-        ((lm, loaded["sums"], percent), {}, "gives 1 or 0, and the fit has scores on the scale"),
+        ((lm, "exam", percent), {}, r"1 or 0, and the fit has .* another scale \(0 to 100"),
         ((lm, "exam", bank), {"output": write(tmp_path / "a.csv", "paid for")}, "exists"),
     ]:
         with pytest.raises(DataError, match=message):

@@ -2,7 +2,8 @@
 
 import math
 from collections import defaultdict
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from logging import getLogger
 from typing import Any
 
@@ -40,15 +41,27 @@ class AdaptiveSource(SampleSource):
         if current_run() is not None:  # Each completion starts what it can, so nothing is left.
             return None
         options = creator_attempt().record.options
-        _check_run(options)
+        with _plain_errors():
+            _check_run(options)
         RUNS[options.logger] = run = Run(self, await _earlier_journal(options.logger))
         return await run.advance() or None
 
     async def sample_complete(self, sample: EvalSample) -> list[Sample] | None:
-        return await current_run().complete(sample.id, sample.epoch, sample)
+        with _plain_errors():
+            return await current_run().complete(sample.id, sample.epoch, sample)
 
     async def sample_abandoned(self, sample: Sample, epoch: int) -> list[Sample] | None:
         return await current_run().complete(sample.id, epoch, None)
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
+    """Inspect logs an error's `message`, and without one its repr, with every quote escaped."""
+    try:
+        yield
+    except DataError as error:
+        vars(error)["message"] = str(error)
+        raise
 
 
 def _check_run(options: Any) -> None:

@@ -19,7 +19,7 @@ from jirt.io.logs.tools._inspect_adaptive import ADAPTIVE, KEY, record_of
 from jirt.io.logs.tools.inspect_ai import read_header
 from jirt.io.streams import reading
 from jirt.support.errors import DataError, warn
-from jirt.support.text import quoted
+from jirt.support.text import printable, quoted
 
 _MOST_TICKS = 200  # of the fitted subjects' abilities, for the plot
 
@@ -56,10 +56,10 @@ def _restored(header: dict[str, Any]) -> Scores | Versus:
             "jirt.score or jirt.versus."
         )
     if not record.get("outcome"):
-        error = part(header, "error", "message", kind=str)
+        error = printable(part(header, "error", "message", kind=str)[:400])
         raise DataError(
             f"the run did not finish: its status is {quoted(header.get('status', 'started'))}"
-            f"{f', with {quoted(error, 400)}' if error else ''}; `inspect eval-retry` continues it."
+            f"{f' ({error})' if error else ''}; mend the cause, and run `inspect eval-retry`."
         )
     try:
         if (saved := record["outcome"]["result"]) is None:

@@ -1,6 +1,7 @@
 """What a run's samples are chosen by: a fit, or the scores of one earlier run."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -74,10 +75,9 @@ class Baseline:
     def __init__(self, given: Any, metric: str | None, options: Mapping[str, Any]) -> None:
         with located("baseline"):
             if not isinstance(given, Responses):
-                paths = [
-                    path_of(x) for x in (given if isinstance(given, list | tuple) else [given])
-                ]
-                given = reading.read(paths, **{"metric": metric, **options})
+                given = _read(
+                    given if isinstance(given, list | tuple) else [given], metric, options
+                )
             self.parts = parts_of(given)
             if self.parts.metrics:
                 self.parts.layer(metric)  # which asks for one
@@ -122,10 +122,18 @@ def _metrics(parts: Parts, items: list[str]) -> list[str]:
     return list(map(str, parts.items.loc[items, "metric"].dropna().unique()[:1]))
 
 
-def path_of(log: Any) -> Any:
+def _read(logs: Iterable[Any], metric: str | None, options: Mapping[str, Any]) -> Responses:
+    paths = list(map(_path_of, logs))
+    if metric is not None:
+        with suppress(DataError):  # It is the task's name for a score that these call otherwise.
+            return reading.read(paths, metric=metric, **options)
+    return reading.read(paths, **options)
+
+
+def _path_of(log: Any) -> Any:
     """Of Inspect's `EvalLog`, the file that it was written to. Anything else stays as it is."""
     if not hasattr(log, "location"):
         return log
     if not log.location:
         raise DataError("this log has no file; write it with `write_eval_log`, and name that file.")
-    return log.location.removeprefix("file://")
+    return log.location

@@ -47,7 +47,8 @@ def entries_of(path: PathLike | Iterable[PathLike]) -> list[Path]:
         )
     if not entries:
         raise DataError("the list of paths is empty; name at least one file.")
-    return [Path(os.fspath(entry)).expanduser() for entry in entries]
+    # Inspect gives the location of some logs as "file:/...".
+    return [Path(re.sub("^file:(//)?(?=/)", "", os.fspath(x))).expanduser() for x in entries]
 
 
 def candidates(entry: Path) -> list[Path]:

@@ -106,7 +106,7 @@ def _on_scale(scale: Scale, merit: tuple[float, float, float]) -> dict[str, floa
     return {"score": score, "score_lower": min(ends), "score_upper": max(ends)}
 
 
-def _places(bank: Bank, new: Parts) -> np.ndarray:
+def places_in(bank: Bank, new: Parts) -> np.ndarray:
     """Where the items are in the bank. Each must be the question that was fitted."""
     ids, fitted = new.items.index, bank.parts.questions if bank.parts else None
     if fitted is None or new.questions is None:
@@ -136,7 +136,7 @@ def answers_in(bank: Bank, new: Responses) -> dict[str, Answers]:
     """Each new subject's answers."""
     with located("new"):
         parts = as_recorded(parts_of(new))
-        places, fitted = _places(bank, parts), bank.parts.metrics if bank.parts else ()
+        places, fitted = places_in(bank, parts), bank.parts.metrics if bank.parts else ()
         own = parts.metrics or (parts.metric,)
         if (fitted and not set(own) <= set(fitted)) or (parts.metrics and not fitted):
             raise DataError(

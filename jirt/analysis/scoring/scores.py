@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from jirt.analysis.scoring.assessment import Assessment, _places, answers_in
+from jirt.analysis.scoring.assessment import Assessment, answers_in, places_in
 from jirt.analysis.scoring.bank import Bank, bank_of
 from jirt.analysis.scoring.locating import Answers
 from jirt.analysis.scoring.subsets import Subset, chances_in
@@ -83,7 +83,7 @@ def _with_fitted_ids(bank: Bank, new: Responses) -> Responses:
     if FITTED_ID not in items:
         return new
     is_renamed = ~items.index.isin(bank.items) & items[FITTED_ID].isin(bank.items)
-    ids = items.index.where(~is_renamed, items[FITTED_ID])
+    ids = pd.Index(np.where(is_renamed, items[FITTED_ID], items.index), name=items.index.name)
     return Responses(parts._replace(items=items.set_axis(ids)))
 
 
@@ -95,7 +95,7 @@ def _recorded_chances(
     if CHANCE not in parts.records:
         return {}, {}
     item, subject, totals, trials = parts.records[CHANCE].entries()
-    places = _places(bank, parts)[item]
+    places = places_in(bank, parts)[item]
     for number in np.unique(subject[totals > 0]):
         name, own = new.subjects[number], (subject == number) & (totals > 0)
         chances[name] = np.full(len(bank.items), np.nan)

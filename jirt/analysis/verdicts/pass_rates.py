@@ -93,7 +93,8 @@ def pass_at(
             f"Some items of {listed(short)} have fewer than k trials, and are left out at that k; "
             "the column `items` counts the rest."
         )
-        warn(warnings[0])
+    for text in warnings:
+        warn(text)
     index = pd.MultiIndex.from_tuples(rows, names=["subject", "k"])
     finding = (
         "pass@k is the chance that any of k attempts succeeds, and pass^k that all do. Intervals "

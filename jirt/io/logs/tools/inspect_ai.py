@@ -23,7 +23,7 @@ from jirt.support.text import counted, quoted
 
 HEADERS = ("header.json", "_journal/start.json")
 
-_HEADER = ("status", "eval", "plan", "results", "invalidated")
+_HEADER = ("status", "eval", "plan", "results", "invalidated", "error")
 _JOURNAL = re.compile(r"_journal/summaries/(\d{1,9})\.json")
 
 
