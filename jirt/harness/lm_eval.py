@@ -24,7 +24,7 @@ def run_lm_eval(
     budget: int | None = None,
     rival: str | None = None,
     baseline: Any = None,
-    margin: float | None = None,
+    margin: float = 0.0,
     batch: int | None = None,
     metric: str | None = None,
     filter: str | list[str] | None = None,

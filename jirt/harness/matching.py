@@ -37,15 +37,15 @@ def match(
     ids, places, warnings = known.items.index, dict[str, tuple[str, str]](), []
     endings = defaultdict(list)
     for position, item in enumerate(ids):
-        for prefix, sample in _splits(item):
-            endings[sample].append((prefix, position))
+        for start, sample in _splits(item):
+            endings[sample].append((start, position))
     absent = []
     for task, own in questions.items():
         digests = dict(zip(own, from_source(harness, [x or 0 for x in own.values()]), strict=True))
         by_prefix: dict[str, dict[str, int]] = defaultdict(dict)
         for sample in own:
-            for prefix, position in endings.get(sample, ()):
-                by_prefix[prefix][sample] = position
+            for start, position in endings.get(sample, ()):
+                by_prefix[start][sample] = position
         agreeing = {k: _agreeing(x, digests, known) for k, x in by_prefix.items()}
         if (prefix := _prefix(harness, task, agreeing, known, is_named)) is None:
             absent.append(task)

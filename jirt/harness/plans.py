@@ -51,7 +51,7 @@ class Plan:
         is_named: bool = True,
     ) -> None:
         _check_combination(post, baseline, rival, scale)
-        rules: dict[str, Any] = {"precision": precision, "budget": budget, "margin": margin or 0.0}
+        rules: dict[str, Any] = {"precision": precision, "budget": budget, "margin": margin}
         rules |= {"rival": rival} if baseline is None else {"scale": scale}
         self.may_stop_early = not (precision is None and rival is None and baseline is None)
         self._metric = metric

@@ -122,7 +122,7 @@ def _metrics(parts: Parts, items: list[str]) -> list[str]:
     return list(map(str, parts.items.loc[items, "metric"].dropna().unique()[:1]))
 
 
-def _read(logs: Iterable[Any], metric: str | None, options: Mapping[str, Any]) -> Responses:
+def _read(logs: Iterable[Any], metric: str | None, options: Mapping[str, Any]) -> Any:
     paths = list(map(_path_of, logs))
     if metric is not None:
         with suppress(DataError):  # It is the task's name for a score that these call otherwise.

@@ -48,6 +48,6 @@ def _marked(answer: Answer, record: dict[str, Any], asked: dict[str, Any]) -> An
     if record["design"] == SEQUENTIAL:
         return answer._replace(design={STOPPED: 1})
     chance = asked.get("chance")
-    is_known = isinstance(chance, int | float) and 0 < chance <= 1
+    known = chance if isinstance(chance, int | float) and 0 < chance <= 1 else 0
     facts = {**answer.facts, FITTED_ID: part(asked, "item", kind=str)}
-    return answer._replace(design={CHANCE: chance if is_known else 0}, facts=facts)
+    return answer._replace(design={CHANCE: known}, facts=facts)
