@@ -30,7 +30,7 @@ plugins:
 nav:
   - index.md
   - Start: [quickstart.md, data.md, logs.md, report.md, updating.md, choosing.md, coming-from.md]
-  - Questions: [comparing.md, few-items.md, horizons.md, audit.md, checking.md]
+  - Questions: [comparing.md, few-items.md, harness.md, horizons.md, audit.md, checking.md]
   - Models: [covariates.md, lego.md, benchmark-index.md, dualeval.md, psn.md]
   - Reference: [api.md, conventions.md, scale.md, saved-fits.md]
   - Evidence: [methods.md, performance.md, papers.md]

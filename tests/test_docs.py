@@ -15,7 +15,8 @@ from jirt.cli.app import main
 
 ROOT = Path(__file__).parents[1]
 BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+HARNESS_PAGE = ROOT / "docs" / "harness.md"  # It needs tasks and models, so it has its own test.
+PAGES = [ROOT / "README.md", *sorted({*(ROOT / "docs").glob("*.md")} - {HARNESS_PAGE})]
 
 
 @pytest.fixture(autouse=True)
@@ -30,7 +31,11 @@ def results_file(data, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_a_page_runs_and_its_links_resolve(page):
-    text, names = page.read_text(), {}
+    run_page(page, {})
+
+
+def run_page(page, names):
+    text = page.read_text()
     for target in re.findall(r"\]\((?!http)([^)#]+)", text):
         assert (page.parent / target).exists(), target
     for language, code in BLOCK.findall(text):
@@ -40,6 +45,7 @@ def test_a_page_runs_and_its_links_resolve(page):
             with pytest.raises(SystemExit) as stopped:
                 main(shlex.split(line, comments=True))
             assert stopped.value.code == 0, line
+    return names
 
 
 FROM_TEXT = ROOT / "examples" / "difficulty_from_text.py"
