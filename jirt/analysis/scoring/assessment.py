@@ -8,6 +8,7 @@ import pandas as pd
 
 from jirt.analysis.scoring.bank import DRAWS, Bank, ItemPredictions, pooled
 from jirt.analysis.scoring.locating import Answers, locate_subject
+from jirt.analysis.scoring.residuals import ResidualPrior
 from jirt.analysis.scoring.totals import Regression, regress, total
 from jirt.data.direction import as_recorded
 from jirt.data.ids import locate
@@ -40,13 +41,20 @@ class Assessment:
     def _by_metric(self) -> list[ItemPredictions]:
         return self.bank.predictions_by_metric(self.belief.draws(DRAWS))
 
+    def _filled(self, by_metric: list[ItemPredictions]) -> np.ndarray:
+        """Merits by metric and item. A metric missing beside others is taken as expected."""
+        merits = self.bank.encoding.merit(*self.answers[:2])
+        return np.where(np.isnan(merits), [x.mean[self.answers.items] for x in by_metric], merits)
+
     @cached_property
     def _merits(self) -> np.ndarray:
-        """By metric and item. A metric that is missing beside others is taken as expected."""
-        merits = self.bank.encoding.merit(*self.answers[:2])
-        return np.where(
-            np.isnan(merits), [x.mean[self.answers.items] for x in self._by_metric], merits
-        )
+        return self._filled(self._by_metric)
+
+    def prior(self, draws: int, peers: int) -> ResidualPrior:
+        """For the mean over the metrics."""
+        by_metric = self.bank.predictions_by_metric(self.belief.draws(draws))
+        own = self.answers.items, self._filled(by_metric).mean(0)
+        return ResidualPrior(self.bank, self.belief, pooled(by_metric), *own, peers)
 
     @cached_property
     def regression(self) -> Regression:

@@ -22,7 +22,7 @@ from jirt.support.errors import DataError
 
 DRAWS, ROUGH_DRAWS = 64, 8
 
-_MOST_PEERS, _MOST_PEER_CELLS, _MOST_FACTORS = 400, 10**7, 24
+_MOST_PEERS, _MOST_PEER_CELLS = 400, 10**7
 LEAST_VARIANCE = 0.012  # of any answer, as a share of the greatest mean variance
 
 
@@ -38,6 +38,14 @@ class ItemPredictions(NamedTuple):
     variance: np.ndarray
     rise: np.ndarray  # of the mean, with the logit
     gradient: np.ndarray  # with the traits
+
+
+class Peers(NamedTuple):
+    """Some of the fitted subjects."""
+
+    abilities: np.ndarray
+    residuals: np.ndarray  # in merit, by item and peer; 0 without an answer
+    answered: np.ndarray  # the share of the items
 
 
 class Bank:
@@ -167,35 +175,20 @@ class Bank:
         return self.parts.unstacked(cells.scores()), self.parts.unstacked(cells.trials)
 
     @cached_property
-    def peers(self) -> tuple[np.ndarray, np.ndarray]:
-        """Some fitted subjects' merits, with gaps filled; and the loadings of their residuals.
-
-        Subjects are alike in more than ability. Each loading is the change in an item's logit for
-        one SD of such a likeness.
-        """
+    def peers(self) -> Peers:
+        """Evenly spread in rank. Subjects are alike in more than ability, which residuals show."""
         count = len(self.items)
         if self.parts is None:
-            return np.zeros((0, count)), np.zeros((count, 0))
+            return Peers(np.zeros(0), np.zeros((count, 0)), np.zeros(0))
         most = min(_MOST_PEERS, max(_MOST_PEER_CELLS // count, 16), len(self.calibrated))
         chosen = np.argsort(self.calibrated)[
             np.linspace(0, len(self.calibrated) - 1, most).astype(int)
         ]
         scores = self.answers_of(np.flatnonzero(self.scored)[chosen])[0]
-        merits = np.ma.masked_invalid(self.encoding.merit(np.arange(count), scores)).mean(0).T
-        mean, variance, rise = np.transpose(
-            [self.predictions(self.trait_draws[:, k])[:3] for k in chosen], (1, 0, 2)
-        )
-        residuals, gain = (merits - mean).filled(0), rise / (variance + self.floor / 10)
-        factors = np.linalg.eigh(residuals @ residuals.T)[1][
-            :, : -1 - min(_MOST_FACTORS, most // 2) : -1
-        ]
-        factors = factors * np.sqrt(most)
-        pull = (gain * residuals).T @ factors
-        precision = (gain * rise * ~np.ma.getmaskarray(merits)).T @ factors**2
-        # The factors were fitted to these residuals, so noise alone would pull this much.
-        noise = (1 + np.sqrt(most / count)) * precision
-        prior = np.maximum((pull**2 - noise).sum(0) / ((precision**2).sum(0) + 1e-30), 0)
-        return mean + residuals, (pull * prior[None] / (precision * prior[None] + 1))[:, prior > 0]
+        merits = np.ma.masked_invalid(self.encoding.merit(np.arange(count), scores)).mean(0)
+        mean = np.transpose([self.predictions(self.trait_draws[:, k]).mean for k in chosen])
+        residuals = np.ascontiguousarray((merits - mean).filled(0), np.float32)
+        return Peers(self.calibrated[chosen], residuals, merits.count(0) / count)
 
 
 def pooled(predictions_by_metric: list[ItemPredictions]) -> ItemPredictions:

@@ -7,9 +7,8 @@ import numpy as np
 
 from jirt.analysis.scoring import documents
 from jirt.analysis.scoring.assessment import Assessment
-from jirt.analysis.scoring.bank import ROUGH_DRAWS, Bank, ItemPredictions
-from jirt.analysis.scoring.designs import interest
-from jirt.analysis.scoring.totals import features_of, novelty_of
+from jirt.analysis.scoring.bank import ROUGH_DRAWS, Bank
+from jirt.analysis.scoring.residuals import ResidualPrior
 from jirt.data.ids import locate
 from jirt.support.errors import DataError
 from jirt.support.sequences import golden_sequence
@@ -17,16 +16,15 @@ from jirt.support.sequences import golden_sequence
 KIND = "adaptive test"  # of the saved form
 OTHER_BANK = "the test began on another set of items; pass the fit that it began with."
 
-_INFORMATION_SHARE, _WEIGHT_FLOOR, _SHARPNESS = 0.5, 1.7, 0.6
-_CHOSEN = (True, False, False, True, False)  # in turn: whether an item is the best, and not drawn
-_MOST_CANDIDATES = 4096
+_DRAWN_SHARE = (0.25, 0.7)  # of the items, for a usual subject and for a novel one
+_MOST_CANDIDATES, _PEERS = 4096, 48
 _CERTAIN = 1e9  # the pressure on an item that was not left to chance
 
 
 class _Outlook(NamedTuple):
-    predictions: ItemPredictions
-    novelty: float
-    weights: np.ndarray
+    prior: ResidualPrior
+    drawn_share: float
+    weights: np.ndarray  # to draw by
 
 
 def spread_order(bank: Bank) -> np.ndarray:
@@ -46,20 +44,16 @@ class Chooser:
         self._bank, self._order, self._costs, self._phase = bank, order, costs, phase
         self._outlook = lru_cache(1)(self._outlook_for)
         self._asked: list[int] = []
+        self._due = 0.0  # how many of those should have been drawn
         self.pressure = np.zeros(len(order))
 
     def _outlook_for(self, found: Assessment) -> _Outlook:
-        bank = self._bank
-        predictions = bank.predictions(found.belief.draws(ROUGH_DRAWS))
-        variance = interest(bank, predictions, _INFORMATION_SHARE) + _WEIGHT_FLOOR * bank.floor
-        weights = variance**_SHARPNESS / np.sqrt(self._costs)
-        return _Outlook(predictions, novelty_of(bank, found.belief), weights)
+        prior = found.prior(ROUGH_DRAWS, _PEERS)
+        share = float(np.interp(prior.novelty, (0, 1), _DRAWN_SHARE))
+        return _Outlook(prior, share, np.sqrt(prior.noise / self._costs))
 
     def _takes_best(self, outlook: _Outlook) -> bool:
-        """A subject that proves unlike the fitted ones is left to the design."""
-        turn = len(self._asked)
-        is_usual = outlook.novelty < 0.5 or turn <= len(_CHOSEN)
-        return turn > 0 and _CHOSEN[turn % len(_CHOSEN)] and is_usual
+        return bool(self._drawn().sum() >= self._due + outlook.drawn_share)
 
     def _drawn(self) -> np.ndarray:
         """Which of the asked items came by chance."""
@@ -80,6 +74,7 @@ class Chooser:
             self._asked.append(place)
         else:
             self.note_drawn(place, outlook.weights * eligible)
+        self._due += outlook.drawn_share
 
     def note_drawn(self, place: int, weights: np.ndarray) -> None:
         """Count an item that was drawn in proportion to these weights."""
@@ -88,11 +83,10 @@ class Chooser:
 
     def _most_telling(self, outlook: _Outlook, allowed: np.ndarray, taken: np.ndarray) -> int:
         """The item that would most narrow the model's estimate of the score, for its cost."""
-        bank, (predictions, novelty, _) = self._bank, outlook
         candidates = self._order[allowed[self._order]]
         candidates = candidates[:: -(-len(candidates) // _MOST_CANDIDATES)]
-        known, features = (features_of(bank, predictions, novelty, x) for x in (taken, candidates))
-        variance = predictions.variance + bank.floor
+        known, features = outlook.prior.features(taken), outlook.prior.features(candidates)
+        variance = outlook.prior.noise
         cov = np.linalg.inv(np.eye(known.shape[1]) + known.T @ (known / variance[taken, None]))
         reach, spread = features.mean(0) * (len(variance) - len(taken)), features @ cov
         gain = (spread @ reach + variance[candidates]) ** 2

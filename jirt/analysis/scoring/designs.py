@@ -1,18 +1,16 @@
 """The ways of choosing a fixed set of items."""
 
+from functools import cached_property, partial
 from typing import NamedTuple
 
 import numpy as np
 
 from jirt.analysis.scoring import cube
-from jirt.analysis.scoring.bank import Bank, ItemPredictions
+from jirt.analysis.scoring.balancing import Balancer
+from jirt.analysis.scoring.bank import Bank
 from jirt.analysis.scoring.fisher import mean_information
 
 STRATEGIES = ("balanced", "random", "discrimination", "point", "expected")
-
-_STRONGER = (0.5, 1.5, 2.5)  # SDs above the strongest fitted subject, where a new one may be
-_TYPICAL, _MOST_COLUMNS, _MOST_PEERS = 10, 24, 200
-_INFORMATION_SHARE, _WEIGHT_FLOOR = 0.3, 1.7
 
 
 class Request(NamedTuple):
@@ -22,84 +20,49 @@ class Request(NamedTuple):
     balance: bool
 
 
-def interest(bank: Bank, predictions: ItemPredictions, share: float) -> np.ndarray:
-    """The variance that asking each item removes.
-
-    That is its own; and for a `share`, what it tells of ability, scaled to the same mean.
-    """
-    told = np.maximum(predictions.gradient @ bank.direction, 0) ** 2 / (
-        predictions.variance + 1e-12
-    )
-    return (1 - share) * predictions.variance + share * told * predictions.variance.mean() / (
-        told.mean() + 1e-30
-    )
-
-
 class Planner:
     """Chooses from one bank, and keeps what every choice needs."""
 
     def __init__(self, bank: Bank) -> None:
         self.bank, self._values = bank, dict[str, np.ndarray]()
-        self._columns = np.zeros((len(bank.items), 0))
+        self._plans: dict[tuple, tuple[np.ndarray, np.ndarray]] = {}
 
     def values(self, strategy: str) -> np.ndarray:
-        """What a strategy ranks the items by, or draws them in proportion to."""
-        bank = self.bank
+        """What a strategy that takes the best items ranks them by."""
+        if strategy == "discrimination":
+            return (self.bank.slopes @ self.bank.direction).mean(0)
         if strategy not in self._values:
-            if strategy == "balanced":
-                found = self._prepare()
-            elif strategy == "random":
-                found = np.ones(len(bank.items))
-            elif strategy == "discrimination":
-                found = (bank.slopes @ bank.direction).mean(0)
-            else:
-                found = mean_information(bank, strategy)
-            self._values[strategy] = found
+            self._values[strategy] = mean_information(self.bank, strategy)
         return self._values[strategy]
 
-    def _prepare(self) -> np.ndarray:
-        """Neyman's weights, for subjects like the fitted ones and stronger; and what to balance."""
-        bank = self.bank
-        levels = np.quantile(bank.calibrated, (np.arange(_TYPICAL) + 0.5) / _TYPICAL)
-        levels = np.append(levels, bank.calibrated.max() + bank.spread * np.array(_STRONGER))
-        predictions_by_metric = [bank.predictions(bank.traits_at(x)) for x in levels]
-        variance = np.mean(
-            [interest(bank, x, _INFORMATION_SHARE) for x in predictions_by_metric], 0
-        )
-        weights = np.sqrt(variance + _WEIGHT_FLOOR * bank.floor)
-        # The directions in which subjects' weighted scores vary most, apart from the size's own.
-        peers = bank.peers[0][:: -(-len(bank.peers[0]) // _MOST_PEERS) or 1]
-        emphasis = np.sqrt(max(len(peers), _TYPICAL) / _TYPICAL)
-        rows = np.vstack(
-            [
-                peers,
-                *(emphasis * x.mean for x in predictions_by_metric[_TYPICAL * bool(len(peers)) :]),
-            ]
-        )
-        rows = (rows - np.outer(rows.sum(1), weights / weights.sum())) / np.sqrt(weights)
-        vectors = np.linalg.eigh(rows @ rows.T)[1][:, ::-1][:, :_MOST_COLUMNS]
-        self._columns = (vectors.T @ rows * np.sqrt(weights)).T
-        return weights
+    @cached_property
+    def _balancer(self) -> Balancer:
+        return Balancer(self.bank)
+
+    def _plan(
+        self, total: float, costs: np.ndarray, strata: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The last is kept, since validation draws from it many times."""
+        if (key := (total, costs.tobytes(), strata.tobytes())) not in self._plans:
+            scaled = partial(_chances, total=total, costs=costs, strata=strata)
+            self._plans = {key: self._balancer.plan(scaled, costs)}
+        return self._plans[key]
 
     def choose(
         self, request: Request, rng: np.random.Generator
     ) -> tuple[np.ndarray, np.ndarray | None]:
         """The positions; and if they were drawn, every item's probability."""
-        values, strata = self.values(request.strategy), self.bank.groups[0] * request.balance
-        costs = np.ones(len(values)) if request.costs is None else request.costs
+        strata = self.bank.groups[0] * request.balance
+        costs = np.ones(len(strata)) if request.costs is None else request.costs
         if request.strategy not in ("balanced", "random"):
-            return _best(values / costs, costs, strata, request.total), None
-        if request.strategy == "balanced":
-            values = values / np.sqrt(costs)
+            return _best(self.values(request.strategy) / costs, costs, strata, request.total), None
         total = min(request.total, costs.sum())
+        values, kept = np.ones(len(strata)), np.zeros((len(strata), 0))
+        if request.strategy == "balanced":
+            values, kept = self._plan(total, costs, strata)
         while True:
-            chances = np.empty(len(values))
-            for number, quota in enumerate(_quotas(costs, strata, total)):
-                own = strata == number
-                chances[own] = cube.capped(values[own], quota, costs[own])
-            columns = self._columns[
-                :, : int(chances.sum() / 2.5) * (request.strategy == "balanced")
-            ]
+            chances = _chances(values, total, costs, strata)
+            columns = kept[:, : int(chances.sum() / 2.5)]
             if request.costs is not None:
                 columns = np.column_stack([costs * chances, columns])
             drawn = cube.draw(chances, strata, columns, rng)
@@ -107,6 +70,15 @@ class Planner:
                 return drawn, chances
             total *= 0.995 if len(drawn) else 1  # Rounding overspent, so aim a little lower.
             total = max(total, costs.min() / 2)
+
+
+def _chances(values: np.ndarray, total: float, costs: np.ndarray, strata: np.ndarray) -> np.ndarray:
+    """In proportion to the values, within each stratum."""
+    chances = np.empty(len(values))
+    for number, quota in enumerate(_quotas(costs, strata, total)):
+        own = strata == number
+        chances[own] = cube.capped(values[own], quota, costs[own])
+    return chances
 
 
 def _quotas(costs: np.ndarray, strata: np.ndarray, total: float) -> np.ndarray:
