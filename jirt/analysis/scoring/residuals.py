@@ -46,7 +46,7 @@ def novelty_of(bank: Bank, belief: Belief) -> float:
 
 
 def _peer_weights(bank: Bank, belief: Belief, likeness: np.ndarray) -> np.ndarray:
-    """Peers of like ability count most, and then those that erred alike. Few sum to well under 1."""
+    """Peers of like ability count most, then those that erred alike. Few sum to well under 1."""
     peers = bank.peers
     if not len(likeness):
         return likeness

@@ -17,8 +17,8 @@ from jirt.analysis.scoring.residuals import ResidualPrior
 _PEERS = 128
 _PRIOR_ANSWERS = 10  # that the noise is as the prior says
 _INFLATION = 1.4  # of the regression's variance, since its errors have heavy tails
-_CHANCE_CORRECTION = 9.0  # a squared correction up to this many variances is taken for noise
-_DESIGN_SHARE = 1 / 3  # of the design's variance, the least that the interval takes
+_CHANCE_CORRECTION = 4.0  # a squared correction up to this many variances is taken for noise
+_DESIGN_SHARE = 0.2  # of the design's variance, the least that the interval takes
 
 
 class Regression(NamedTuple):
@@ -80,7 +80,7 @@ def total(
     if stands_for is not None and (stands_for * inside).any():
         by_design = stands_for * inside
         correction = (by_design - by_model) @ fitted.left_out
-        chance = _CHANCE_CORRECTION * (by_design - by_model) ** 2 @ expected
+        chance = _CHANCE_CORRECTION * (by_design - by_model) ** 2 @ np.maximum(expected, fitted.left_out**2)
         best += correction * max(0, 1 - chance / (correction**2 + 1e-30))
         spread = max(spread, _DESIGN_SHARE * (by_design * (1 + by_design)) @ fitted.left_out**2)
     best, spread = best / unknown, spread / unknown**2
