@@ -17,6 +17,7 @@ KIND = "adaptive test"  # of the saved form
 OTHER_BANK = "the test began on another set of items; pass the fit that it began with."
 
 _DRAWN_SHARE = (0.25, 0.7)  # of the items, for a usual subject and for a novel one
+_FEWEST_FOR_NOVELTY = 8  # answers; before that, a run of passes calls for a harder item
 _MOST_CANDIDATES, _PEERS = 4096, 48
 _CERTAIN = 1e9  # the pressure on an item that was not left to chance
 
@@ -49,7 +50,8 @@ class Chooser:
 
     def _outlook_for(self, found: Assessment) -> _Outlook:
         prior = found.prior(ROUGH_DRAWS, _PEERS)
-        share = float(np.interp(prior.novelty, (0, 1), _DRAWN_SHARE))
+        novelty = prior.novelty * (len(found.answers.items) >= _FEWEST_FOR_NOVELTY)
+        share = float(np.interp(novelty, (0, 1), _DRAWN_SHARE))
         return _Outlook(prior, share, np.sqrt(prior.noise / self._costs))
 
     def _takes_best(self, outlook: _Outlook) -> bool:
