@@ -1,6 +1,7 @@
 """The prior of a new subject's residuals: how its answers may differ together from the model's.
 
-The constants were fitted to held-out subjects of math500, swebench and helm_lite.
+The constants were fitted to held-out subjects of math500, swebench and helm_lite, as they are and
+with some of their answers overwritten.
 """
 
 from typing import Any, NamedTuple
@@ -19,21 +20,21 @@ class _Variances(NamedTuple):
     tilt: float  # of a stretch of the merits
     benchmark_level: float
     benchmark_shift: float
+    ends: float  # of the share of failures that become passes, and the reverse
     peers: float  # of the coefficients on the peers' residuals, summed
     noise: float  # of one answer, as a multiple of the model's
     floor: float  # added to that, in typical answers' variances
 
 
-_USUAL = _Variances(0.035, 0.05, 0.001, 0.004, 0.02, 0.002, 0.065, 0.4, 0.035)
-_NOVEL = _Variances(2.0, 0.15, 0.02, 0.02, 0.1, 0.8, 0.12, 2.5, 0.7)
-_MISFIT = _Variances(0.025, 0.02, 0.035, 0.05, 0.01, 0.03, 0.0, 0.0, 0.4)  # added to those
+_USUAL = _Variances(0.03, 0.055, 0.001, 0.004, 0.02, 0.002, 0.002, 0.06, 0.32, 0.03)
+_NOVEL = _Variances(1.5, 0.11, 0.02, 0.02, 0.1, 0.3, 0.55, 0.18, 1.3, 1.3)
+_MISFIT = _Variances(0.03, 0.02, 0.07, 0.11, 0.01, 0.035, 0.0, 0.0, 0.0, 0.22)  # added to those
 
-_TRAITS_SD = 1.5  # times the fitted subjects'
-_FLATTER_LOGITS, _FLATTER_MERITS = 1.0, 0.2  # for a novel subject, items differ less than predicted
-_PEERS_MEAN = 0.2
-_TRIED, _HALF_NOVEL = (0.03, 0.97), 0.4  # quantiles of the fitted abilities; and SDs beyond them
-_BANDWIDTH, _DISTANT, _LIKENESS, _PRIOR_PEERS = 0.15, 0.05, 15.0, 6.0
-_MISFIT_LOG_ODDS = -1.35
+_TRAITS_SD = 1.35  # times the fitted subjects'
+_FLATTER_LOGITS, _FLATTER_MERITS = 1.1, 0.85  # to a novel subject, items differ less than predicted
+_TRIED, _HALF_NOVEL = (0.03, 0.97), 0.16  # quantiles of the fitted abilities; and SDs beyond them
+_BANDWIDTH, _DISTANT, _LIKENESS, _PRIOR_PEERS = 0.13, 0.05, 15.0, 5.0
+_MISFIT_LOG_ODDS = -1.3
 _MOST_BENCHMARKS = 64
 
 
@@ -86,6 +87,10 @@ class ResidualPrior:
             special.expit(_MISFIT_LOG_ODDS + evidence) + (1 - weights @ bank.peers.answered) / 3
         )
 
+        # Answers that are surer than predicted, as at full marks, speak against flatter items.
+        ratio = (residuals @ residuals + 3 * typical) / (usual.sum() + 3 * typical)
+        self._flattening = self.novelty * min(ratio, 1) ** 1.3
+
         shares = np.array([1 - self.novelty, self.novelty, misfit])
         variances = _Variances(*shares @ [_USUAL, _NOVEL, _MISFIT])
         self.noise = variances.noise * predictions.variance + variances.floor * typical
@@ -104,27 +109,28 @@ class ResidualPrior:
     def mean(self) -> np.ndarray:
         bank, belief, (mean, _, _, gradient) = self._bank, self._belief, self._predictions
         scale, tilt = self._stretches(slice(None))
-        shared = bank.peers.residuals[:, self._peers] @ self._weights
         return (
             mean
             # Back to the prior's centre along the tangent, so that no answer counts twice.
             - gradient @ (belief.weights @ belief.nodes - bank.centre)
-            - self.novelty * (_FLATTER_LOGITS * scale + _FLATTER_MERITS * tilt)
-            + (1 - self.novelty) * _PEERS_MEAN * shared
+            - self._flattening * (_FLATTER_LOGITS * scale + _FLATTER_MERITS * tilt)
         )
 
     def features(self, items: Any = slice(None)) -> np.ndarray:
         bank, sds, (scale, tilt) = self._bank, self._sds, self._stretches(items)
-        rise, benchmark = self._predictions.rise[items, None], bank.groups[0]
+        mean, _, rise, gradient = (x[items] for x in self._predictions)
+        rise, benchmark = rise[:, None], bank.groups[0]
         largest = np.argsort(-np.bincount(benchmark), kind="stable")[:_MOST_BENCHMARKS]
         within = benchmark[items, None] == largest[: len(largest) * (len(largest) > 1)]
         return np.column_stack(
             [
-                self._predictions.gradient[items] @ np.linalg.cholesky(bank.cov) * _TRAITS_SD,
+                gradient @ np.linalg.cholesky(bank.cov) * _TRAITS_SD,
                 sds.level * rise,
                 sds.scale * scale,
                 np.full(len(rise), sds.shift * self._typical_sd),
                 sds.tilt * tilt,
+                sds.ends * (1 - mean),
+                sds.ends * mean,
                 within * (sds.benchmark_level * rise),
                 within * (sds.benchmark_shift * self._typical_sd),
                 bank.peers.residuals[items][:, self._peers] * (sds.peers * np.sqrt(self._weights)),

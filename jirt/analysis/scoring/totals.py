@@ -16,7 +16,7 @@ from jirt.analysis.scoring.residuals import ResidualPrior
 
 _PEERS = 128
 _PRIOR_ANSWERS = 10  # that the noise is as the prior says
-_INFLATION = 1.4  # of the regression's variance, since its errors have heavy tails
+_INFLATION = 1.35  # of the regression's variance, since its errors have heavy tails
 _CHANCE_CORRECTION = 4.0  # a squared correction up to this many variances is taken for noise
 _DESIGN_SHARE = 0.2  # of the design's variance, the least that the interval takes
 
@@ -80,7 +80,11 @@ def total(
     if stands_for is not None and (stands_for * inside).any():
         by_design = stands_for * inside
         correction = (by_design - by_model) @ fitted.left_out
-        chance = _CHANCE_CORRECTION * (by_design - by_model) ** 2 @ np.maximum(expected, fitted.left_out**2)
+        chance = (
+            _CHANCE_CORRECTION
+            * (by_design - by_model) ** 2
+            @ np.maximum(expected, fitted.left_out**2)
+        )
         best += correction * max(0, 1 - chance / (correction**2 + 1e-30))
         spread = max(spread, _DESIGN_SHARE * (by_design * (1 + by_design)) @ fitted.left_out**2)
     best, spread = best / unknown, spread / unknown**2
@@ -91,6 +95,9 @@ def total(
         held = np.clip(best, spread**0.5 / 2, 1 - spread**0.5 / 2)
         count = max(held * (1 - held) / spread - 1, 0)
         ends = special.betaincinv(count * best + 0.5, count * (1 - best) + 0.5, tails)
+        for end in (0, 1):  # Answers that are all at one end do not rule that end out.
+            if inside.any() and np.allclose(merits[inside], end):
+                ends[end] = end
     found = (
         known + unknown * np.array([best, min(ends[0], best), max(ends[1], best)])
     ) / members.sum()
