@@ -147,6 +147,17 @@ def test_one_at_a_time_it_is_the_replay(scores, bank, options, log_format):
     assert found.plot() is not None
 
 
+def test_logs_of_format_one_still_open():
+    saved = Path(__file__).parent / "saved"
+    found = result(path := saved / "format-1-inspect-scores.eval").table.iloc[0]
+    assert (found["score"], found["items"]) == (pytest.approx(0.7158832), 4)
+    post = jirt.load(saved / "format-1-fingerprint.nc")._post
+    assert jirt.score(post, jirt.read(path)).table["items"].item() == 4
+    found = result(path := saved / "format-1-inspect-baseline.eval").table.iloc[0]
+    assert found[["difference", "verdict", "items"]].tolist() == [0.25, "undecided", 4]
+    assert jirt.read(path).shape == (1, 4)
+
+
 def test_the_log_says_what_it_is(scores, bank):
     log = Replay(scores.loc["new"]).run(adaptive_task(quiz(), bank, budget=10))
     row, shown = result(log).table.iloc[0], metrics(log)

@@ -15,6 +15,9 @@ from scipy.special import expit
 import jirt
 from jirt import AdaptiveTest, DataError, Responses
 from jirt.analysis.scoring import cube
+from jirt.analysis.scoring.assessment import Assessment
+from jirt.analysis.scoring.bank import bank_of
+from jirt.analysis.scoring.locating import Answers
 from jirt.cli.app import main
 from jirt.models import TwoPL
 
@@ -102,6 +105,84 @@ def test_the_default_beats_a_plain_mean_and_survives_a_subject_unlike_the_model(
     assert (errors.drop(columns="odd") ** 2).mean(axis=None) < 0.85**2 * plain
     assert inside.mean(axis=None) > 0.92
     assert inside["odd"].mean() >= 0.9
+
+
+def from_few_items(post, wide, seeds, size=40):
+    """The results of fixed subsets and of adaptive tests, beside the truth."""
+    fixed, new = [], Responses.from_wide(wide)
+    for seed in range(seeds):
+        subset = jirt.select(post, size=size, seed=seed)
+        fixed.append(jirt.score(post, new.select(items=subset.items), subset=subset).table)
+    adaptive = [
+        AdaptiveTest(post, seed=k, budget=size).replay(new, subject=x, batch=10).table
+        for k, x in enumerate(new.subjects)
+    ]
+    for table in map(pd.concat, (fixed, adaptive)):
+        truth = wide.mean(axis=1)[table.index]
+        plain = wide.var(axis=1).mean() * (1 / size - 1 / wide.shape[1])
+        covered = truth.between(table["score_lower"], table["score_upper"])
+        yield table["score"] - truth, covered, np.sqrt(plain)
+
+
+def two_skills(count, seed):
+    """Simulated subjects, from the weakest, whose second skill a fit of one trait misses."""
+    rng = np.random.default_rng(seed)
+    general, special = rng.normal(size=(2, count, 1))
+    logits = general + special * rng.choice([-1, 1.5], 300) + rng.normal(-0.5, 1.5, 300)
+    wide = Responses.from_array(rng.random(logits.shape) < expit(logits)).to_wide()
+    return wide.loc[wide.mean(axis=1).sort_values().index]
+
+
+def test_scores_near_full_marks_or_zero_are_not_pulled_towards_the_fitted_subjects(bank):
+    post, _, wide = bank
+    shares = np.repeat([0, 0.03, 0.9, 0.97, 1], 4)[:, None]
+    answers = np.random.default_rng(0).random((20, 600)) < shares
+    new = Responses.from_array(answers, items=wide.columns).to_wide()
+    for errors, covered, _ in from_few_items(post, new, 5):
+        assert covered.mean() >= 0.9
+        assert covered[new.index[np.isin(shares[:, 0], (0, 1))]].all()
+        assert abs(errors[new.index[-8:]].mean()) < 0.035
+
+
+def test_fifteen_fitted_subjects_cover_stronger_ones():
+    wide = two_skills(100, 0)
+    post = jirt.fit(Responses.from_wide(wide.iloc[:45:3]), draws=128)
+    for errors, covered, plain in from_few_items(post, wide.tail(30), 6):
+        assert covered.mean() >= 0.92
+        assert np.sqrt((errors**2).mean()) < plain
+
+
+def test_what_the_fitted_subjects_share_beyond_ability_predicts_unseen_items():
+    wide = two_skills(100, 1)
+    fitted = bank_of(jirt.fit(Responses.from_wide(wide.drop(wide.index[2::5])), draws=128))
+    errors = []
+    for merits in wide.iloc[2::5].to_numpy():
+        answers = Answers(np.arange(100), merits[None, :100], np.ones((1, 100)))
+        found = Assessment(fitted, answers)
+        by_model = fitted.predictions(found.belief.draws(64)).mean
+        errors.append(
+            [((x - merits)[100:] ** 2).mean() for x in (by_model, found.regression.predicted)]
+        )
+    by_model, with_peers = np.mean(errors, 0)
+    assert with_peers < 0.97 * by_model
+
+
+def test_the_regression_is_the_gaussian_process_with_its_features(bank):
+    fitted, items = bank_of(bank[0]), np.arange(0, 600, 20)
+    merits = bank[2].iloc[0].to_numpy()[items]
+    found = Assessment(fitted, Answers(items, merits[None], np.ones((1, 30))))
+    prior, regression = found.prior(64, 128), found.regression
+    kernel = prior.features() @ prior.features().T + np.diag(prior.noise)
+    residuals = merits - prior.mean()[items]
+    expected = prior.mean() + kernel[:, items] @ np.linalg.solve(
+        kernel[np.ix_(items, items)], residuals
+    )
+    assert np.allclose(np.delete(regression.predicted, items), np.delete(expected, items))
+    weights = np.linalg.solve(kernel[np.ix_(items[1:], items[1:])], kernel[items[1:], 0])
+    assert regression.left_out[0] == pytest.approx(residuals[0] - weights @ residuals[1:])
+    assert regression.left_out_variance[0] == pytest.approx(
+        kernel[0, 0] - weights @ kernel[items[1:], 0]
+    )
 
 
 @pytest.mark.slow
@@ -281,6 +362,16 @@ def test_files_of_format_one_still_open():
         AdaptiveTest.load(SAVED / "format-1-adaptive.json", post).result().table["items"].item()
         == 3
     )
+
+
+def test_an_adaptive_test_of_format_two_opens_whole():
+    path = SAVED / "format-2-adaptive.json"
+    test = AdaptiveTest.load(path, jirt.load(SAVED / "format-1-fingerprint.nc")._post)
+    assert test.next(2) == ["item_12", "item_03"]
+    assert test.result().table["items"].item() == 5
+    saved = json.loads(path.read_text())
+    assert test.state()["recorded"] == saved["recorded"]
+    assert test.state()["chances"] == pytest.approx(saved["chances"])
 
 
 def test_the_commands(bank, tmp_path, monkeypatch, capsys):

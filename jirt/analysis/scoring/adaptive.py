@@ -30,8 +30,8 @@ _USUAL_LENGTH, _FEWEST_TO_STOP = 100, 10
 class AdaptiveTest(SequentialTest[Scores]):
     """Ask one new subject the items whose answers are least certain, until enough is known.
 
-    Most items are drawn with known probabilities, so that the score's interval holds as under
-    `jirt.select`; the rest are the best by the model. The test is `done` when any of its rules is
+    Most items are the best by the model. A quarter are drawn with known probabilities, to check
+    it, and more for a subject beyond the fitted ones. The test is `done` when any of its rules is
     met; with none, at 100 items.
 
     Parameters

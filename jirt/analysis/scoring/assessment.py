@@ -50,11 +50,11 @@ class Assessment:
     def _merits(self) -> np.ndarray:
         return self._filled(self._by_metric)
 
-    def prior(self, draws: int, peers: int) -> ResidualPrior:
+    def prior(self, draws: int, peers: int, is_usual: bool = False) -> ResidualPrior:
         """For the mean over the metrics."""
         by_metric = self.bank.predictions_by_metric(self.belief.draws(draws))
         own = self.answers.items, self._filled(by_metric).mean(0)
-        return ResidualPrior(self.bank, self.belief, pooled(by_metric), *own, peers)
+        return ResidualPrior(self.bank, self.belief, pooled(by_metric), *own, peers, is_usual)
 
     @cached_property
     def regression(self) -> Regression:

@@ -49,9 +49,8 @@ class Chooser:
         self.pressure = np.zeros(len(order))
 
     def _outlook_for(self, found: Assessment) -> _Outlook:
-        prior = found.prior(ROUGH_DRAWS, _PEERS)
-        novelty = prior.novelty * (len(found.answers.items) >= _FEWEST_FOR_NOVELTY)
-        share = float(np.interp(novelty, (0, 1), _DRAWN_SHARE))
+        prior = found.prior(ROUGH_DRAWS, _PEERS, len(found.answers.items) < _FEWEST_FOR_NOVELTY)
+        share = float(np.interp(prior.novelty, (0, 1), _DRAWN_SHARE))
         return _Outlook(prior, share, np.sqrt(prior.noise / self._costs))
 
     def _takes_best(self, outlook: _Outlook) -> bool:

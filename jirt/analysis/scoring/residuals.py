@@ -38,7 +38,7 @@ _MISFIT_LOG_ODDS = -1.3
 _MOST_BENCHMARKS = 64
 
 
-def novelty_of(bank: Bank, belief: Belief) -> float:
+def _novelty(bank: Bank, belief: Belief) -> float:
     """From 0 among the fitted subjects towards 1 far beyond them. The weak are less surprising."""
     low, high = np.quantile(bank.calibrated, _TRIED)
     beyond = (belief.abilities - high).clip(0) + (low - belief.abilities).clip(0) / 3
@@ -60,7 +60,8 @@ def _peer_weights(bank: Bank, belief: Belief, likeness: np.ndarray) -> np.ndarra
 class ResidualPrior:
     """Merits are `mean`, plus `features` times standard normal coefficients, plus `noise`.
 
-    Given the `merits` on some `items`, it leans on at most so many `peers`.
+    Given the `merits` on some `items`, it leans on at most so many `peers`. With `is_usual`, it
+    takes the subject to be among the fitted ones, whatever its ability.
     """
 
     def __init__(
@@ -71,9 +72,10 @@ class ResidualPrior:
         items: np.ndarray,
         merits: np.ndarray,
         peers: int,
+        is_usual: bool = False,
     ) -> None:
         self._bank, self._belief, self._predictions = bank, belief, predictions
-        self.novelty = novelty_of(bank, belief)
+        self.novelty = 0.0 if is_usual else _novelty(bank, belief)
         typical = predictions.variance.mean() + bank.floor
         residuals = merits - predictions.mean[items]
         likeness = residuals @ bank.peers.residuals[items] / typical / (len(items) + 100)

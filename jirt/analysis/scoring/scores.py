@@ -39,8 +39,8 @@ def score(
         Answers to any of the fit's items, in any order. A log of `jirt.harness.adaptive_task`
         brings its items' chances with it, and needs no `subset`.
     subset
-        What `jirt.select` gave, if the answers are to its items. With it, the interval of the score
-        holds even where the model does not.
+        What `jirt.select` gave, if the answers are to its items. With it, the score and its
+        interval are corrected where the answers show that the model is wrong.
 
     Returns
     -------
