@@ -251,6 +251,18 @@ def test_many_errors_warn_and_only_errors_give_no_result(scores, bank):
         result(Replay(scores.loc["new"], failing(*range(9))).run(wrapped))
 
 
+def test_a_verdict_on_many_errors_warns_and_a_limit_brings_the_last_test(scores):
+    baseline = table(scores.loc[["strong"]])
+    wrapped = adaptive_task(quiz(fail_on_error=False), baseline=baseline)
+    log = Replay(scores.loc["new"], failing(1, 2)).run(wrapped, max_samples=1, limit=12)
+    with pytest.warns(FitWarning, match="2 items left out.*can decide the verdict"):
+        result(log)
+    limited = result(Replay(scores.loc["new"]).run(wrapped, limit=12))
+    expected = replayed(SequentialVersus(baseline, budget=12, subject="mockllm/new"), scores)[1]
+    assert_frame_equal(limited.table, expected.table)
+    assert "no range" in Replay(scores.loc["new"]).run(wrapped, "error", limit=(2, 9)).error.message
+
+
 def test_a_sample_that_is_retried_counts_once(scores, bank):
     model = Replay(scores.loc["new"], failing(2))
     log = model.run(adaptive_task(quiz(), bank, budget=6), max_samples=1, retry_on_error=1)

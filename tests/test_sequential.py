@@ -283,6 +283,13 @@ def test_a_rival_with_a_margin_exposure_and_exclusion(fitted):
         AdaptiveTest(post, margin=0.1)
 
 
+def test_only_items_that_the_rival_answered_are_asked():
+    wide = jirt.simulate("2pl", subjects=12, items=100)[0].to_wide()
+    wide.iloc[0, 30:] = np.nan
+    test = AdaptiveTest(jirt.fit(Responses.from_wide(wide), draws=64), rival=wide.index[0])
+    assert sorted(test.next(100)) == sorted(wide.columns[:30])
+
+
 def test_a_rival_where_lower_is_better(fitted):
     errors = 1 - fitted[0].data.to_wide()
     post = jirt.fit(Responses.from_wide(errors, lower_is_better=True))

@@ -31,10 +31,10 @@ class Driver:
     def receive(self, item: str, tallies: list[Tally]) -> None:
         self._arrived[self._turns[item]] = tallies
 
-    def advance(self, room: int, most: float) -> list[str]:
-        """Record what has arrived. Return up to `room` items to start, and `most` in all."""
+    def advance(self, room: int, may_draw: bool) -> list[str]:
+        """Record what has arrived. If it `may_draw`, return up to `room` items to start."""
         before = len(self.asked)
-        while self._script and self._follow(self._script[0], most):
+        while self._script and self._follow(self._script[0], may_draw):
             self._script.popleft()
         if not self._script:
             for turn in list(self._arrived):
@@ -43,23 +43,23 @@ class Driver:
             if self._plan.may_stop_early:
                 room = min(room, max(_MOST_AT_FIRST, len(self.asked) // 2) - self.outstanding)
             # While a slow item holds up the stop, the others need not run through the bank.
-            if room > 0 and not (self.outstanding and self._test.enough):
-                self._draw(room, most)
+            if may_draw and room > 0 and not (self.outstanding and self._test.enough):
+                self._draw(room)
         return self.asked[before:]
 
-    def _follow(self, step: int, most: float) -> bool:
+    def _follow(self, step: int, may_draw: bool) -> bool:
         """Whether the step is taken. A journal that does not fit this test is dropped."""
         if step in self._arrived:
             self._record(step)
             return True
-        if step < 0 and self._draw(-step, most) == -step:
+        if step < 0 and may_draw and self._draw(-step) == -step:
             return True
         if not 0 <= step < len(self.asked) or self.asked[step] in self._test.items:
             self._script.clear()
         return False
 
-    def _draw(self, count: int, most: float) -> int:
-        items = self._test.draw(int(max(min(count, most - len(self.asked)), 0)))
+    def _draw(self, count: int) -> int:
+        items = self._test.draw(count)
         self._turns |= {x: k for k, x in enumerate(items, len(self.asked))}
         self.asked += items
         self.journal += [-len(items)] if items else []

@@ -43,7 +43,7 @@ class AdaptiveSource(SampleSource):
         options = creator_attempt().record.options
         with _plain_errors():
             _check_run(options)
-        RUNS[options.logger] = run = Run(self, await _earlier_journal(options.logger))
+            RUNS[options.logger] = run = Run(self, await _earlier_journal(options.logger))
         return await run.advance() or None
 
     async def sample_complete(self, sample: EvalSample) -> list[Sample] | None:
@@ -69,6 +69,10 @@ def _check_run(options: Any) -> None:
         raise DataError(
             "jirt chooses this task's samples, so --sample-id does not apply; drop it, or run the "
             "task that was wrapped."
+        )
+    if not isinstance(options.config.limit, int | None):
+        raise DataError(
+            "jirt chooses this task's samples, so --limit takes no range; give a number."
         )
     if not options.score:
         raise DataError("jirt chooses this task's samples by their scores; drop --no-score.")
@@ -108,8 +112,8 @@ class Run:
     def __init__(self, source: AdaptiveSource, earlier: list[int]) -> None:
         options = creator_attempt().record.options
         self.eval_id, self._source = options.logger.eval.eval_id, source
-        self._epochs, self._limit = options.config.epochs or 1, options.config.limit or math.inf
-        self._test = source.plan.start(options.logger.eval.model)
+        self._epochs, limit = options.config.epochs or 1, options.config.limit
+        self._test = source.plan.start(options.logger.eval.model, limit)
         self._driver = Driver(source.plan, self._test, earlier)
         self._tallies: dict[str, dict[int, list[Tally]]] = defaultdict(dict)  # by item and epoch
         self._running = self._logged = 0
@@ -145,7 +149,7 @@ class Run:
             (task_sample_semaphore(record.task_id).limit - self._running) / self._epochs
         )
         is_ending = record.attempt_cancel is not None and record.attempt_cancel.cancel_type
-        items = self._driver.advance(room, 0 if is_ending else self._limit)
+        items = self._driver.advance(room, not is_ending)
         self._running += len(items) * self._epochs
         if not self._running:
             self._finish()

@@ -5,6 +5,7 @@ from typing import Any
 
 from jirt.analysis.scoring.scores import Scores
 from jirt.analysis.verdicts.versus import Versus
+from jirt.data.scales import Range
 from jirt.harness import extras
 from jirt.harness.lm_eval_answers import Answers, checked_output
 from jirt.harness.plans import Plan
@@ -29,6 +30,7 @@ def run_lm_eval(
     metric: str | None = None,
     filter: str | list[str] | None = None,
     exclude: Iterable[object] = (),
+    scale: Range | None = None,
     subject: str | None = None,
     output: PathLike | None = None,
     seed: int = 0,
@@ -58,6 +60,8 @@ def run_lm_eval(
         As in `jirt.read`. By default those of the fit or the baseline.
     exclude
         Items never to ask.
+    scale
+        The least and the greatest possible score of a baseline. Scores from 0 to 1 need none.
     subject
         The name in the result. By default the model's.
     output
@@ -96,6 +100,7 @@ def run_lm_eval(
         margin=margin,
         metric=metric,
         exclude=exclude,
+        scale=scale,
         seed=seed,
         prob=prob,
         read={"filter": filter},

@@ -59,7 +59,8 @@ def _restored(header: dict[str, Any]) -> Scores | Versus:
         error = printable(part(header, "error", "message", kind=str)[:400])
         raise DataError(
             f"the run did not finish: its status is {quoted(header.get('status', 'started'))}"
-            f"{f' ({error})' if error else ''}; mend the cause, and run `inspect eval-retry`."
+            f"{f' ({error})' if error else ''}; mend the cause, and run `inspect eval-retry`. "
+            "To skip the samples that error, run with `fail_on_error=False`."
         )
     try:
         if (saved := record["outcome"]["result"]) is None:

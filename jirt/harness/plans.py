@@ -72,10 +72,16 @@ class Plan:
         for text in self.warnings:
             warn(text)
 
-    def start(self, subject: str) -> Test:
-        """A test that has asked nothing yet. Its warnings came when the plan was made."""
+    def start(self, subject: str, limit: int | None = None) -> Test:
+        """A test that has asked nothing yet. Its warnings came when the plan was made.
+
+        The harness's own `limit` is a budget too, since a comparison's last test comes at its end.
+        """
+        options = dict(self.options)
+        if limit is not None:
+            options["budget"] = min(limit, options["budget"] or limit)
         with warnings.catch_warnings(action="ignore", category=FitWarning):
-            return self.reference.start(subject, self.options)
+            return self.reference.start(subject, options)
 
     def wanted(self, task: str) -> list[str]:
         """The names of a task's scores in the fit or the baseline, if they have any."""

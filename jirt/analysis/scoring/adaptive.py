@@ -47,8 +47,8 @@ class AdaptiveTest(SequentialTest[Scores]):
         Stop when the mean score on items like these is clearly better or worse than this fitted
         subject's, or within the `margin` of it. The chance of a wrong call stays under
         ``1 - prob``, however early the test stops and whether or not the model is right. For
-        that, the items come in random order, in whole clusters. Scores without bounds are judged
-        only once, when the budget or the bank is used up.
+        that, the rival's items come in random order, in whole clusters. Scores without bounds are
+        judged only once, when the budget or the bank is used up.
     exposure
         The greatest chance that any one item is asked, over tests with different seeds.
     exclude
@@ -98,6 +98,8 @@ class AdaptiveTest(SequentialTest[Scores]):
         shared: dict[str, Any] = {"seed": seed, "subject": subject, "precision": precision}
         metrics = bank.parts.metrics if bank.parts else ()
         super().__init__(bank.items, metrics, costs, exclude=exclude, prob=prob, **shared)
+        if self._rival is not None:
+            self._eligible &= self._rival.answered
         self._options |= {
             "budget": budget and (float(budget) if cost else int(budget)),
             "cost": cost,

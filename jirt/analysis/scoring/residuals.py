@@ -111,11 +111,12 @@ class ResidualPrior:
     def mean(self) -> np.ndarray:
         bank, belief, (mean, _, _, gradient) = self._bank, self._belief, self._predictions
         scale, tilt = self._stretches(slice(None))
+        flat = _FLATTER_LOGITS * scale + _FLATTER_MERITS * tilt
         return (
             mean
             # Back to the prior's centre along the tangent, so that no answer counts twice.
             - gradient @ (belief.weights @ belief.nodes - bank.centre)
-            - self._flattening * (_FLATTER_LOGITS * scale + _FLATTER_MERITS * tilt)
+            - self._flattening * (flat - flat.mean())
         )
 
     def features(self, items: Any = slice(None)) -> np.ndarray:

@@ -20,6 +20,7 @@ class Rival:
         if bank.parts is None or np.isnan(scores := bank.answers_of(at)[0][..., 0]).all():
             raise DataError(f"{quoted(name)} has no scores in the fit; name a subject that has.")
         self._merits = bank.encoding.merit(np.arange(len(bank.items)), scores)
+        self.answered = np.isfinite(scores).any(0)
 
     def gain(self, place: int, scores: list[float]) -> float:
         """In merit, over the metrics on which both have a score; NaN if there are none."""

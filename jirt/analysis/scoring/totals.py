@@ -16,6 +16,7 @@ from jirt.analysis.scoring.residuals import ResidualPrior
 
 _PEERS = 128
 _PRIOR_ANSWERS = 10  # that the noise is as the prior says
+_LEAST_UNEXPLAINED = 0.8  # of the variance that the model gives the answers
 _INFLATION = 1.35  # of the regression's variance, since its errors have heavy tails
 _CHANCE_CORRECTION = 4.0  # a squared correction up to this many variances is taken for noise
 _DESIGN_SHARE = 0.2  # of the design's variance, the least that the interval takes
@@ -70,7 +71,9 @@ def total(
         return (float(known / members.sum()),) * 3
     expected, reach = fitted.left_out_variance, rest @ fitted.features
     prior = _PRIOR_ANSWERS * (expected.mean() if len(items) else 1)
-    excess = ((fitted.left_out**2).sum() + prior) / (expected.sum() + prior)
+    # A peer that answered alike may leave no residuals, and yet differ on items not asked.
+    observed = max((fitted.left_out**2).sum(), _LEAST_UNEXPLAINED * fitted.variance[items].sum())
+    excess = (observed + prior) / (expected.sum() + prior)
     spread = _INFLATION * excess * (fitted.noise[rest].sum() + reach @ fitted.cov @ reach)
     by_model = fitted.features[items] @ (fitted.cov @ reach) / fitted.noise[items]
     errors = rest.astype(float)

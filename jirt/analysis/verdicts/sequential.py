@@ -216,12 +216,19 @@ class SequentialVersus(SequentialTest[Versus]):
         ]
         if self.reason == "decision" and self._choose() is not None:
             notes += ["A difference tends to look larger at an early stop; go by its interval."]
-        if skipped := sum(np.isnan(x[0][0]) for x in self._recorded.values()):
-            notes += [
-                f"{counted(int(skipped), 'item')} left out, on which the candidate has no score; "
-                "if those runs failed, score them as wrong."
-            ]
         return notes
+
+    def _annotated(self, plain: PlainScores, shared: int) -> PlainScores:
+        notes, warnings = self._notes(shared), []
+        if skipped := int(sum(np.isnan(x[0][0]) for x in self._recorded.values())):
+            text = f"{counted(skipped, 'item')} left out, on which the candidate has no score; "
+            remedy = "if those runs failed, score them as wrong."
+            if skipped > max(len(self._recorded) / 10, 1):
+                warnings = [f"{text}so many can decide the verdict, and {remedy}"]
+                warn(warnings[0])
+            else:
+                notes += [text + remedy]
+        return plain._replace(notes=plain.notes + notes, warnings=plain.warnings + warnings)
 
     def result(self) -> Versus:
         """Return the comparison so far, as `jirt.versus` does, with intervals for any stop.
@@ -237,7 +244,7 @@ class SequentialVersus(SequentialTest[Versus]):
         wording = Wording(
             pd.DataFrame([row], pd.Index([name], name="candidate")),
             groups,
-            plain._replace(notes=plain.notes + self._notes(len(pair.items))),
+            self._annotated(plain, len(pair.items)),
             base,
             options["by"],
             options["margin"],
