@@ -4,8 +4,9 @@ python benchmarks/few_items.py [SEEDS] [METHOD,...] [SET,...] [CASE,...]
 
 Random: a quarter of the subjects is new, another for each seed. Stronger: the weaker half is
 fitted and the top 30% are new. With "15", only so many subjects are fitted; with "small", the
-bank has 200 items and at most 45 subjects. Each cell has the error; the coverage of the 95%
-interval; and its width, as a multiple of the plain mean's.
+bank has 200 items and at most 45 subjects. Damaged: fitted subjects lose 5% of their passes.
+Each cell has the error; the coverage of the 95% interval;
+and its width, as a multiple of the plain mean's.
 """
 
 import sys
@@ -52,6 +53,8 @@ def splits(name, case, seeds):
         if post is None or case != "stronger":
             make = with_benchmarks if name in GROUPED else jirt.Responses.from_wide
             post = jirt.fit(make(frame.loc[known]), draws=200)
+        if case == "damaged":
+            new, frame = known, frame * (rng.random(frame.shape) > 0.05)
         yield seed, post, frame.loc[np.random.default_rng(seed).permutation(new)[:MOST_NEW]]
 
 

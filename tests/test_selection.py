@@ -144,6 +144,13 @@ def test_scores_near_full_marks_or_zero_are_not_pulled_towards_the_fitted_subjec
         assert abs(errors[new.index[-8:]].mean()) < 0.035
 
 
+def test_a_damaged_copy_of_a_fitted_subject_is_covered(bank):
+    wide = bank[0].data.to_wide().head(30)
+    wide *= np.random.default_rng(0).random(wide.shape) > 0.05
+    for _, covered, _ in from_few_items(bank[0], wide, 5):
+        assert covered.mean() >= 0.92
+
+
 def test_fifteen_fitted_subjects_cover_stronger_ones():
     wide = two_skills(100, 0)
     post = jirt.fit(Responses.from_wide(wide.iloc[:45:3]), draws=128)

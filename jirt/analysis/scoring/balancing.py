@@ -10,7 +10,7 @@ from jirt.analysis.scoring.residuals import ResidualPrior
 
 _TYPICAL, _STRONGER = 8, (0.5, 1.5)  # levels among the fitted subjects; SDs above the strongest
 _STRONGER_SHARE, _WEAKEST_SHARE = 0.08, 0.04
-_DESIGN_SHARE = 0.1  # the weight of the design's variance, which keeps every item possible
+_DESIGN_SHARE = 0.3  # the weight of the design's variance, which keeps every item possible
 _PEERS, _STEPS, _ROWS, _MOST_COLUMNS = 40, 25, 2048, 24
 
 

@@ -30,6 +30,7 @@ class Regression(NamedTuple):
     predicted: np.ndarray
     left_out: np.ndarray  # each answer's residual under a fit to the others
     left_out_variance: np.ndarray
+    novelty: float
     clusters: Callable[[np.ndarray], float]  # what they add to the variance of a weighted sum
 
 
@@ -48,7 +49,7 @@ def regress(
         return bank.cluster_variance(weights * predictions.rise)
 
     variance = predictions.variance + bank.floor
-    return Regression(features, noise, variance, cov, predicted, *left_out, clusters)
+    return Regression(features, noise, variance, cov, predicted, *left_out, prior.novelty, clusters)
 
 
 def total(
@@ -83,12 +84,10 @@ def total(
     if stands_for is not None and (stands_for * inside).any():
         by_design = stands_for * inside
         correction = (by_design - by_model) @ fitted.left_out
-        chance = (
-            _CHANCE_CORRECTION
-            * (by_design - by_model) ** 2
-            @ np.maximum(expected, fitted.left_out**2)
-        )
-        best += correction * max(0, 1 - chance / (correction**2 + 1e-30))
+        chance = (by_design - by_model) ** 2 @ np.maximum(expected, fitted.left_out**2)
+        # The model's squared bias: what the correction shows, or what a novel subject may have.
+        bias = max(correction**2 - _CHANCE_CORRECTION * chance, fitted.novelty * spread)
+        best += correction * bias / (bias + _CHANCE_CORRECTION * chance + 1e-30)
         spread = max(spread, _DESIGN_SHARE * (by_design * (1 + by_design)) @ fitted.left_out**2)
     best, spread = best / unknown, spread / unknown**2
     tails = np.array([1 - prob, 1 + prob]) / 2
