@@ -260,7 +260,6 @@ def test_a_verdict_on_many_errors_warns_and_a_limit_brings_the_last_test(scores)
     limited = result(Replay(scores.loc["new"]).run(wrapped, limit=12))
     expected = replayed(SequentialVersus(baseline, budget=12, subject="mockllm/new"), scores)[1]
     assert_frame_equal(limited.table, expected.table)
-    assert "no range" in Replay(scores.loc["new"]).run(wrapped, "error", limit=(2, 9)).error.message
 
 
 def test_a_sample_that_is_retried_counts_once(scores, bank):

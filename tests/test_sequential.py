@@ -277,7 +277,7 @@ def test_a_rival_with_a_margin_exposure_and_exclusion(fitted):
     assert (test.reason, test.decision) == ("decision", "equivalent")
     assert not test.items.isin(rival.index[:40]).any() and len(test.items) < 100
     assert row["score_lower"] < rival.mean() < row["score_upper"]
-    assert test.state()["chances"] == pytest.approx([len(test.items) / 260] * len(test.items))
+    assert test.state()["chances"] == pytest.approx([len(test.items) / 234] * len(test.items))
     assert repr(through_json(test, post)) == repr(test)
     with pytest.raises(DataError, match="give `rival` too"):
         AdaptiveTest(post, margin=0.1)

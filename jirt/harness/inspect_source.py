@@ -70,10 +70,6 @@ def _check_run(options: Any) -> None:
             "jirt chooses this task's samples, so --sample-id does not apply; drop it, or run the "
             "task that was wrapped."
         )
-    if not isinstance(options.config.limit, int | None):
-        raise DataError(
-            "jirt chooses this task's samples, so --limit takes no range; give a number."
-        )
     if not options.score:
         raise DataError("jirt chooses this task's samples by their scores; drop --no-score.")
 
