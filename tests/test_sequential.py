@@ -11,7 +11,6 @@ import jirt
 from jirt import AdaptiveTest, DataError, Responses
 from jirt.analysis.scoring.assessment import Assessment, answers_in
 from jirt.analysis.scoring.bank import bank_of
-from jirt.analysis.scoring.choosing import chances_from
 from jirt.analysis.verdicts.betting import ConfidenceSequence
 from jirt.analysis.verdicts.sequential import SequentialVersus
 from jirt.data.direction import directed
@@ -340,7 +339,9 @@ def test_an_adaptive_state_is_small_and_resumes_exactly(fitted):
 
     bank = bank_of(post)
     answers = answers_in(bank, as_new(new[test.items.delete(5)]))["new"]
-    again = Assessment(bank, answers).under(chances_from(bank, test.state())).row(0.95)
+    state = test.state()
+    chances = pd.Series(state["chances"], state["asked"], float).reindex(bank.items).to_numpy()
+    again = Assessment(bank, answers).under(chances).row(0.95)
     assert again == pytest.approx(found.iloc[0].to_dict())
 
 

@@ -42,8 +42,7 @@ class Driver:
             room -= len(self.asked) - before
             if self._plan.may_stop_early:
                 room = min(room, max(_MOST_AT_FIRST, len(self.asked) // 2) - self.outstanding)
-            # While a slow item holds up the stop, the others need not run through the bank.
-            if may_draw and room > 0 and not (self.outstanding and self._test.enough):
+            if may_draw and room > 0:
                 self._draw(room)
         return self.asked[before:]
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from jirt.analysis.scoring.documents import columns_of
 from jirt.analysis.scoring.scores import Scores
 from jirt.analysis.verdicts.sequential import SequentialVersus
 from jirt.analysis.verdicts.versus import Versus
@@ -82,9 +83,9 @@ def saved_scores(scores: Scores) -> dict[str, Any]:
     ticks = np.asarray(about["calibrated"])
     if len(ticks) > _MOST_TICKS:
         ticks = np.quantile(ticks, np.linspace(0, 1, _MOST_TICKS))
-    parts = {role: _saved_table(x) for role, x in about["parts"].items()}
+    parts = {role: columns_of(x) for role, x in about["parts"].items()}
     return {
-        "table": _saved_table(scores.table),
+        "table": columns_of(scores.table),
         "findings": scores._findings,
         "diagnostics": about | {"parts": parts, "calibrated": ticks.tolist()},
     }
@@ -107,7 +108,7 @@ def saved_comparison(test: SequentialVersus, baseline: Responses) -> dict[str, A
         "metric": parts.metric,
         "lower_is_better": sorted(parts.meaning.lower_is_better),
         "complemented": parts.meaning.complemented,
-        "items": _saved_table(items),
+        "items": columns_of(items),
     }
     return {"test": test.state(), "baseline": kept}
 
@@ -120,11 +121,6 @@ def _baseline(saved: dict[str, Any]) -> Responses:
     meaning = Meaning(lower, complemented=saved["complemented"], vouched=True)
     cells = Cells.from_totals(totals.astype(float), trials)
     return Responses(Parts(cells, subjects, items, saved["metric"], meaning=meaning))
-
-
-def _saved_table(table: pd.DataFrame) -> dict[str, list]:
-    flat = table.reset_index()
-    return flat.astype(object).where(flat.notna(), None).to_dict("list")
 
 
 def _table(columns: dict[str, list], index: list[str]) -> pd.DataFrame:

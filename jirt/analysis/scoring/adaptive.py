@@ -9,7 +9,7 @@ import numpy as np
 from jirt.analysis.scoring import documents
 from jirt.analysis.scoring.assessment import Assessment, answers_in
 from jirt.analysis.scoring.bank import bank_of
-from jirt.analysis.scoring.choosing import KIND, OTHER_BANK, Chooser, spread_order
+from jirt.analysis.scoring.choosing import Chooser, spread_order
 from jirt.analysis.scoring.locating import Answers
 from jirt.analysis.scoring.rivals import DECISIONS, Rival
 from jirt.analysis.scoring.scores import Scores, tabulate
@@ -65,7 +65,8 @@ class AdaptiveTest(SequentialTest[Scores]):
     20
     """
 
-    _KIND, _MISMATCH = KIND, OTHER_BANK
+    _KIND = "adaptive test"
+    _MISMATCH = "the test began on another set of items; pass the fit that it began with."
 
     def __init__(
         self,
@@ -109,7 +110,7 @@ class AdaptiveTest(SequentialTest[Scores]):
         }
         self._digest, self._span = bank.digest, float(np.ptp(bank.encoding.overall.bounds))
         order, rng = spread_order(bank), np.random.default_rng(seed)
-        self._chooser = Chooser(bank, order, costs, rng.random())
+        self._chooser = Chooser(order, costs, rng.random())
         self._exposed = np.zeros(len(order), bool)
         self._exposed[order] = (rng.random() + exposure * np.arange(len(order))) % 1 < exposure
         if not self._open.any():
@@ -181,15 +182,12 @@ class AdaptiveTest(SequentialTest[Scores]):
     def _latest(self) -> Assessment:
         return self._assessment(frozenset(self._answered))
 
-    def _chances(self) -> np.ndarray:
-        return self._chooser.chances()
-
     def _is_precise(self, items: frozenset[int]) -> bool:
         if len(items) < _FEWEST_TO_STOP:
             return False
         benchmark = self._bank.groups[0]
         members = np.isin(benchmark, benchmark[self._eligible])
-        found = self._assessment(items).under(self._chances())
+        found = self._assessment(items).under(self._chooser.chances())
         _, lower, upper = found.merit(self._options["prob"], members)
         span = np.ptp(self._bank.encoding.scale_of(members).bounds)
         return (upper - lower) * span <= 2 * self._options["precision"]
@@ -225,7 +223,7 @@ class AdaptiveTest(SequentialTest[Scores]):
         if not self._answered:
             raise DataError("no score has been recorded yet; call `next` and `record` first.")
         subject, prob = self._options["subject"], self._options["prob"]
-        found = self._latest().under(self._chances())
+        found = self._latest().under(self._chooser.chances())
         scores = tabulate(self._bank, [(subject, found)], prob, [])
         if not (self._monitor and self._rival):
             return scores
@@ -234,7 +232,7 @@ class AdaptiveTest(SequentialTest[Scores]):
 
     def state(self) -> dict[str, Any]:
         """Return the test as it stands, for JSON and for `resume`. It grows with the items used."""
-        chances = self._chances()[list(self._asked)].tolist()
+        chances = self._chooser.chances()[list(self._asked)].tolist()
         return super().state() | {"chances": [None if np.isnan(x) else x for x in chances]}
 
     def save(self, path: PathLike) -> None:

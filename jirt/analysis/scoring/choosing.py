@@ -1,20 +1,14 @@
 """An adaptive test's choice of its next item, and the chance that each item had of being asked."""
 
 from functools import lru_cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from jirt.analysis.scoring import documents
 from jirt.analysis.scoring.assessment import Assessment
 from jirt.analysis.scoring.bank import ROUGH_DRAWS, Bank
 from jirt.analysis.scoring.residuals import ResidualPrior
-from jirt.data.ids import locate
-from jirt.support.errors import DataError
 from jirt.support.sequences import golden_sequence
-
-KIND = "adaptive test"  # of the saved form
-OTHER_BANK = "the test began on another set of items; pass the fit that it began with."
 
 _DRAWN_SHARE = (0.25, 0.7)  # of the items, for a usual subject and for a novel one
 _FEWEST_FOR_NOVELTY = 8  # answers; before that, a run of passes calls for a harder item
@@ -41,8 +35,8 @@ class Chooser:
     `pressure` is each item's chances of being drawn, summed over the turns.
     """
 
-    def __init__(self, bank: Bank, order: np.ndarray, costs: np.ndarray, phase: float) -> None:
-        self._bank, self._order, self._costs, self._phase = bank, order, costs, phase
+    def __init__(self, order: np.ndarray, costs: np.ndarray, phase: float) -> None:
+        self._order, self._costs, self._phase = order, costs, phase
         self._outlook = lru_cache(1)(self._outlook_for)
         self._asked: list[int] = []
         self._due = 0.0  # how many of those should have been drawn
@@ -103,19 +97,3 @@ class Chooser:
                 scale *= drawn / -np.expm1(-scale * pressure).sum()
             chances[self._asked] = -np.expm1(-scale * self.pressure[self._asked])
         return chances
-
-
-def chances_from(bank: Bank, state: dict[str, Any]) -> np.ndarray:
-    """By the bank's items: the chance of each that the test of this `state` asked, or else NaN.
-
-    With them, `Assessment.under` gives from the test's scores what its `result` gave.
-    """
-
-    def build(state: dict[str, Any]) -> np.ndarray:
-        if state["bank"] != bank.digest:
-            raise DataError(OTHER_BANK)
-        chances = np.full(len(bank.items), np.nan)
-        chances[locate(state["asked"], bank.items)] = np.array(state["chances"], float)
-        return chances
-
-    return documents.rebuild(state, KIND, build)

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
+import pandas as pd
+
 from jirt.support.errors import DataError, located
 from jirt.support.files import PathLike, write_atomically
 
@@ -15,6 +17,11 @@ T = TypeVar("T")
 
 def stamped(kind: str, content: dict[str, Any]) -> dict[str, Any]:
     return {"jirt_format": kind, "jirt_format_version": _VERSIONS[kind]} | content
+
+
+def columns_of(table: pd.DataFrame) -> dict[str, list]:
+    flat = table.reset_index()
+    return flat.astype(object).where(flat.notna(), None).to_dict("list")
 
 
 def write(path: PathLike, kind: str, content: dict[str, Any]) -> None:

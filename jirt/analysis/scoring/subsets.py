@@ -90,9 +90,11 @@ class Subset(Result):
         """Write a JSON file, with the validation, which is made now if it has not been."""
         found = self._validated()
         about = {name: x for name, x in self._diagnostics.items() if name != "warnings"}
-        check = found if isinstance(found, str) else _to_json(found)
+        check = found if isinstance(found, str) else documents.columns_of(found)
         documents.write(
-            path, "subset", about | {"items": _to_json(self._table), "validation": check}
+            path,
+            "subset",
+            about | {"items": documents.columns_of(self._table), "validation": check},
         )
 
     def to_samples(
@@ -167,11 +169,6 @@ class Subset(Result):
         ax.stairs(own / len(self), edges, color=BLUE, lw=2, label="the subset")
         ax.set(xlabel="share of full marks, for the median subject", ylabel="share of the items")
         ax.legend()
-
-
-def _to_json(table: pd.DataFrame) -> dict[str, list]:
-    flat = table.reset_index()
-    return flat.astype(object).where(flat.notna(), None).to_dict("list")
 
 
 def _from_json(columns: dict[str, list], index: str) -> pd.DataFrame:
