@@ -371,9 +371,11 @@ def exam(topic="sums", api_key="hush", shuffled=False):
 
 
 def test_a_fit_to_inspect_s_own_logs(scores):
-    for name in scores.index[8:23:4]:
-        for topic in ("sums", "cells"):
-            Replay(scores.loc[name], name=name).run(exam(topic), log_dir="old")
+    old = [
+        Replay(scores.loc[name], name=name).run(exam(topic), log_dir="old")
+        for name in scores.index[8:23:4]
+        for topic in ("sums", "cells")
+    ]
     post = jirt.fit(jirt.read("old"), "2pl")
 
     @task
@@ -382,15 +384,17 @@ def test_a_fit_to_inspect_s_own_logs(scores):
 
     log = Replay(scores.loc["new"]).run(quick(5), log_dir="old")
     data = jirt.read("old")
-    assert (data.shape, data.subjects[-1]) == ((5, 24), "mockllm/new")
-    assert data.to_wide().iloc[-1].dropna().index.str.startswith("exam:topic=cells/").sum() == 5
+    # By name: Inspect gives the logs of one second names that sort at random.
+    asked = data.to_wide().loc["mockllm/new"].dropna().index
+    assert (data.shape, len(asked)) == ((5, 24), 5)
+    assert asked.str.startswith("exam:topic=cells/").all()
     assert "hush" not in json.dumps(log.eval.metadata)
     assert_frame_equal(jirt.score(post, jirt.read(log.location)).table, result(log).table)
     for given in (exam, "exam"):
         assert adaptive_task(given, post).name == "exam"
     with pytest.raises(DataError, match="match none of them"):
         adaptive_task(exam("stars"), post)
-    baseline = sorted(Path("old").iterdir(), key=os.path.getmtime)[0]
+    baseline = old[0].location
     with pytest.raises(DataError, match="in another order, so do not shuffle"):
         adaptive_task(exam(shuffled=True), baseline=baseline)
     with pytest.raises(DataError, match=r"had another question.*same version"):
