@@ -19,7 +19,7 @@ from jirt.harness.driving import Driver
 from jirt.harness.inspect_metric import RUNS, current_run
 from jirt.harness.inspect_samples import answer_of, tallies_of
 from jirt.harness.plans import Plan
-from jirt.harness.reports import figures, outcome, summary
+from jirt.harness.reports import figures, outcome, result_of, summary
 from jirt.io.json_stream import part
 from jirt.io.logs.runs import Tally
 from jirt.io.logs.tools._inspect_adaptive import KEY
@@ -164,8 +164,9 @@ class Run:
 
     def _finish(self) -> None:
         plan, skipped = self._source.plan, self._driver.skipped
-        self._write(outcome(plan, self._test, skipped))
-        getLogger(__name__).warning(summary(plan, self._test, skipped))
+        found = result_of(plan, self._test, skipped)
+        self._write(outcome(plan, self._test, found, skipped))
+        getLogger(__name__).warning(summary(found, skipped))
 
     def _write(self, found: dict[str, Any] | None) -> None:
         """Inspect writes the header again when the task ends."""

@@ -19,7 +19,7 @@ CAVEAT = (
 ESTIMATE, DIFFERENCE = "estimated_score", "difference_from_baseline"
 
 
-def _result(plan: Plan, test: Test, skipped: list[str]) -> Scores | Versus | None:
+def result_of(plan: Plan, test: Test, skipped: list[str]) -> Scores | Versus | None:
     if len(skipped) == len(test.items):
         return None
     with warnings.catch_warnings(action="ignore", category=FitWarning):  # The result keeps them.
@@ -52,7 +52,7 @@ def _own_benchmarks(plan: Plan, found: Scores) -> dict[str, Any]:
 
 
 def figures(plan: Plan, test: Test, skipped: list[str]) -> dict[str, float]:
-    if (found := _result(plan, test, skipped)) is None:
+    if (found := result_of(plan, test, skipped)) is None:
         return {}
     if isinstance(found, Versus):
         row = found.table.iloc[0]
@@ -68,15 +68,17 @@ def figures(plan: Plan, test: Test, skipped: list[str]) -> dict[str, float]:
     return {name: float(x) for name, x in shown.items()}
 
 
-def summary(plan: Plan, test: Test, skipped: list[str]) -> str:
-    if (found := _result(plan, test, skipped)) is None:
+def summary(found: Scores | Versus | None, skipped: list[str]) -> str:
+    if found is None:
         return f"jirt has no result: none of {counted(len(skipped), 'chosen sample')} has a score."
     return " ".join(["jirt:", *map(printable, found._sentences()), CAVEAT])
 
 
-def outcome(plan: Plan, test: Test, skipped: list[str]) -> dict[str, Any]:
+def outcome(
+    plan: Plan, test: Test, found: Scores | Versus | None, skipped: list[str]
+) -> dict[str, Any]:
     """`asked` is by sample, in order, with the item's id where that is not the log's."""
-    state, found, asked = test.state(), _result(plan, test, skipped), {}
+    state, asked = test.state(), {}
     chances = state.get("chances") or [None] * len(state["asked"])
     for item, chance in zip(state["asked"], chances, strict=True):
         task, sample = plan.places[item]
