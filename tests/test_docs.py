@@ -1,9 +1,14 @@
-"""Every example in the README, the docs and examples/ runs."""
+"""Every example in the README, the docs and examples/ runs, and prints what its page shows."""
 
+import io
+import os
 import re
 import runpy
 import shlex
+import shutil
+import subprocess
 import sys
+from contextlib import redirect_stdout
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -14,7 +19,8 @@ import pytest
 from jirt.cli.app import main
 
 ROOT = Path(__file__).parents[1]
-BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+BLOCK = re.compile(r"^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+DECIMAL = re.compile(r"(\d+\.\d+)")
 HARNESS_PAGE = ROOT / "docs" / "harness.md"  # It needs tasks and models, so it has its own test.
 PAGES = [ROOT / "README.md", *sorted({*(ROOT / "docs").glob("*.md")} - {HARNESS_PAGE})]
 
@@ -35,17 +41,101 @@ def test_a_page_runs_and_its_links_resolve(page):
 
 
 def run_page(page, names):
-    text = page.read_text()
-    for target in re.findall(r"\]\((?!http)([^)#]+)", text):
+    for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
         assert (page.parent / target).exists(), target
-    for language, code in BLOCK.findall(text):
-        if language == "python":
-            exec(compile(code, str(page), "exec"), names)
-        for line in re.findall(r"^jirt (.*)", code, re.MULTILINE) if language == "sh" else []:
-            with pytest.raises(SystemExit) as stopped:
-                main(shlex.split(line, comments=True))
-            assert stopped.value.code == 0, line
+    for language, code, shown in examples(page, "python", "sh"):
+        with redirect_stdout(io.StringIO()) as printed:
+            if language == "python":
+                exec(compile(code, str(page), "exec"), names)
+            for line in re.findall(r"^jirt (.*)", code, re.MULTILINE) if language == "sh" else []:
+                with pytest.raises(SystemExit) as stopped:
+                    main(shlex.split(line, comments=True))
+                assert stopped.value.code == 0, line
+        assert not lacking(shown, printed.getvalue()), printed.getvalue()
     return names
+
+
+def examples(page, *languages):
+    """Each block's language and code, and the text of the `output` block after it, if any."""
+    blocks = BLOCK.findall(page.read_text())
+    return [
+        (language, code, shown if kind == "output" else "")
+        for (language, code), (kind, shown) in zip(blocks, [*blocks[1:], ("", "")], strict=False)
+        if language in languages
+    ]
+
+
+def lacking(shown, printed):
+    """The lines that are shown, and were not printed in that order."""
+    rest = iter(printed.splitlines())
+    return [x for x in shown.splitlines() if x and not any(is_alike(x, y) for y in rest)]
+
+
+def is_alike(shown, printed):
+    """But for padding, and for decimals as far as another processor may round them otherwise."""
+    ours, theirs = (DECIMAL.split(" ".join(x.split())) for x in (shown, printed))
+    return ours[::2] == theirs[::2] and all(
+        abs(float(x) - float(y)) <= max(1.01 * 0.1 ** len(x.split(".")[1]), 0.005)
+        for x, y in zip(ours[1::2], theirs[1::2], strict=True)
+    )
+
+
+def test_a_stale_output_is_noticed():
+    printed = "a  1.25  better\nb  0.50  worse"
+    assert not lacking("a 1.26 better\n\nb 0.50 worse", printed)
+    for stale in ("a 1.27 better", "a 1.25 worse", "b 0.50 worse\na 1.25 better"):
+        assert lacking(stale, printed)
+
+
+# The reader's own task, in the recipe for Inspect. A mock model's name is its skill.
+EXAM = """
+import random
+
+from inspect_ai import Task, task
+from inspect_ai.dataset import Sample
+from inspect_ai.model import ModelOutput
+from inspect_ai.scorer import match
+from inspect_ai.solver import solver
+
+@solver
+def pretend():
+    async def solve(state, generate):
+        skill, n = int(state.model.name), state.sample_id
+        is_wrong = random.Random(f"{skill} {n}").gauss(skill, 10) < n
+        state.output = ModelOutput.from_content("mock", str(2 * n + is_wrong))
+        return state
+    return solve
+
+@task
+def exam():
+    samples = [Sample(f"{n} + {n}", target=str(2 * n), id=n) for n in range(1, 61)]
+    return Task(samples, solver=pretend(), scorer=match())
+"""
+
+
+@pytest.mark.skipif(not shutil.which("bash"), reason="the recipes need bash")
+@pytest.mark.parametrize(
+    "page", [x for x in (*PAGES, HARNESS_PAGE) if examples(x, "bash")], ids=lambda page: page.name
+)
+def test_a_recipe_prints_what_its_page_shows(page, request, tmp_path):
+    recipes = examples(page, "bash")
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    env |= dict.fromkeys(("XDG_DATA_HOME", "XDG_CACHE_HOME"), str(tmp_path / "home"))
+    if any("datasets.load" in code for _, code, _ in recipes):
+        env["JIRT_DATA"] = str(request.getfixturevalue("shared") / "data" / "upstream")
+    if page == HARNESS_PAGE:
+        pytest.importorskip("inspect_ai")
+        Path("exam.py").write_text(EXAM)
+        env |= {"EARLIER": "mockllm/10,mockllm/25,mockllm/40,mockllm/50", "NEW": "mockllm/35"}
+        env["INSPECT_DISPLAY"] = "none"
+    for _, code, shown in recipes:
+        done = subprocess.run(
+            ["bash", "-ec", f"exec 2>&1\n{code}"], env=env, capture_output=True, encoding="utf-8"
+        )
+        assert done.returncode == 0, done.stdout
+        assert not lacking(shown, done.stdout), done.stdout
+        # Which samples Inspect is given depends on timing, and so does their score.
+        assert page != HARNESS_PAGE or "judged from 30 of its 60 items" in done.stdout
 
 
 FROM_TEXT = ROOT / "examples" / "difficulty_from_text.py"
