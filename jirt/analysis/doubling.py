@@ -43,6 +43,11 @@ def start_date(since: object) -> pd.Timestamp:
     return date
 
 
+def are_dates(given: pd.Series) -> bool:
+    """Whether `release_dates` takes them."""
+    return bool((dates := _as_dates(given)).notna().all() and dates.nunique() > 1)
+
+
 def release_dates(given: pd.Series) -> pd.Series:
     if (bad := (dates := _as_dates(given)).isna()).any():
         value = given[bad].iloc[0]

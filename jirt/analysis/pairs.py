@@ -60,10 +60,22 @@ class Pairs:
         span = float(np.diff(self.scores.scale.restore(np.arange(2.0)))[0])
         return Gap(mean * span, sd * abs(span), df)
 
+    @cached_property
+    def _extremes(self) -> tuple[np.ndarray, np.ndarray]:
+        return self.ability.min(1), self.ability.max(1)
+
     def _by_ability(self, subject: int, others: slice) -> _Verdicts:
         own, rest = self.ability[subject], self.ability[others]
         draws = len(own)
-        above, below = ((own > rest).sum(1, np.int32), (own < rest).sum(1, np.int32))
+        # In a large field, the draws of most pairs do not even overlap.
+        least, most = self._extremes
+        above, below = (
+            draws * (least[subject] > most[others]),
+            draws * (most[subject] < least[others]),
+        )
+        mixed = rest[overlap := above + below == 0]
+        for counts, wins in ((above, own > mixed), (below, own < mixed)):
+            counts[overlap] = np.bitwise_count(np.packbits(wins, 1)).sum(1)
         # Counting draws settles whether the interval excludes 0, unless an end is interpolated
         # between draws on either side of it.
         contrary, edge = draws - np.maximum(above, below), int((draws - 1) * (1 - self.prob) / 2)

@@ -19,7 +19,9 @@ from jirt.cli.options import (
     Draws,
     Method,
     ModelName,
+    Nouns,
     Output,
+    Page,
     Prob,
     Runner,
     Sampler,
@@ -30,11 +32,10 @@ from jirt.cli.options import (
     numbers,
 )
 from jirt.cli.output import Format, show_ranking, show_top, tell
-from jirt.cli.questions import opened, write_report
+from jirt.cli.questions import check_nouns, opened, write_report
 from jirt.support.errors import check_choice, check_prob
 from jirt.support.text import listed, printable
 
-Page = Annotated[Path | None, typer.Option(help="Write the HTML report here.")]
 Sweeps = Annotated[int, typer.Option(help="The most passes over the data.")]
 
 
@@ -107,6 +108,7 @@ def fit(
     method: Sampler = Method.laplace,
     output: Output = None,
     report: Page = None,
+    nouns: Nouns = None,
     draws: Draws = 1000,
     chains: Annotated[int, typer.Option(help="Chains, for nuts.")] = 4,
     warmup: Annotated[int, typer.Option(help="Tuning steps, for nuts.")] = 500,
@@ -139,6 +141,7 @@ def fit(
     from jirt.models.registry import model_for, resolve
 
     check_prob(prob)
+    check_nouns(nouns)
     resolve(model)
     check_options(method.value, draws, seed, chains, warmup, target_accept, max_sweeps, thin)
     check_outputs(
@@ -178,11 +181,10 @@ def fit(
         backend=backend.value,
     )
     _keep(post, output, (note for source in sources for note in source._notes))
+    verdicts: Any = {"by": by.value, "prob": prob, "adjust": adjust and adjust.value}
     if report is not None:
-        write_report(post, report, prob=prob)
-    show_ranking(
-        jirt.rank(post, by=by.value, prob=prob, adjust=adjust and adjust.value), format, top
-    )
+        write_report(post, report, nouns=nouns, **verdicts)
+    show_ranking(jirt.rank(post, **verdicts), format, top)
 
 
 @with_reading_options
@@ -194,6 +196,7 @@ def update(
         Path | None, typer.Option("-o", "--output", help="Save the fit here, which may be FIT.")
     ] = None,
     report: Page = None,
+    nouns: Nouns = None,
     drifted: Annotated[
         str, typer.Option(help="keep the new answers to drifted items, or omit them.")
     ] = "keep",
@@ -228,6 +231,7 @@ def update(
     For example: jirt update fit.nc new.csv -o later.nc
     """
     check_prob(prob)
+    check_nouns(nouns)
     if changes is not None:
         check_choice("--changes", changes, ("subjects", "items"))
     read = [*(inputs or []), reading.subjects, reading.items]
@@ -258,13 +262,13 @@ def update(
     tell("\n".join(found._conclusions()))
     if output is None:
         tell("Nothing was saved; -o names a file for the updated fit.")
+    verdicts: Any = {"by": by.value, "prob": prob, "adjust": adjust and adjust.value}
     if report is not None:
-        write_report(later, report, prob=prob)
+        write_report(later, report, nouns=nouns, **verdicts)
     if changes is not None:
         show_top((found.items if changes == "items" else found.table).reset_index(), format, top)
         return
-    ranking = jirt.rank(later, by=by.value, prob=prob, adjust=adjust and adjust.value)
-    show_ranking(ranking, format, top)
+    show_ranking(jirt.rank(later, **verdicts), format, top)
 
 
 def _keep(post: "jirt.Posterior", output: Path | None, notes: Iterable[str] = ()) -> None:

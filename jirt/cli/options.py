@@ -45,6 +45,11 @@ Plot = Annotated[
 Seed = Annotated[int, typer.Option(help="The same seed gives the same result.")]
 Prob = Annotated[float, typer.Option(help="The mass of every interval.")]
 Adjust = Annotated[Adjustment | None, typer.Option(help="Control the error over all pairs.")]
+Page = Annotated[Path | None, typer.Option(metavar="FILE", help="Write the HTML report here.")]
+Nouns = Annotated[
+    str | None,
+    typer.Option(metavar="A,B", help="The report's words for a model and a question: agent,task."),
+]
 Style = Annotated[Format, typer.Option("--format", help="How to print the table.")]
 Top = Annotated[
     int | None,

@@ -14,6 +14,7 @@ from jirt.cli.options import (
     By,
     Choices,
     Criterion,
+    Nouns,
     Prob,
     Saved,
     Style,
@@ -106,10 +107,22 @@ def report(
     path: Saved,
     output: Annotated[Path, typer.Option("-o", "--output", help="The page.")] = Path("report.html"),
     title: Annotated[str, typer.Option(help="Its heading.")] = "Evaluation report",
+    nouns: Nouns = None,
+    by: By = Criterion.both,
+    adjust: Adjust = None,
     group: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Subject metadata to compare groups by.")
     ] = None,
     choices: Choices = None,
+    cost: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The cost to set the scores against.")
+    ] = None,
+    length: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="The tasks' lengths, for time horizons.")
+    ] = None,
+    dates: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Release dates, for their doubling time.")
+    ] = None,
     subjects: Table = None,
     items: Table = None,
     prob: Prob = 0.95,
@@ -120,12 +133,26 @@ def report(
     """
     check_outputs([path, choices, subjects, items], output)
     post, chosen = opened(path, subjects, items), choices and read_metadata(choices, "subject")
-    write_report(post, output, title=title, group=group, choices=chosen, prob=prob)
+    verdicts = {"by": by.value, "adjust": adjust and adjust.value, "prob": prob}
+    columns = {"group": group, "cost": cost, "length": length, "dates": dates}
+    write_report(post, output, title=title, nouns=nouns, choices=chosen, **verdicts, **columns)
+
+
+def check_nouns(nouns: str | None) -> None:
+    """Before a long fit, and not after it."""
+    if nouns is not None:
+        from jirt.reporting.words import Words
+
+        Words.of(nouns)
 
 
 def write_report(post: "jirt.Posterior", output: Path, **options: Any) -> None:
     jirt.report(post, output, **options)
-    tell(f"Wrote {output}; open it in a browser.")
+    tell_written(output)
+
+
+def tell_written(page: Path) -> None:
+    tell(f"Wrote {page}; open it in a browser.")
 
 
 def opened(path: Path, subjects: Path | None = None, items: Path | None = None) -> "jirt.Posterior":

@@ -10,9 +10,9 @@ import typer
 
 import jirt
 from jirt.cli.inputs import Inputs, Reading, check_outputs, with_reading_options
-from jirt.cli.options import Plot, Prob, Style, Top, numbers
+from jirt.cli.options import Nouns, Page, Plot, Prob, Style, Top, numbers
 from jirt.cli.output import MOST_ROWS, Format, check_plot, save_plot, show_frame, tell
-from jirt.cli.questions import opened
+from jirt.cli.questions import check_nouns, opened, tell_written
 from jirt.support.errors import DataError, check_prob
 
 
@@ -76,6 +76,8 @@ def versus(
         str | None, typer.Option(metavar="LOW,HIGH", help="The range of scores, or unbounded.")
     ] = None,
     plot: Plot = None,
+    report: Page = None,
+    nouns: Nouns = None,
     prob: Prob = 0.95,
     format: Annotated[Report, typer.Option("--format", help="How to print it.")] = Report.table,
     top: Top = None,
@@ -85,7 +87,8 @@ def versus(
     For example: jirt versus results.csv --baseline v1 --margin 0.01 --require not-worse
     """
     check_prob(prob)
-    check_outputs([*(inputs or []), reading.subjects, reading.items], plot)
+    check_outputs([*(inputs or []), reading.subjects, reading.items], plot, report)
+    check_nouns(nouns)
     check_plot(plot)
     data, metric = _scores(reading, inputs, by, scale is not None)
     options = {"lower_is_better": reading.lower_is_better, "scale": numbers(scale), "prob": prob}
@@ -93,6 +96,12 @@ def versus(
     met = None if require is None else found.meets(require.value)
     planned = None if plan is None else found.plan(plan, power)
     save_plot(found, plot)
+    if report is not None:
+        from jirt.reporting import versus_page
+        from jirt.reporting.words import Words
+
+        versus_page.write(found, report, "Evaluation report", Words.of(nouns), met, planned)
+        tell_written(report)
 
     if format is Report.markdown:
         print(found.to_markdown(require and require.value, planned))

@@ -30,7 +30,7 @@ _CONTENT = re.compile(
 )
 _LONGEST_ID, _LONGEST_PHRASE, _LONGEST_TOPIC, _SHORTEST_CONTEXT = 80, 20, 50, 40
 _SLIPS = 0.05  # the share of the rows, or of the cells, that may break a rule
-_MANY_CLUSTERS, _LARGE_CLUSTER, _FIRST_ITEMS = 20, 50, 64
+_MANY_CLUSTERS, _LARGE_CLUSTER, _FIRST_ITEMS, _MOST_TOPICS = 20, 50, 64, 60
 
 
 def as_label(value: object) -> str | None:
@@ -132,6 +132,18 @@ def column_named(items: pd.DataFrame, name: object) -> str | None:
     """The item column of this name; or failing that, of this name in any case."""
     alike = (x for x in items.columns if plain_name(x) == plain_name(str(name)))
     return str(name) if str(name) in items else next(alike, None)
+
+
+def topic_columns(items: pd.DataFrame) -> list[str]:
+    """Those that put the items in a few groups, the likeliest first."""
+    found, usual = [], ("benchmark", "subject", *_TOPIC_NAMES)
+    for name, values in items.items():
+        plain, labels = plain_name(name), values.dropna().astype(str)
+        is_label = plain in usual or not (values.dtype.kind in "iufb" or _CONTENT.fullmatch(plain))
+        most = len(items) - 1 if plain in usual else min(len(items) / 3, _MOST_TOPICS)
+        if is_label and 1 < labels.nunique() <= most and labels.str.len().max() <= _LONGEST_ID:
+            found.append((usual.index(plain) if plain in usual else len(usual), str(name)))
+    return [name for _, name in sorted(found, key=lambda x: x[0])]
 
 
 def split_turns(

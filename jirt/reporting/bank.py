@@ -6,13 +6,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 from scipy.stats import rankdata
 
-from jirt.analysis.auditing.cell_expectations import CellExpectations
+from jirt.analysis.auditing.cell_expectations import expectations_of
 from jirt.analysis.scoring.bank import Bank, bank_of
 from jirt.analysis.scoring.item_information import information
 from jirt.models.standardise import difficulty, slopes
 from jirt.posterior.observations import thinned
 from jirt.posterior.result import Posterior
-from jirt.reporting.blocks import Section, drawn, plot_of
+from jirt.reporting.document import Section
+from jirt.reporting.figures import Figure
 from jirt.support.plots import BLUE, GREY, ORANGE, dot_size, legend_above
 from jirt.support.text import counted
 
@@ -20,16 +21,27 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _CURVES, _TRIES, _MOST_SUBJECTS = 60, 20, 500
+_FEWEST_SUBJECTS, _FEWEST_ITEMS = 5, 20
 
 
 def items(post: Posterior) -> Section:
     bank, found = bank_of(post), information(post)
     figures = [
-        drawn("Where each item separates subjects, and how sharply.", partial(_draw_map, bank)),
-        drawn("Items of every difficulty, from the easiest.", partial(_draw_curves, bank)),
-        plot_of(found, "Where the items together measure best."),
+        Figure("Where each item separates subjects, and how sharply.", partial(_draw_map, bank)),
+        Figure("Items of every difficulty, from the easiest.", partial(_draw_curves, bank)),
+        Figure("Where the items together measure best.", found._draw),
     ]
-    return Section("The items", found._findings, figures)
+    sentences = [
+        f"Half of what the {counted(len(found._table), 'item')} tell of ability comes from "
+        f"{found._diagnostics['half']:,} of them.",
+        found._findings[1],
+    ]
+    if min(post.data.shape[0] / _FEWEST_SUBJECTS, len(bank.items) / _FEWEST_ITEMS) >= 1:
+        sentences.append(
+            "Random items give the broad order when their plain means have a rank correlation of "
+            "0.95 with this ranking, and nearly the same order at 0.99."
+        )
+    return Section("items", "What the items measure", sentences, figures=figures)
 
 
 def _medians(bank: Bank) -> list[np.ndarray]:
@@ -65,9 +77,10 @@ def _draw_curves(bank: Bank, ax: "Axes") -> None:
     legend_above(ax, 2)
 
 
-def how_few(expectations: CellExpectations) -> str:
+def how_few(post: Posterior) -> str:
     """From random items' plain means, which no fit to these subjects can flatter."""
-    expectations.check_size("shortening a benchmark", 5, 20)
+    expectations = expectations_of(post)
+    expectations.check_size("shortening a benchmark", _FEWEST_SUBJECTS, _FEWEST_ITEMS)
     rows = thinned(len(expectations.subjects), min(len(expectations.subjects), _MOST_SUBJECTS))
     lead = np.nan_to_num(expectations.observed - expectations.expected.mean(0)[None])[rows]
     count, rng = len(expectations.items), np.random.default_rng(0)
@@ -85,9 +98,9 @@ def how_few(expectations: CellExpectations) -> str:
     reached, whole = np.mean(found, 0), f"{count:,} items"
     broad, close = (sizes[(reached >= x) & (sizes < count)] for x in (0.95, 0.99))
     if not len(broad):
-        return f"No random part of the {whole} gives this ranking, to a rank correlation of 0.95."
-    closer = f"0.99 takes about {close[0]:,}" if len(close) else "no random part reaches 0.99"
+        return f"No random part of the {whole} gives even the broad order of the subjects."
+    closer = f", and about {close[0]:,} nearly the same order" if len(close) else ""
     return (
-        f"About {broad[0]:,} of the {whole}, drawn at random, give the broad order (rank "
-        f"correlation 0.95); {closer}. Telling close rivals apart takes more."
+        f"About {broad[0]:,} of the {whole}, drawn at random, give the broad order of the "
+        f"subjects{closer}. Telling close rivals apart takes more."
     )

@@ -8,21 +8,27 @@ import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
+from jirt.analysis.auditing.cell_expectations import expectations_of
 from jirt.analysis.features import MEANINGS
 from jirt.analysis.precision import reliability
 from jirt.analysis.predictive import PredictiveCheck
+from jirt.analysis.residual_table import outcomes
 from jirt.models.variables import of_units
 from jirt.posterior import arviz_adapter
 from jirt.posterior.chains import describe_chains
 from jirt.posterior.labelled import ids_along
 from jirt.posterior.observations import Outcomes
 from jirt.posterior.result import Posterior, view_of
-from jirt.reporting.blocks import Section, Table, drawn, plot_of, tabulated
+from jirt.reporting.document import Section
+from jirt.reporting.figures import Figure
+from jirt.reporting.tables import Table, columns_of, ids, table, text
+from jirt.reporting.words import Words, without_advice
 from jirt.support.plots import BLUE, GREY, legend_above, short
-from jirt.support.text import printable
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
+
+MOST_CELLS = 200_000
 
 _BINS, _RANK_BINS, _MOST_SUMMARISED = 12, 20, 100
 _MIXING = {
@@ -37,46 +43,54 @@ _CAVEAT = (
 )
 
 
-def trust(post: Posterior, check: PredictiveCheck | None) -> str:
-    """One sentence for the top of the page."""
-    warnings, sure = post.diagnostics["warnings"], reliability(post).marginal
-    verdict = "The fit converged and raised no warning"
-    if warnings:
-        verdict = (
-            f"Read with care: the fit raised {'warnings' if warnings[1:] else 'a warning'}, below"
-        )
-    verdict += f". Its reliability is {sure:.3f}, where 1 means no error in any ability."
-    if check is None:
-        return verdict
-    failed, count = int(check._table["flagged"].sum()), len(check._table)
-    return f"{verdict} The data pass {count - failed} of {count} predictive checks."
+def cells(post: Posterior) -> Outcomes:
+    """Scores beside their expectations; of a huge table, an even sample."""
+    if not post.data.shape[1]:
+        return next(iter(outcomes(post).values()))
+    expectations = expectations_of(post)
+    stride = 1 + expectations.seen.sum() // MOST_CELLS
+    return expectations.outcomes(post.data.subjects, post.data.items, stride)
 
 
 def diagnostics(
-    post: Posterior, check: PredictiveCheck | None, cells: Outcomes | None, prob: float
+    post: Posterior,
+    check: PredictiveCheck | None,
+    cells: Outcomes | None,
+    prob: float,
+    words: Words,
 ) -> Section:
     found = post.diagnostics
-    section = Section("Can the fit be trusted?", [*found["warnings"], *reliability(post)._findings])
+    state = "The fit converged and raised no warning."
+    if found["warnings"]:
+        state = "Read it with care: see the top of the page."
+    sentences = [state, *map(without_advice, reliability(post)._findings)]
+    section = Section("trust", "Can the fit be trusted?", sentences)
     if "by_variable" in found:
         section.sentences.append(f"{describe_chains(found)}.")
         mixing = pd.DataFrame(found["by_variable"]).T.rename_axis("variable")
-        section.tables.append(tabulated("The worst of each variable", mixing, _MIXING))
+        section.tables.append(
+            table("mixing", "The worst of each variable", columns_of(mixing, _MIXING))
+        )
         caption = "Rank plot: where the chains agree, each is flat along its line."
-        section.figures.append(drawn(caption, partial(_draw_ranks, post)))
+        section.figures.append(Figure(caption, partial(_draw_ranks, post)))
     if cells is not None:
         spread, far = np.sqrt(np.mean(cells.residual**2)), np.mean(np.abs(cells.residual) > 3)
         section.sentences.append(
-            f"Residuals have a root mean square of {spread:.2f}, where the model expects about 1, "
+            f"Residuals have a root mean square of {spread:.2f}, where the fit expects about 1, "
             f"and {far:.1%} of them lie beyond 3."
         )
         caption = "Calibration, in sample: each score helped to make its own prediction."
-        section.figures.append(drawn(caption, partial(_draw_calibration, cells)))
+        section.figures.append(Figure(caption, partial(_draw_calibration, cells)))
     if check is not None:
-        section.sentences += [*check._findings, _CAVEAT if check._table["flagged"].any() else ""]
-        section.figures.append(plot_of(check, "The data, against tables drawn from the fit."))
-        table = check._table.assign(meaning=MEANINGS)
-        names = {x: x for x in ("meaning", "observed", "lower", "upper", "flagged")}
-        section.tables.append(tabulated("Predictive checks", table, names))
+        rows = check._table.rename(lambda x: words.text(MEANINGS.get(x, x))).rename_axis("check")
+        section.sentences.append(
+            f"The data pass {(~rows['flagged']).sum()} of {len(rows)} predictive checks. A check "
+            "is flagged where the data lie outside the interval of tables drawn from the fit. "
+            + _CAVEAT
+            * int(rows["flagged"].any())
+        )
+        names = {x: x for x in ("observed", "lower", "upper", "flagged")}
+        section.tables.append(table("checks", "Predictive checks", columns_of(rows, names)))
     section.tables += _summaries(post, prob, "by_variable" in found)
     return section
 
@@ -90,14 +104,15 @@ def _summaries(post: Posterior, prob: float, are_chains: bool) -> list[Table]:
         axes = ids_along(post.model, view.record.data, name, draws.shape[2:])
         each = np.moveaxis(draws.reshape(*draws.shape[:2], -1), 2, 0)
         moving = (x for x in zip(product(*axes), each, strict=True) if np.ptp(x[1]) > 1e-6)
-        for ids, own in islice(moving, _MOST_SUMMARISED):
-            rows[f"{name}[{', '.join(map(str, ids))}]" if ids else name] = own
+        for at, own in islice(moving, _MOST_SUMMARISED):
+            rows[f"{name}[{', '.join(map(str, at))}]" if at else name] = own
         omitted += sum(1 for _ in moving)
     if not rows:
         return []
     found = arviz_adapter.summaries(np.array(list(rows.values()), float), prob, are_chains)
-    table = pd.DataFrame(found, pd.Index(rows, name="parameter")).rename(columns=_MIXING)
-    return [tabulated("Posterior summaries, by ArviZ", table)._replace(omitted=omitted)]
+    frame = pd.DataFrame(found, pd.Index(rows, name="parameter")).rename(columns=_MIXING)
+    whole = table("summaries", "Posterior summaries, by ArviZ", columns_of(frame))
+    return [whole._replace(omitted=omitted)]
 
 
 def _draw_ranks(post: Posterior, ax: "Axes") -> None:
@@ -146,6 +161,9 @@ def making(post: Posterior) -> Section:
     origin.pop("fingerprint", None)
     versions = ", ".join(f"{name} {x}" for name, x in origin.pop("versions", {}).items())
     facts = {name.replace("_", " "): str(x) for name, x in origin.items()} | {"versions": versions}
-    table = tabulated("The fit", pd.Series(facts, name="value").rename_axis("setting").to_frame())
-    lines = [*repr(post.data).split("\n"), *map(printable, post.diagnostics.get("reading", []))]
-    return Section("How it was made", list(dict.fromkeys(map(str.strip, lines))), tables=[table])
+    columns = [ids("setting", facts), text("value", facts.values())]
+    notes = [*repr(post.data).split("\n"), *post.diagnostics.get("reading", [])]
+    lines = [without_advice(x) for x in dict.fromkeys(map(str.strip, notes)) if x]
+    return Section(
+        "making", "How it was made", lines, [table("making", "The fit", columns, first=30)]
+    )

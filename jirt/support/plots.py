@@ -82,7 +82,7 @@ def name_points(ax: "Axes", names: Iterable[object], x: Iterable, y: Iterable) -
     for name, *point in zip(names, x, y, strict=True):
         across, height = to_axes.transform(point)
         flip = across > 0.5
-        if all(abs(height - other) > 0.04 for other in taken):
+        if all(abs(height - other) > 0.06 for other in taken):
             taken.append(height)
             ax.annotate(
                 short(name, 32),

@@ -123,7 +123,7 @@ def _judged(z: np.ndarray, peers: np.ndarray, enough: np.ndarray) -> tuple[np.nd
     return null.standardised(z), q_values(null.p_values(z))
 
 
-def _flawless(expectations: CellExpectations) -> str:
+def flawless(expectations: CellExpectations) -> str:
     """Full marks on a whole benchmark, which the test for leaks may take for a special skill."""
     if not expectations.counted or "benchmark" not in expectations.items:
         return ""
@@ -146,7 +146,7 @@ def _findings(table: pd.DataFrame, expectations: CellExpectations) -> list[str]:
         who = f"{len(names):,} of {counted(len(table), 'subject')}" if len(names) else "No subject"
         tail = f": {listed(names, 3)}" if len(names) else ""
         findings.append(f"{who} show{'s' if len(names) < 2 else ''} {sign}{tail}.")
-    findings[0] += _flawless(expectations)
+    findings[0] += flawless(expectations)
     findings += [
         "A leak flag means doing well on items that should be far too hard, more often than "
         "subjects of like ability do. Guessing or special training can do that too, so it proves "

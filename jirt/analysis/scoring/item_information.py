@@ -60,15 +60,21 @@ def information(
     }
     table = pd.DataFrame(columns, bank.items)
     shares = np.sort(table["information"])[::-1].cumsum()
+    half = int(np.searchsorted(shares, shares[-1] / 2)) + 1
     findings = [
-        f"Half of the information is in {np.searchsorted(shares, shares[-1] / 2) + 1:,} of the "
+        f"Half of the information is in {half:,} of the "
         f"{counted(len(table), 'item')}, and {table['saturated'].sum():,} are saturated.",
         f"All the items measure ability to an SD of {np.sum(curves, 1).max() ** -0.5:.3f} "
         f"at best, and of {at_top.sum() ** -0.5:.3f} at the strongest subject's.",
     ]
     frame = pd.DataFrame(curves, pd.Index(levels, name="ability"), bank.items)
     return Information(
-        table, findings, curves=frame, range=(low, high), warnings=post.diagnostics["warnings"]
+        table,
+        findings,
+        curves=frame,
+        range=(low, high),
+        half=half,
+        warnings=post.diagnostics["warnings"],
     )
 
 
