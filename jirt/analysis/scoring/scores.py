@@ -19,6 +19,7 @@ from jirt.support.plots import BLUE, label_rows
 from jirt.support.progress import tracked
 from jirt.support.results import Result
 from jirt.support.text import counted, listed, printable
+from jirt.support.units import Units
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -146,9 +147,11 @@ def tabulate(
     for text in warnings:
         warn(text)
     best = table.loc[table["ability"].idxmax()]
+    units = Units.of(bank.encoding.overall.bounds, (best["score_upper"] - best["score_lower"]) / 4)
+    score, lower, upper = (units.level(best[x]) for x in ("score", "score_lower", "score_upper"))
     finding = (
-        f"{printable(best.name)} scores {best['score']:.3f} [{best['score_lower']:.3f}, "
-        f"{best['score_upper']:.3f}] on the bank, judged from {best['items']:,} of its "
+        f"{printable(best.name)} scores {score} ({lower} to {upper}) "
+        f"on the bank, judged from {best['items']:,} of its "
         f"{counted(len(bank.items), 'item')}, and would rank {best['rank']:,} "
         f"({best['rank_lower']:,} to {best['rank_upper']:,}) of {len(bank.calibrated) + 1:,}."
     )

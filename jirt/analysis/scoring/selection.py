@@ -23,7 +23,8 @@ from jirt.support.errors import (
     check_seed,
     warn,
 )
-from jirt.support.text import counted, listed, quoted
+from jirt.support.text import counted
+from jirt.support.units import Units, listed, quoted
 
 
 def select(
@@ -108,6 +109,7 @@ def select(
         bank=bank.digest,
         bank_size=len(bank.items),
         bank_histogram=np.histogram(easiness.clip(0, 1), 10, (0, 1))[0].tolist(),
+        per_point=Units.of(bank.encoding.overall.bounds, 1).per_point,
         warnings=warnings,
         **origins(bank, drawn),
     )

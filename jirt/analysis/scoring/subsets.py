@@ -14,6 +14,7 @@ from jirt.support.files import PathLike, write_atomically
 from jirt.support.plots import BLUE
 from jirt.support.results import Result
 from jirt.support.text import counted
+from jirt.support.units import Units
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -74,6 +75,11 @@ class Subset(Result):
         ]
         if isinstance(found, str):
             return [*lines, f"Its error is not known: {found}."]
+        units = Units(about["per_point"], 1)
+
+        def size(error: float) -> str:
+            return units.gap(error, "") if units.per_point else f"{error:.3g}"
+
         for name, row in found.iterrows():
             verdict = (
                 " Random items do as well." if row["error"] > 0.97 * row["random_error"] else ""
@@ -81,8 +87,8 @@ class Subset(Result):
             verdict *= about["strategy"] != "random"
             lines.append(
                 f"On {row['subjects']:,.0f} {name} subjects left out of the fit, the score errs by "
-                f"{row['error']:.3g}; with random items by {row['random_error']:.3g}, and their "
-                f"plain mean by {row['plain_error']:.3g}.{verdict}"
+                f"{size(row['error'])}; with random items by {size(row['random_error'])}, and "
+                f"their plain mean by {size(row['plain_error'])}.{verdict}"
             )
         return lines
 
@@ -185,6 +191,7 @@ def load_subset(path: PathLike) -> Subset:
             x: document[x] for x in ("strategy", "seed", "bank", "bank_size", "bank_histogram")
         }
         about |= {x: dict(document.get(x, {})) for x in _ORIGINS}
+        about["per_point"] = float(document.get("per_point") or 0) or None
         return Subset(
             table, check if isinstance(check, str) else _from_json(check, "new subjects"), **about
         )
