@@ -508,7 +508,7 @@ def test_the_command_takes_covariates_from_files(world, fitted, run, tmp_path):
     np.testing.assert_allclose(
         jirt.load(tmp_path / "fit.nc").predict(), fitted.predict(), atol=1e-3
     )
-    assert "Covariates in the model" in (tmp_path / "report.html").read_text()
+    assert 'id="item-effects-table"' in (tmp_path / "report.html").read_text()
 
 
 def test_new_ids_join_several_metrics_and_keep_the_old_values():

@@ -114,9 +114,9 @@ def test_each_question_is_answered_or_refused_with_a_remedy(model, tmp_path):
 
     if model not in ("1pl", "2pl", "3pl", "lego-cm"):  # Theirs have nothing that these lack.
         page = jirt.report(post, tmp_path / "report.html").read_text()
-        assert ('id="audit"' in page) == ("audit" in answered) != ("Not shown: the audit" in page)
+        assert ('id="audit"' in page) == ("audit" in answered) != ("look at: faulty" in page)
         assert ('id="by-' in page) == ("correlation" in answered)
-        assert ('id="do-the-sources' in page) == ("agreement" in answered)
+        assert ('id="sources"' in page) == ("agreement" in answered)
         assert "Calibration, in sample" in page
         assert not re.search(
             r"\bnan\b", re.sub(r"<script.*|data:[^\"]*", "", page, flags=re.DOTALL)

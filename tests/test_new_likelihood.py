@@ -1,4 +1,4 @@
-"""A likelihood that jirt lacks. docs/architecture.md shows this file."""
+"""A likelihood that jirt lacks. docs/architecture.md points to this file."""
 
 from dataclasses import dataclass
 

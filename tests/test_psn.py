@@ -64,7 +64,7 @@ def test_default_intervals_cover_every_parameter():
 
 
 def four_pl(scores):
-    """PSN's last layers without features, as docs/psn.md states them."""
+    """PSN's last layers without features, as docs/methods.md states them."""
 
     def effects(name, scales, count):
         variance = numpyro.sample(f"{name}_variance", dist.InverseGamma(2, 2 * scales**2))

@@ -98,7 +98,7 @@ def how_few(post: Posterior) -> str:
     reached, whole = np.mean(found, 0), f"{count:,} items"
     broad, close = (sizes[(reached >= x) & (sizes < count)] for x in (0.95, 0.99))
     if not len(broad):
-        return f"No random part of the {whole} gives even the broad order of the subjects."
+        return f"Even the broad order of the subjects takes all {whole}; fewer would not do."
     closer = f", and about {close[0]:,} nearly the same order" if len(close) else ""
     return (
         f"About {broad[0]:,} of the {whole}, drawn at random, give the broad order of the "

@@ -32,18 +32,19 @@ def answer(post: Posterior, ranking: Ranking) -> list[str]:
     else:
         lead, units, unit = _by_score(ranking, level[0]), units_of(table, pairs), "score"
     gap = ranking.difference(*table.index[:2], unit=unit)
+    sign = -1 if pairs.scores and pairs.scores.scale.lower_is_better else 1
+    least, most = sorted(sign * gap[["lower", "upper"]])  # of the lead
     verdict = "The lead is real: it is too large to be luck."
     if level[0]:
         verdict = "The two are level: any gap between them may be luck."
     if np.isfinite(gap["sd"]):
-        span = units.span(gap["lower"], gap["upper"]) + " points" * bool(units.per_point)
-        what = "Over more items like these it is"
+        span = units.span(least, most) + " points" * bool(units.per_point)
+        what = "Over more items like these, the lead is"
         if pairs.scores is None:
             what = "In ability, which allows for the rivals that each met, it is "
             what += f"{units.number(gap['mean'])}, and"
         verdict += f" {what} probably from {span} ({percent(pairs.prob)} interval)."
-    sign = -1 if pairs.scores and pairs.scores.scale.lower_is_better else 1
-    if level[0] == (min(sign * gap["lower"], sign * gap["upper"]) > 0):
+    if (least > 0 or most < 0) if level[0] else not least > 0:
         verdict += f" {verdicts.against_interval(pairs, not level[0])}"
     return [lead, verdict, _rivals(table.index[1:][level].tolist()), *_caveats(post, ranking)]
 

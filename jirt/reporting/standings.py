@@ -63,12 +63,14 @@ def leaderboard(post: Posterior, ranking: Ranking) -> Section:
             own.append(numbers("answered", rows["answered"]))
             meaning += ", with those that a subject did not answer filled in by prediction"
         meaning += f". The order is by {order}."
+        if others := [x for x in view_of(post).sources if x != "static"]:
+            meaning += f" Ability also takes in the {' and '.join(others)}."
     against = np.where(level_with_leader(ranking), verdicts.LEVEL, verdicts.BEHIND)
     columns = [
         ids("subject", rows.index),
         *own,
         numbers("rank", rows["rank"], best="low"),
-        Column("against the leader", ["leader", *against.tolist()]),
+        Column("against the leader", ["leads", *against.tolist()]),
         numbers("tier", rows["tier"], best="low"),
     ]
     tier = f"A new one starts at the first subject that is {verdicts.BEHIND} the top of the last."

@@ -120,7 +120,8 @@ def runs(found: Anomalies) -> Section:
     tables = [table("anomalies", "Subjects, the flagged ones first", columns)]
     terms = verdicts.meanings([verdicts.LEAK, verdicts.ERRATIC])
     terms["leak evidence, consistency"] = (
-        "Among subjects of like strength, 0 is usual, and beyond 3 either way is rare."
+        "Among subjects of like strength, 0 is usual. Evidence above 3 is rare, and so is "
+        "consistency below -3."
     )
     return Section("anomalies", "Which subjects to check", sentences, tables, terms=terms)
 

@@ -91,6 +91,8 @@ def intervals(
     known = (both := np.concatenate([lower, upper], dtype=float))[np.isfinite(both)]
     if not bars or not len(known) or not np.ptp(known):
         return column
+    if shown(1).startswith("+"):  # A difference is read against 0.
+        known = np.append(known, 0)
     step = 10 ** np.floor(np.log10(np.ptp(known) / 2))
     least, most = np.floor(known.min() / step) * step, np.ceil(known.max() / step) * step
     return column._replace(axis=(shown(least), shown(most)))

@@ -80,6 +80,9 @@ def costs(post: Posterior, ranking: Ranking, cost: str, words: Words) -> Section
 
     def draw(ax: "Axes") -> None:
         found._draw(ax)
+        if ax.get_xscale() == "linear":
+            ax.locator_params("x", nbins=4)
+            ax.xaxis.set_major_formatter(lambda x, _: amount(x))
         ax.set_xlabel(words.text(name), parse_math=False)
 
     on = rows[rows["on_frontier"]]

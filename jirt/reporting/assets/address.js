@@ -1,6 +1,6 @@
 "use strict";
 
-// All that the reader has chosen is in the address, as in #compare&a=one&b=other&audit=noisy.
+// All that the reader has chosen is in the address, as in #compare&a=one&b=other&audit.filter=noisy.
 // Controls only write it, and everything is drawn from it, so links, reloads and Back all agree.
 const address = {
   views: [],

@@ -61,7 +61,7 @@ function liveTable(block, { key, caption, columns, omitted, first }, formula) {
   filter.addEventListener("blur", () => { isTyping = false; });
   addEventListener("popstate", () => { isTyping = false; });
   filter.addEventListener("input", () => {
-    set({ [key]: filter.value, [`${key}.rows`]: "" }, isTyping);
+    set({ [`${key}.filter`]: filter.value, [`${key}.rows`]: "" }, isTyping);
     isTyping = true;
   });
 
@@ -113,7 +113,7 @@ function liveTable(block, { key, caption, columns, omitted, first }, formula) {
   );
 
   return () => {
-    const state = ["", ".sort", ".rows"].map((part) => address.get(key + part)), [query, order, limit] = state;
+    const state = [".filter", ".sort", ".rows"].map((part) => address.get(key + part)), [query, order, limit] = state;
     if (filter.value !== query) filter.value = query;
     if (query) filter.hidden = false;
     if (drawn === (drawn = JSON.stringify(state))) return;
