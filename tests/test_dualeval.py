@@ -62,7 +62,8 @@ def test_the_curvature_is_the_gradients_slope(joint):
 @pytest.mark.slow
 def test_laplace_agrees_with_nuts(joint):
     _, data, _, post = joint
-    exact = jirt.fit(data, method="nuts", chains=1, warmup=100, draws=400)
+    # With a few hundred draws, the reference's own SD of one parameter errs by up to 15%.
+    exact = jirt.fit(data, method="nuts", chains=1, warmup=100, draws=2000)
     assert list(exact.draws) == list(post.draws)
     for name in {"ability", "intercept", "interaction", "position", "reward_noise"} & set(
         post.draws

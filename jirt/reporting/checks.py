@@ -82,7 +82,7 @@ def diagnostics(
         caption = "Calibration, in sample: each score helped to make its own prediction."
         section.figures.append(Figure(caption, partial(_draw_calibration, cells)))
     if check is not None:
-        rows = check._table.rename(lambda x: words.text(MEANINGS.get(x, x))).rename_axis("check")
+        rows = check._table.rename(lambda x: words.text(MEANINGS[x])).rename_axis("check")
         section.sentences.append(
             f"The data pass {(~rows['flagged']).sum()} of {len(rows)} predictive checks. A check "
             "is flagged where the data lie outside the interval of tables drawn from the fit. "

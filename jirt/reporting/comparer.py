@@ -77,7 +77,7 @@ def packed(
     # The variance of a gap is the squared distance between two rows, plus a part from each.
     factor, span = scores.rows.factor, float(np.ptp(scores.scale.restore(np.arange(2.0))))
     if factor.shape[1] > len(factor):
-        factor = np.linalg.qr(factor.T.astype(float), "r").T
+        factor = np.transpose(np.linalg.qr(factor.T.astype(float), "r"))
     own = (scores.rows.noise + scores.rows.unseen) * span**2
     return found | {
         "values": rows["expected_score"].tolist(),

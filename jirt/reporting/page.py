@@ -148,8 +148,8 @@ def _gather(
     news += [
         effects.covariates(post, prob),
         standings.unanswered(post, ranking),
-        audited and suspects.items(post, audited),
-        odd and ask("leaks and erratic runs", lambda: suspects.runs(odd)),
+        suspects.items(post, audited) if audited else None,
+        ask("leaks and erratic runs", lambda: suspects.runs(odd)) if odd else None,
     ]
     sections = [
         standings.leaderboard(post, ranking),
@@ -198,14 +198,14 @@ def _statistics(
         abilities.correlations(post, prob),
         abilities.sources(post, prob),
         ask("what each item measures", lambda: bank.items(post)),
-        odd and suspects.surprises(odd),
+        suspects.surprises(odd) if odd else None,
         ask("lineage", lambda: suspects.relatives(post)),
     ]
     for number, name in enumerate(suspects.groupings(post) if group is None else [group], 1):
         question = partial(suspects.groups, post, name, number, prob)
         sections.append(ask(f"groups by {named(name)}", question, group))
     sections += [
-        explained and effects.associations(explained),
+        effects.associations(explained) if explained else None,
         checks.diagnostics(
             post, check, ask("calibration", lambda: checks.cells(post)), prob, words
         ),

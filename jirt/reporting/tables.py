@@ -48,7 +48,7 @@ def table(
 
 
 def ids(name: str, values: Iterable[object]) -> Column:
-    return Column(name, ["" if pd.isna(x) is True else printable(x) for x in values])  # type: ignore[call-overload]
+    return Column(name, ["" if pd.isna(x) is True else printable(x) for x in values])
 
 
 def text(name: str, values: Iterable[object]) -> Column:

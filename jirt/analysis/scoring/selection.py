@@ -23,8 +23,8 @@ from jirt.support.errors import (
     check_seed,
     warn,
 )
-from jirt.support.text import counted
-from jirt.support.units import Units, listed, quoted
+from jirt.support.text import counted, listed, quoted
+from jirt.support.units import Units
 
 
 def select(
