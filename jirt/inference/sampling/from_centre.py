@@ -138,7 +138,8 @@ def by_nuts(
 def by_langevin(centre: Centre, key: Key, draws: int) -> Sample:
     with stage("Preparing the sampler"):
         whitening, plan = whiten(centre), centre.plan
-    steps, subjects = _STEPS_ON_GRID if whitening.grid else _STEPS, centre.table.shape[SUBJECTS]
+    is_quick = whitening.grid and not plan.predictor.learns_asymptotes
+    steps, subjects = _STEPS_ON_GRID if is_quick else _STEPS, centre.table.shape[SUBJECTS]
     target = langevin.Target(potential.potential, potential.gradient, steps, static=(plan,))
     most, warmup = _CHAINS_FOR_ASYMPTOTES if plan.predictor.learns_asymptotes else _CHAINS
     chains = 2 * int(np.clip(_CELLS_OF_A_CALL // (2 * _cells(whitening)), 1, most // 2))
