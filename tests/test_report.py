@@ -16,7 +16,9 @@ from playwright.sync_api import expect, sync_playwright
 import jirt
 from jirt.reporting import comparer, tables
 
-ADVICE = re.compile(r"`|jirt\.\w|\s--\w|DataError|\bfit more\b|\bsubjects?\b|\bitems?\b|\bnan\b")
+ADVICE = re.compile(
+    r"`|\w=\w|jirt\.\w|\s--\w|DataError|\bfit more\b|\bsubjects?\b|\bitems?\b|\bnan\b"
+)
 PHONE = {"width": 390, "height": 844}
 # The comparer's text for each address. Playwright would take seconds for hundreds of pairs.
 COMPARED = """hashes => hashes.map((hash) => {
@@ -101,7 +103,7 @@ def figures(text):
 def prose(page):
     """All that it says, folded or not, but for the settings of the fit."""
     parts = page.locator("h2, h3, summary, p, li, dl, th, figcaption, svg text")
-    return "\n".join(parts.all_text_contents())
+    return "\n".join(parts.all_text_contents()).replace(NAMES[0], "")
 
 
 def test_the_first_screen_says_who_leads_and_who_is_level(page, awkward):
@@ -236,6 +238,23 @@ def test_a_link_a_reload_and_back_show_the_same(page, visit, file):
     assert stale.locator("#trust[open]").count() == 1
 
 
+def test_back_and_a_reload_keep_the_readers_place_and_open_sections(page):
+    page.click("#leaderboard .more")
+    page.click("#trust summary")
+    heading = page.locator("#audit").get_by_role("button", name="verdict")
+    heading.scroll_into_view_if_needed()
+    place = page.evaluate("scrollY")
+    heading.click()
+    page.reload()
+    assert ready(page).evaluate("scrollY") == place > 1000
+    page.click("nav >> text=Statistics")
+    assert page.evaluate("document.activeElement.id") == "statistics"
+    page.go_back(), page.go_back()
+    expect(heading.locator("..")).not_to_have_attribute("aria-sort", "ascending")
+    assert page.evaluate("scrollY") == place
+    assert page.locator("details[open]").get_attribute("id") == "trust"
+
+
 def test_a_table_sorts_best_first_and_filters_by_words(page, awkward):
     table, board = jirt.rank(awkward).table, page.locator("#leaderboard")
     bar = board.locator("tbody tr", has_text=table.index[7]).locator(".bar")
@@ -246,7 +265,7 @@ def test_a_table_sorts_best_first_and_filters_by_words(page, awkward):
     middle = (100 * table["expected_score"].iloc[7] - least) / (most - least)
     assert float(re.search(r"--m: ?([\d.]+)", place)[1]) == pytest.approx(100 * middle, abs=0.1)
 
-    board.locator("input").fill("_1 SUBJ")
+    board.locator("input").fill(".1 SUBJ")
     found = [x for x in table.index if x.startswith("subject_1")]
     assert column(page, "leaderboard") == found
     assert f"hides {30 - len(found)} of 30. The page has every row." in board.inner_text()
@@ -321,7 +340,7 @@ def test_a_printed_table_repeats_its_headings_and_its_filter(page):
         assert "Download" not in sheet
 
 
-def test_votes_have_their_own_words_and_one_count_of_each_verdict(visit, tmp_path):
+def test_votes_have_their_own_words_and_no_saturated_prompts(visit, tmp_path):
     data = jirt.simulate("dualeval", subjects=8, items=20, prompts=12, votes=3000, seed=2)[0][1]
     post = jirt.fit(data)
     page, ranking = visit(jirt.report(post, tmp_path / "a.html")), jirt.rank(post)
@@ -329,10 +348,8 @@ def test_votes_have_their_own_words_and_one_count_of_each_verdict(visit, tmp_pat
     assert f"won {ranking.table['score'].iloc[0]:.1%} of its votes" in page.inner_text("#findings")
     assert not ADVICE.findall(text)
     assert not re.findall("question|key|counts them alike", text)
-    saturated = jirt.information(post).saturated
-    assert len(saturated) > 0
-    assert re.findall(r"saturated \((\d+)\)", text) == [str(len(saturated))]
-    assert set(jirt.audit(post).table.query("verdict == 'saturated'").index) == set(saturated)
+    assert "saturated" not in text
+    assert jirt.information(post).saturated.empty
 
     (shown,), votes = compared(page, [(a, b)]), data.to_frame()
     exact = ranking.difference(a, b)[["mean", "lower", "upper"]].tolist()
@@ -340,6 +357,27 @@ def test_votes_have_their_own_words_and_one_count_of_each_verdict(visit, tmp_pat
     met = votes[votes[["model_a", "model_b"]].isin([a, b]).all(axis=1)]
     won = met["target"].where(met["model_a"] == a, 1 - met["target"]).mean()
     assert f"met in {len(met)} votes, of which {a} won {won:.1%}" in shown
+
+
+@pytest.mark.filterwarnings("ignore:No scores for")
+def test_no_answer_key_is_shown_and_no_untested_model_leads(visit, tmp_path):
+    rng = np.random.default_rng(0)
+    chances = np.array([[0.2], [0.8], [0.85], [0.9], [0.95], [np.nan]])
+    errors = np.where(np.isnan(chances), np.nan, rng.random((6, 300)) < chances)
+    data = jirt.Responses.from_array(errors, subjects="abcdef")
+    keys = dict.fromkeys(("answer", "gold_letter", "answer_type"), ["A", "B", "C"] * 100)
+    data = data.annotate(items=pd.DataFrame(keys | {"domain": ["x", "y"] * 150}, data.items))
+    post = jirt.fit(data, jirt.models.TwoPL(lower_is_better=True))
+    page, rates = visit(jirt.report(post, tmp_path / "a.html")), 100 * errors.mean(1)
+    assert jirt.rank(post).table.index[:2].tolist() == ["a", "f"]
+    lead = f"a leads with {rates[0]:.1f}%, {rates[1] - rates[0]:.1f} points ahead of b"
+    assert page.inner_text("#findings").startswith(lead)
+    assert "No other model is level" in page.inner_text("#findings")
+    assert column(page, "leaderboard", 6)[:3] == ["first", "no results", "behind"]
+    compared(page, ["ab"])
+    assert downloaded(page, "differences").columns[4:].tolist() == ["domain"]
+    shown = downloaded(page, "audit")["mean score (%)"][data.items]
+    np.testing.assert_allclose(shown, 100 * errors[:5].mean(0))
 
 
 @pytest.fixture(scope="module")
@@ -434,7 +472,8 @@ def test_it_says_what_it_leaves_out_and_warns_without_advice(
     page = visit(tmp_path / "a.html", "#leaderboard.filter=subject")
     assert "This page leaves out 10 further rows." in page.inner_text("#leaderboard")
     assert "No scores for 1 question ('item_07')" in page.inner_text("#findings")
-    assert "was still moving." in page.inner_text("#findings")
+    assert "did not settle" in page.inner_text("#findings")
+    assert "was still moving." in prose(page)
     assert "leaks and erratic runs" in page.inner_text("#left-out")
     assert not ADVICE.findall(prose(page).replace("“subject”", ""))
 

@@ -1,6 +1,10 @@
 """Users' names stay as they are: in the report's sentences, in plots and on terminals."""
 
+import re
+
 import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
 import pytest
 from awkward_names import NAMES, with_awkward_names
 from hypothesis import given, settings
@@ -8,7 +12,7 @@ from hypothesis import strategies as st
 from matplotlib.text import Text
 
 import jirt
-from jirt.reporting.words import Words, named, without_advice
+from jirt.reporting.words import Words, named, plain_warnings, without_advice
 from jirt.support.text import printable, quoted
 
 PIECES = [
@@ -36,6 +40,7 @@ def test_nouns_take_their_plurals_articles_and_capitals():
         == "A policy's exercises. Policies like an exercise, and the policies' item_01."
     )
     assert Words.of("person/people, quiz/quizzes").text("subjects, an item") == "people, a quiz"
+    assert Words.of("LLM,unit test").text("a subject, an item") == "an LLM, a unit test"
     assert Words.of("<i>,box").html("subject: items") == "&lt;i&gt;: boxes"
 
 
@@ -51,27 +56,27 @@ def test_no_name_is_reworded_or_cut(name):
     assert words.text(said) == f"The models' question {quoted(name)} is odd."
 
 
-@pytest.mark.parametrize(
-    ("text", "kept"),
-    [
-        ("R-hat is 1.05, above 1.01. Raise `draws` and `warmup`.", "R-hat is 1.05, above 1.01."),
-        (
-            "They differ. It is a compromise; see jirt.agreement.",
-            "They differ. It is a compromise.",
-        ),
-        (
-            "Slopes are held (slope_spread=0.1), a little; pass model='2pl'.",
-            "Slopes are held, a little.",
-        ),
-        (
-            "Runs err together. Use the item column 'cluster'. Run more.",
-            "Runs err together. Run more.",
-        ),
-        ("Any `offset` is 0; --items helps.", "Any offset is 0."),
-    ],
-)
-def test_a_warning_keeps_its_facts_and_loses_its_remedies(text, kept):
-    assert without_advice(text) == kept
+@pytest.mark.filterwarnings("ignore::jirt.FitWarning")
+def test_a_warning_keeps_its_facts_and_loses_its_remedies():
+    rng = np.random.default_rng(0)
+    logits = rng.normal(size=(12, 1)) + np.repeat(2 * rng.normal(size=(12, 20)), 10, 1)
+    scores = 1.0 * (rng.logistic(size=logits.shape) < logits)
+    passages = pd.DataFrame({"source": np.arange(200) // 10}, map(str, range(200)))
+    clustered = jirt.fit(jirt.Responses.from_array(scores).annotate(items=passages))
+    (said,) = plain_warnings(clustered.diagnostics["warnings"])
+    assert re.fullmatch(r"Items with the same 'source' err .* be \d\.\d times as wide\.", said)
+
+    scores[:6, :100] = scores[6:, 100:] = np.nan
+    apart = jirt.fit(jirt.Responses.from_array(scores), max_sweeps=1).diagnostics["warnings"]
+    groups, unsettled, *_ = plain_warnings(apart)
+    assert groups.endswith("so ranks across groups rest on an assumption.")
+    assert unsettled.startswith("The computation did not settle")
+    assert without_advice(apart[1]).endswith("was still moving.")
+
+
+def test_an_option_in_the_first_clause_is_dropped_too():
+    said = without_advice("Slopes are held (slope_spread=0.1), as `offset` is; pass model='2pl'.")
+    assert said == "Slopes are held, as offset is."
 
 
 def test_names_stay_text_in_plots_and_on_terminals(leaderboard, run):

@@ -37,7 +37,7 @@ from jirt.support.plots import (
     short,
 )
 from jirt.support.results import Result
-from jirt.support.text import counted, listed, percent, quoted
+from jirt.support.text import counted, listed, percent, printable, quoted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -139,9 +139,10 @@ def horizon(
         if released is None
         else _trends(released, start, shown, right | wrong, drawn[main], prob)
     )
-    findings = _findings(shown, name, chances[main], len(taken), families, prob)
+    findings = _longest(shown, name, chances[main])
     if trends and is_harder:
         findings += _growth(trends, len(shown), since is not None)
+    findings.append(_basis(name, len(taken), families, prob))
     return Horizons(
         table,
         findings,
@@ -268,22 +269,27 @@ def _doubts(
     return doubts
 
 
-def _findings(
-    shown: pd.DataFrame, name: str, success: float, items: int, families: int, prob: float
-) -> list[str]:
+def _basis(name: str, items: int, families: int, prob: float) -> str:
     within = "taken as independent; if they come in families, name that column in `cluster`"
     within = f"in {families:,} families" if families < items else within
-    findings = [
+    return (
         f"Horizons are in {quoted(name)}, for a random task of that length, with {percent(prob)} "
         f"intervals from {counted(items, 'task')} {within}."
+    )
+
+
+def _longest(shown: pd.DataFrame, name: str, success: float) -> list[str]:
+    if (measured := shown.dropna()).empty:
+        return []
+    best, start = measured.loc[measured["horizon"].idxmax()], "The"
+    if len(flawless := shown.index[shown["horizon"].isna() & (shown["lower"] > 0)]):
+        start = f"{listed(flawless, 3)} passed every task. Among the rest, the"
+    upper = amount(best.upper) if np.isfinite(best.upper) else "no limit"
+    return [
+        f"{start} longest horizon is that of {quoted(best.name)}, which succeeds "
+        f"{percent(success)} of the time at {amount(best.horizon)} {printable(name)} "
+        f"({amount(best.lower)} to {upper})."
     ]
-    if len(measured := shown.dropna()):
-        best = measured.loc[measured["horizon"].idxmax()]
-        findings.append(
-            f"The longest {percent(success)} horizon is that of {quoted(best.name)}: "
-            f"{amount(best.horizon)} ({amount(best.lower)} to {amount(best.upper)})."
-        )
-    return findings
 
 
 def _growth(trends: dict[str, Trend], subjects: int, is_cut: bool) -> list[str]:
@@ -328,8 +334,8 @@ class Horizons(Result):
             shortest, longest = map(amount, diagnostics["lengths"])
             findings = [
                 *findings,
-                f"The tasks run from {shortest} to {longest}. Beyond that, and so extrapolated: "
-                f"{counted(count, 'horizon')}.",
+                f"The tasks run from {shortest} to {longest} {printable(diagnostics['length'])}. "
+                f"Beyond that, and so extrapolated: {counted(count, 'horizon')}.",
             ]
         super().__init__(table, findings, **diagnostics)
         self._dated, self._trends = dated, trends

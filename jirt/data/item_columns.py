@@ -25,12 +25,24 @@ CLUSTER_NAMES = (
 TURN_NAMES = ("turn", "turn_id", "turn_index", "turn_number")
 QUESTION_NAMES = ("question_id", "qid")
 _TOPIC_NAMES = ("topic", "category", "domain", "subset", "level", "difficulty", "language", "repo")
+_GROUP_WORDS = ("benchmark", "subject", *_TOPIC_NAMES, "family", "skill", "type", "source", "time")
+_ANSWER_WORDS = {
+    "answer",
+    "correct",
+    "expected",
+    "gold",
+    "key",
+    "label",
+    "solution",
+    "target",
+    "true",
+}
 _CONTENT = re.compile(
     r"text|question|problem|prompt|input|key|solution|expected|reference|(ground_)?truth"
 )
 _LONGEST_ID, _LONGEST_PHRASE, _LONGEST_TOPIC, _SHORTEST_CONTEXT = 80, 20, 50, 40
 _SLIPS = 0.05  # the share of the rows, or of the cells, that may break a rule
-_MANY_CLUSTERS, _LARGE_CLUSTER, _FIRST_ITEMS, _MOST_TOPICS = 20, 50, 64, 60
+_MANY_CLUSTERS, _LARGE_CLUSTER, _FIRST_ITEMS = 20, 50, 64
 
 
 def as_label(value: object) -> str | None:
@@ -135,15 +147,15 @@ def column_named(items: pd.DataFrame, name: object) -> str | None:
 
 
 def topic_columns(items: pd.DataFrame) -> list[str]:
-    """Those that put the items in a few groups, the likeliest first."""
-    found, usual = [], ("benchmark", "subject", *_TOPIC_NAMES)
+    """Those that are named as groups of items, the likeliest first. Any other might be the key."""
+    found = []
     for name, values in items.items():
-        plain, labels = plain_name(name), values.dropna().astype(str)
-        is_label = plain in usual or not (values.dtype.kind in "iufb" or _CONTENT.fullmatch(plain))
-        most = len(items) - 1 if plain in usual else min(len(items) / 3, _MOST_TOPICS)
-        if is_label and 1 < labels.nunique() <= most and labels.str.len().max() <= _LONGEST_ID:
-            found.append((usual.index(plain) if plain in usual else len(usual), str(name)))
-    return [name for _, name in sorted(found, key=lambda x: x[0])]
+        parts, labels = set(plain_name(name).split("_")), values.dropna().astype(str)
+        places = [k for k, x in enumerate(_GROUP_WORDS) if x in parts]
+        is_few = 1 < labels.nunique() <= len(items) / 2 and labels.str.len().max() <= _LONGEST_ID
+        if places and is_few and values.dtype.kind != "f" and not parts & _ANSWER_WORDS:
+            found.append((places[0], str(name)))
+    return [name for _, name in sorted(found)]
 
 
 def split_turns(

@@ -54,7 +54,7 @@ def dependence_warnings(record: Record) -> list[str]:
         best = max(evident)
         return [
             f"Items with the same {quoted(best.name)} err together. If its values are a sample, as "
-            f"passages are, intervals should be {best.effect**0.5:.1f} times as wide: name the "
+            f"passages are, intervals should be {best.effect**0.5:.1f} times as wide; name the "
             "column 'cluster', or pass it as `cluster=` (--cluster). If they are the fixed parts "
             "of the test, name it 'benchmark'."
         ]

@@ -60,10 +60,8 @@ def diagnostics(
     words: Words,
 ) -> Section:
     found = post.diagnostics
-    state = "The fit converged and raised no warning."
-    if found["warnings"]:
-        state = "Read it with care: see the top of the page."
-    sentences = [state, *map(without_advice, reliability(post)._findings)]
+    doubts = found["warnings"] or ["The fit converged and raised no warning."]
+    sentences = list(map(without_advice, doubts + reliability(post)._findings))
     section = Section("trust", "Can the fit be trusted?", sentences)
     if "by_variable" in found:
         section.sentences.append(f"{describe_chains(found)}.")

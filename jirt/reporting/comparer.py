@@ -14,14 +14,14 @@ from jirt.data.item_columns import topic_columns
 from jirt.posterior.result import Posterior, view_of
 from jirt.reporting import verdicts
 from jirt.reporting.document import Section, deflated
-from jirt.reporting.headline import ABILITY, WINS, contests
+from jirt.reporting.headline import ABILITY, WINS, contests, widest
 from jirt.reporting.words import Words
 from jirt.support.text import percent, printable
 
 MOST_SUBJECTS, MOST_CELLS = 10_000, 2 * 10**7
 
 _MOST_TOPICS = 3
-_MOST_FINE, _MOST_BYTES = 10**6, 4 * 10**6  # numbers in 16 bits; the text of one matrix
+_MOST_FINE, _MOST_BYTES = 10**6, 5 * 10**6  # numbers in 16 bits; the text of one matrix
 
 
 class Answers(NamedTuple):
@@ -84,6 +84,7 @@ def packed(
         "factor": _rounded(factor * span),
         "own": [x if np.isfinite(x) else None for x in own.tolist()],
         "reach": float(stdtrit(scores.df, (1 + pairs.prob) / 2)),
+        "widest": widest(pairs),
         "answered": rows["answered"].tolist(),
         "items": len(scores.sampling.cluster),
     }
@@ -98,6 +99,8 @@ def _rounded(matrix: np.ndarray, by_row: bool = True) -> dict[str, Any]:
         whole = np.nan_to_num((matrix / top[:, None] * count).round(), nan=kind.min)
         if len(data := deflated(whole.astype(kind.dtype).tobytes("C"))) <= _MOST_BYTES:
             break
+    if by_row:  # Rounding stretches a row that has few distinct values.
+        top = count * np.einsum("ij,ij->i", matrix, whole) / np.maximum((whole**2).sum(1), 1)
     return {"data": data, "bits": kind.bits, "top": top.tolist(), "steps": count}
 
 

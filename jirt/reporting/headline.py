@@ -1,7 +1,10 @@
 """The first screen: who leads, by how much, whether that is real, and who is level."""
 
+from typing import NamedTuple
+
 import numpy as np
 
+from jirt.analysis.pairs import Pairs
 from jirt.analysis.ranking import Ranking
 from jirt.analysis.ranking_text import units_of
 from jirt.posterior.result import Posterior, view_of
@@ -12,7 +15,7 @@ from jirt.support.units import Units
 
 WINS, ABILITY = Units(0.01, 1), Units(None, 2)
 
-_MOST_NAMED = 12
+_MOST_NAMED, _NEARLY_ALL = 12, 0.9
 
 
 def contests(post: Posterior) -> str:
@@ -20,89 +23,121 @@ def contests(post: Posterior) -> str:
     return "votes" if list(view_of(post).sources) == ["votes"] else "comparisons"
 
 
-def level_with_leader(ranking: Ranking) -> np.ndarray:
-    """By rank, from the runner-up on."""
-    return ~ranking._pairs.compare(0, slice(1, None))[1]
+class Lead(NamedTuple):
+    """Among the subjects that have results. Places count from 0."""
+
+    first: int
+    second: int
+    is_tested: np.ndarray  # by place
+    is_level: np.ndarray  # with the first
+
+    @classmethod
+    def of(cls, post: Posterior, ranking: Ranking) -> "Lead":
+        is_tested = ~ranking._table.index.isin(post.diagnostics["empty_subjects"])
+        first, second = np.argsort(~is_tested, kind="stable")[:2].tolist()
+        is_level = ~ranking._pairs.compare(first, slice(None))[1]
+        return cls(first, second, is_tested, is_level & (np.arange(len(is_level)) > first))
 
 
 def answer(post: Posterior, ranking: Ranking) -> list[str]:
-    table, pairs, level = ranking._table, ranking._pairs, level_with_leader(ranking)
-    if pairs.scores is None:
-        lead, units, unit = _by_wins(post, ranking), ABILITY, "ability"
-    else:
-        lead, units, unit = _by_score(ranking, level[0]), units_of(table, pairs), "score"
-    gap = ranking.difference(*table.index[:2], unit=unit)
-    sign = -1 if pairs.scores and pairs.scores.scale.lower_is_better else 1
-    least, most = sorted(sign * gap[["lower", "upper"]])  # of the lead
-    verdict = "The lead is real: it is too large to be luck."
-    if level[0]:
-        verdict = "The two are level: any gap between them may be luck."
-    if np.isfinite(gap["sd"]):
-        span = units.span(least, most) + " points" * bool(units.per_point)
-        what = "Over more items like these, the lead is"
-        if pairs.scores is None:
-            what = "In ability, which allows for the rivals that each met, it is "
-            what += f"{units.number(gap['mean'])}, and"
-        verdict += f" {what} probably from {span} ({percent(pairs.prob)} interval)."
-    if (least > 0 or most < 0) if level[0] else not least > 0:
-        verdict += f" {verdicts.against_interval(pairs, not level[0])}"
-    return [lead, verdict, _rivals(table.index[1:][level].tolist()), *_caveats(post, ranking)]
-
-
-def _by_wins(post: Posterior, ranking: Ranking) -> str:
-    first, second = map(named, ranking._table.index[:2])
-    own, other = map(WINS.level, ranking._table["score"].iloc[:2])
-    return (
-        f"{first} ranks first, and won {own} of its {contests(post)}. Next is {second}, which won "
-        f"{other} of its own."
+    lead, ids = Lead.of(post, ranking), ranking._table.index
+    said = (
+        _by_wins(post, ranking, lead) if ranking._pairs.scores is None else _by_score(ranking, lead)
     )
+    rivals = "No other subject is level with the leader."
+    if len(level := ids[lead.is_level & lead.is_tested]):
+        rest = ", all marked in the leaderboard" * (len(level) > _MOST_NAMED)
+        rivals = f"Level with the leader ({len(level):,}): {names(level, _MOST_NAMED)}{rest}."
+    return [*said, rivals, *_caveats(ranking, lead)]
 
 
-def _by_score(ranking: Ranking, is_level: bool) -> str:
-    table, pairs = ranking._table, ranking._pairs
+def _verdict(lead: Lead) -> str:
+    if lead.is_level[lead.second]:
+        return "The two are level: any gap between them may be luck."
+    return "The lead is real: it is too large to be luck."
+
+
+def _by_wins(post: Posterior, ranking: Ranking, lead: Lead) -> list[str]:
+    wins = ranking._table["score"].iloc[list(lead[:2])]
+    (first, second), (own, other), gap = (
+        map(named, wins.index),
+        map(WINS.level, wins),
+        -wins.diff().iloc[1],
+    )
+    than = f"{WINS.gap(abs(gap), '')} {'more' if gap > 0 else 'less'} than"
+    return [
+        f"{first} ranks first. It won {own} of its {contests(post)}, "
+        f"{'as much as' if own == other else than} the next, {second} ({other}).",
+        f"{_verdict(lead)} That allows for the rivals that each one met.",
+    ]
+
+
+def _by_score(ranking: Ranking, lead: Lead) -> list[str]:
+    pairs, is_level = ranking._pairs, lead.is_level[lead.second]
     assert pairs.scores is not None
-    units, (first, second) = units_of(table, pairs), map(named, table.index[:2])
-    own, other = map(units.level, table["expected_score"].iloc[:2])
+    units, scores = (
+        units_of(ranking._table, pairs),
+        ranking._table["expected_score"].iloc[list(lead[:2])],
+    )
+    (first, second), (own, other) = map(named, scores.index), map(units.level, scores)
+    gap, sign = pairs.score_gap(*lead[:2]), 1 - 2 * pairs.scores.scale.lower_is_better
+    size, gap = units.gap(abs(gap.mean), ""), gap._replace(mean=sign * gap.mean)
     if own == other:
         start = (
             f"{first} and {second} share the lead:" if is_level else f"{first} leads {second}, yet"
         )
-        return f"{start} both score {own}."
-    gap = units.gap(abs(pairs.score_gap(0, 1).mean), "")
-    if pairs.scores.rows.mean[0] > pairs.scores.rows.mean[1]:
-        return f"{first} leads with {own}, {gap} ahead of {second} ({other})."
-    return f"{first} ranks first by ability, though its {own} is {gap} behind {second} ({other})."
-
-
-def _rivals(level: list[str]) -> str:
-    if not level:
-        return "No other subject is level with the leader."
-    rest = ", all marked in the leaderboard" * (len(level) > _MOST_NAMED)
-    return f"Level with the leader ({len(level):,}): {names(level, _MOST_NAMED)}{rest}."
-
-
-def _caveats(post: Posterior, ranking: Ranking) -> list[str]:
-    table, scores, found = ranking._table, ranking._pairs.scores, []
-    if table.index[0] in post.diagnostics["empty_subjects"]:
-        tested = table.index.difference(post.diagnostics["empty_subjects"], sort=False)
-        found.append(
-            f"The leader has no results, so its place is a prediction. Of those that have, "
-            f"{named(tested[0])} ranks first."
+        headline = f"{start} both score {own}."
+    elif gap.mean > 0:
+        headline = f"{first} leads with {own}, {size} ahead of {second} ({other})."
+    else:
+        headline = (
+            f"{first} ranks first, as it does better on the most telling items, though its {own} "
+            f"is {size} behind {second} ({other})."
         )
+    least, most = np.clip(gap.interval(pairs.prob), -widest(pairs), widest(pairs))
+    verdict = _verdict(lead)
+    if (least > 0 or most < 0) if is_level else least <= 0:
+        verdict = "The two count as level." if is_level else "The lead counts as real."
+        verdict += f" {verdicts.against_interval(pairs, not is_level)}"
+    if np.isfinite(gap.sd):
+        span = units.span(least, most) + " points" * bool(units.per_point)
+        verdict += (
+            f" Over more items like these, the gap is probably from {span} "
+            f"({percent(pairs.prob)} interval)."
+        )
+    return [headline, verdict]
+
+
+def widest(pairs: Pairs) -> float:
+    """The greatest gap that the scale allows."""
+    is_bounded = pairs.scores is not None and pairs.scores.bounded
+    return float(np.ptp(pairs.scores.scale.bounds)) if is_bounded else 1e300  # type: ignore[union-attr]
+
+
+def _caveats(ranking: Ranking, lead: Lead) -> list[str]:
+    table, scores, found = ranking._table, ranking._pairs.scores, []
+    if lead.first:
+        found.append(f"Ranked higher, by prediction alone: {names(table.index[: lead.first])}.")
     if scores is None:
         return found
-    units, items = units_of(table, ranking._pairs), len(scores.sampling.cluster)
+    items, answered = len(scores.sampling.cluster), table["answered"]
     found += [
         f"{named(name)} answered {count:,} of the {counted(items, 'item')}; its score fills in the "
         "rest by prediction."
-        for name, count in table["answered"].iloc[:2].items()
-        if count < 0.9 * items
+        for name, count in answered.iloc[list(lead[:2])].items()
+        if count < _NEARLY_ALL * items
     ]
-    best = int(scores.rows.mean.argmax())
-    levels = [units.level(table["expected_score"].iloc[k]) for k in (0, 1, best)]
-    if levels[2] not in levels[:2]:
+    is_thin = lead.is_level & lead.is_tested & (answered < answered.iloc[lead.first] / 2)
+    if len(thin := table.index[is_thin].difference([table.index[lead.second]], sort=False)):
+        found.append(f"Level, but on under half as many items as the leader: {names(thin)}.")
+    best, units = (
+        int(np.where(lead.is_tested, scores.rows.mean, -np.inf).argmax()),
+        units_of(table, ranking._pairs),
+    )
+    *top, highest = (units.level(table["expected_score"].iloc[k]) for k in (*lead[:2], best))
+    if highest not in top:
         found.append(
-            f"The best score, {levels[2]}, is that of {named(table.index[best])}, which ranks "
-            f"{best + 1:,} by ability."
+            f"The best score, {highest}, is that of {named(table.index[best])}. It ranks "
+            f"{best + 1:,}, as it does less well on the most telling items."
         )
     return found + ["Lower scores are better."] * scores.scale.lower_is_better

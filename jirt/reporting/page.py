@@ -31,7 +31,7 @@ from jirt.reporting import (
     versus_page,
 )
 from jirt.reporting.document import Document, Section
-from jirt.reporting.words import Words, named, without_advice
+from jirt.reporting.words import Words, named, plain_warnings
 from jirt.support.errors import DataError, FitWarning
 from jirt.support.files import PathLike, check_writable
 from jirt.support.progress import stage
@@ -148,7 +148,7 @@ def _gather(
     news += [
         effects.covariates(post, prob),
         standings.unanswered(post, ranking),
-        suspects.items(post, audited) if audited else None,
+        suspects.items(post, ranking, audited) if audited else None,
         ask("leaks and erratic runs", lambda: suspects.runs(odd)) if odd else None,
     ]
     sections = [
@@ -164,13 +164,13 @@ def _gather(
         title,
         _extent(post),
         headline.answer(post, ranking),
-        list(map(without_advice, post.diagnostics["warnings"])),
+        plain_warnings(post.diagnostics["warnings"]),
         list(filter(None, sections)),
         findings,
         _statistics(post, ranking, odd, words, asked.group, ask),
         comparer=comparer.packed(post, ranking, answers, words),
     )
-    if ask.refused:
+    if ask.refused and post.data.shape[1]:  # Votes without prompts raise none of the questions.
         document.omissions.append(f"These data do not allow a look at: {'; '.join(ask.refused)}.")
     if len(ranking._table) > comparer.MOST_SUBJECTS:
         document.omissions.append(
@@ -215,7 +215,8 @@ def _statistics(
 
 
 def _extent(post: Posterior) -> str:
-    subjects, items = post.data.shape
-    votes = view_of(post).sources.get("votes")
-    sizes = {"subject": subjects, "item": items, "vote": 0 if votes is None else len(votes)}
+    (subjects, items), sources = post.data.shape, view_of(post).sources
+    prompts = items - sources["static"].shape[1] if "static" in sources else 0
+    votes = len(sources.get("votes", ()))
+    sizes = {"subject": subjects, "item": items - prompts, "prompt": prompts, "vote": votes}
     return ", ".join(counted(count, name) for name, count in sizes.items() if count)

@@ -11,7 +11,7 @@ from jirt.posterior.result import Posterior, view_of
 from jirt.reporting import verdicts
 from jirt.reporting.comparer import Answers
 from jirt.reporting.document import Section
-from jirt.reporting.headline import ABILITY, WINS, contests, level_with_leader
+from jirt.reporting.headline import ABILITY, WINS, Lead, contests
 from jirt.reporting.tables import Column, ids, intervals, numbers, table
 from jirt.reporting.words import named
 from jirt.support.text import counted, percent
@@ -56,7 +56,7 @@ def leaderboard(post: Posterior, ranking: Ranking) -> Section:
         own = score_columns(rows, units, pairs.scores.scale.lower_is_better, pairs.prob)
         meaning = f"The score is the mean over {counted(items, 'item')}"
         if units.per_point:
-            meaning += ", in percent of full marks"
+            meaning += ", in percent" + " of full marks" * (not pairs.scores.scale.lower_is_better)
         elif pairs.scores.bounded:
             meaning += ", on a scale from {:g} to {:g}".format(*pairs.scores.scale.bounds)
         if rows["answered"].min() < items:
@@ -65,12 +65,14 @@ def leaderboard(post: Posterior, ranking: Ranking) -> Section:
         meaning += f". The order is by {order}."
         if others := [x for x in view_of(post).sources if x != "static"]:
             meaning += f" Ability also takes in the {' and '.join(others)}."
-    against = np.where(level_with_leader(ranking), verdicts.LEVEL, verdicts.BEHIND)
+    lead = Lead.of(post, ranking)
+    cases = [np.arange(len(rows)) == lead.first, ~lead.is_tested, lead.is_level]
+    against = np.select(cases, ["first", "no results", verdicts.LEVEL], verdicts.BEHIND)
     columns = [
         ids("subject", rows.index),
         *own,
         numbers("rank", rows["rank"], best="low"),
-        Column("against the leader", ["leads", *against.tolist()]),
+        Column("against the leader", against.tolist()),
         numbers("tier", rows["tier"], best="low"),
     ]
     tier = f"A new one starts at the first subject that is {verdicts.BEHIND} the top of the last."

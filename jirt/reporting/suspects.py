@@ -11,10 +11,13 @@ from jirt.analysis.auditing.group_audit import FEWEST_A_GROUP, dif
 from jirt.analysis.auditing.item_audit import MISKEYED, Audit
 from jirt.analysis.auditing.lineage import lineage
 from jirt.analysis.auditing.subject_audit import Anomalies, flawless
+from jirt.analysis.ranking import Ranking
+from jirt.analysis.ranking_text import units_of
 from jirt.posterior.result import Posterior
 from jirt.reporting import verdicts
 from jirt.reporting.document import Section
 from jirt.reporting.figures import Figure
+from jirt.reporting.standings import best_end
 from jirt.reporting.tables import (
     Column,
     chance,
@@ -23,7 +26,6 @@ from jirt.reporting.tables import (
     ids,
     intervals,
     numbers,
-    share,
     table,
     text,
 )
@@ -36,6 +38,7 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
 _MOST_GROUPINGS, _MOST_CELLS, _MOST_QUOTED, _MOST_IN_TREE, _FEW_SUBJECTS = 2, 2000, 200, 60, 30
+_ABOUT = ("benchmark", "text", "key")
 _IDLE = ("saturated", "unsolved", "noisy", "redundant")
 
 
@@ -46,11 +49,8 @@ def _tally(flagged: pd.Index, role: str, what: str) -> str:
     return f"{counted(len(flagged), role)} {verb} flagged {what}: {names(flagged)}."
 
 
-def items(post: Posterior, found: Audit) -> Section:
-    cells, about = (
-        expectations_of(post),
-        post.data.item_metadata.filter(["benchmark", "text", "key"]),
-    )
+def items(post: Posterior, ranking: Ranking, found: Audit) -> Section:
+    cells, about = expectations_of(post), post.data.item_metadata.filter(_ABOUT)
     rows = found._table.join(about.drop(columns=found._table.columns, errors="ignore"))
     keyed = rows["key"].notna() if "key" in rows else pd.Series(False, rows.index)
     fault = verdicts.MISGRADED if cells.source == "static" else verdicts.UPSET
@@ -69,9 +69,11 @@ def items(post: Posterior, found: Audit) -> Section:
         numbers("chance of a fault", rows["suspicion"], chance),
         Column("verdict", verdict.tolist()),
     ]
-    if cells.source == "static":  # Among votes, every prompt's mean is a half.
-        name, shown = ("share of full marks", share) if cells.bounded else ("mean score", None)
-        columns.append(numbers(name, rows["score"], shown))
+    if scores := ranking._pairs.scores:  # Among votes, every prompt's mean is a half.
+        means, units = scores.scale.restore(rows["score"]), units_of(ranking._table, ranking._pairs)
+        columns.append(
+            numbers("mean score", means, units.level, best_end(scores.scale.lower_is_better))
+        )
     columns.append(ids("repeats", rows["twin"]))
     # The page gets passed around, so it quotes no more of the benchmark than needs reading.
     is_quoted = is_suspect | (np.arange(len(rows)) < _MOST_QUOTED)

@@ -63,13 +63,9 @@ def flags(name: str, values: Iterable[object]) -> Column:
     return Column(name, ["yes" if x else "" for x in values])
 
 
-def share(value: float) -> str:
-    return f"{value:.0%}"
-
-
 def chance(value: float) -> str:
-    """No estimate is certain."""
-    return ">99%" if value >= 0.995 else share(value)
+    """Never 100%, since no estimate is certain."""
+    return f"{min(value, 0.999):.1%}" if value >= 0.995 else f"{value:.0%}"
 
 
 def numbers(

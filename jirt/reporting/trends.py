@@ -75,11 +75,13 @@ def costs(post: Posterior, ranking: Ranking, cost: str, words: Words) -> Section
         columns.append(numbers("per success", rows["per_success"], amount, "low"))
     columns += [
         flags(verdicts.FRONTIER, rows["on_frontier"]),
-        numbers("chance of that", rows["p_frontier"], chance),
+        numbers("chance of being on it", rows["p_frontier"], chance),
     ]
 
     def draw(ax: "Axes") -> None:
         found._draw(ax)
+        for entry in ax.get_legend().get_texts():  # type: ignore[union-attr]
+            entry.set_text(entry.get_text().rpartition(":")[0])  # The table has the chances.
         if ax.get_xscale() == "linear":
             ax.locator_params("x", nbins=4)
             ax.xaxis.set_major_formatter(lambda x, _: amount(x))
@@ -113,11 +115,15 @@ def costs(post: Posterior, ranking: Ranking, cost: str, words: Words) -> Section
 
 
 def horizons(post: Posterior, length: str, dates: str | None, prob: float) -> Section:
-    subjects = post.data.subject_metadata
-    if dates is None and (usual := _column(subjects, _DATES)) and are_dates(subjects[usual]):
-        dates = usual
-    families = _column(post.data.item_metadata, _FAMILIES)
+    subjects, families = post.data.subject_metadata, _column(post.data.item_metadata, _FAMILIES)
+    usual = None if dates else _column(subjects, _DATES)
+    dates = usual if usual and are_dates(subjects[usual]) else dates
     found = horizon(post, length, cluster=families, dates=dates, prob=prob)
+    sentences = sentences_of(found, post)
+    if found._table["horizon"].isna().all():  # Only its warning has anything to say.
+        sentences = sentences[-1:]
+    elif usual and not dates:
+        sentences.append(f"There is no trend: {named(usual)} lacks some dates, or has only one.")
     by_chance = {
         x: found._table.xs(x, level="success") for x in found._table.index.unique("success")
     }
@@ -133,20 +139,11 @@ def horizons(post: Posterior, length: str, dates: str | None, prob: float) -> Se
         "the time. At its 80% horizon it succeeds four times in five."
     }
     terms |= verdicts.meanings([verdicts.EXTRAPOLATED] * any(beyond))
-    basis, *sentences = sentences_of(found, post)
-    if len(measured := by_chance[0.5].dropna()):  # in place of the same without its unit
-        best = measured.loc[measured["horizon"].idxmax()]
-        sentences[0] = (
-            f"{named(best.name)} has the longest horizon: it succeeds half the time on tasks of "
-            f"{amount(best['horizon'])} {named(length)} ({amount(best['lower'])} to "
-            f"{amount(best['upper']).replace('inf', 'no limit')})."
-        )
-    sentences.append(basis)
-    section = Section(
-        "horizons", "Time horizons", sentences, [table("horizons", "", columns)], terms=terms
-    )
-    if dates is not None and found._table["horizon"].notna().any():
-        section.figures.append(Figure("The 50% horizon by date of release.", found._draw))
+    section = Section("horizons", "Time horizons", sentences, terms=terms)
+    if found._table["horizon"].notna().any():
+        section.tables.append(table("horizons", "", columns))
+        if dates is not None:
+            section.figures.append(Figure("The 50% horizon by date of release.", found._draw))
     return section
 
 

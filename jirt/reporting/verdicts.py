@@ -62,7 +62,10 @@ def of_pairs(pairs: Pairs) -> dict[str, str]:
     test = f"its {percent(pairs.prob)} interval leaves out 0, {basis[pairs.by]}"
     if pairs.adjust:
         test += f", with room for the number of pairs compared ({_ADJUSTED[pairs.adjust]})"
-    ability = "A score that gives more weight to the items that best separate strong from weak."
+    ability = (
+        "A score in which the most telling items count for more: those that best "
+        "separate strong from weak."
+    )
     if pairs.scores is None:
         ability = "A rating that allows for the strength of the rivals that each subject met."
     terms = {
@@ -74,12 +77,13 @@ def of_pairs(pairs: Pairs) -> dict[str, str]:
 
 def against_interval(pairs: Pairs, is_apart: bool) -> str:
     """Why a verdict is not what the interval beside it would give."""
+    weighed = "when the most telling items count for more"
     if is_apart:
-        return "The verdict goes by ability; the score alone does not show it."
-    reasons = (
-        [] if pairs.by == "score" or pairs.scores is None else ["ability is taken into account"]
-    )
-    reasons += ["room is left for the number of pairs compared"] * bool(pairs.adjust)
+        return f"The scores alone do not show it, but it is clear {weighed}."
+    reasons = [] if pairs.by == "score" or pairs.scores is None else [weighed]
+    reasons += ["when room is left for the many pairs compared"] * bool(pairs.adjust)
     if not reasons:  # The interval on the page is rounded.
         return "It is a close call."
-    return f"The interval alone would call the gap real, but not once {' and '.join(reasons)}."
+    return (
+        f"The interval alone would call the gap real, but it is not clear {' and '.join(reasons)}."
+    )

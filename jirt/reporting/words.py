@@ -16,7 +16,13 @@ _NAME = re.compile(f"{_OPEN}(.*?){_CLOSE}")
 _THEIRS = rf"""{_OPEN}.*?{_CLOSE}|(?<![\w{_CLOSE}])(?P<quote>['"]).*?(?P=quote)(?!\w)"""
 _NOUN = re.compile(rf"{_THEIRS}|\b(?P<article>[Aa]n? )?(?P<role>[Ss]ubject|[Ii]tem)(?P<many>s?)\b")
 _CLAUSE = re.compile(rf"(?:{_THEIRS}|[^.;]|[.;](?!\s|$))+[.;]?")
-_ADVICE = re.compile(r"`|\w=|\bjirt\.|\s--\w|\b(?:column|model) $|\bcolumn \.")
+# A remedy names an option or a function, or gives an order.
+_ORDERS = (
+    "add|check|compare|correct|declare|draw|drop|give|leave|name|pass|remove|run|score|see|use"
+)
+_ADVICE = re.compile(rf"`|\w=|\bjirt\.|\s--\w|^ (or )?(if [^,]*, )?({_ORDERS}) ", re.IGNORECASE)
+_COMPUTATION = re.compile(r"R-hat|\bESS\b|NUTS|^(With .*: )?After \d|^The loss ")
+_TAKES_AN = re.compile("(?i:(?!uni|us[eu]|eu)[aeiou])|[FHLMNRSX][A-Z]")
 
 
 def named(name: object) -> str:
@@ -35,6 +41,15 @@ def without_advice(text: str) -> str:
     ours = re.sub(rf"({_THEIRS})|`| \(\w+=[^)]*\)", lambda x: x[1] or "", first)
     said = "".join([ours, *kept]).strip()
     return re.sub(r";(?= [A-Z]|$)", ".", said)
+
+
+def plain_warnings(warnings: Iterable[str]) -> list[str]:
+    """For the first screen, where those about the computation become one sentence."""
+    unsettled = (
+        "The computation did not settle, so the figures may be off; Statistics has the details."
+    )
+    found = (without_advice(x).replace(" the prior", " an assumption") for x in warnings)
+    return list(dict.fromkeys(unsettled if _COMPUTATION.search(x) else x for x in found))
 
 
 class Noun(NamedTuple):
@@ -71,7 +86,7 @@ class Words(NamedTuple):
                 return found[0]
             word = getattr(self, found["role"].lower())[bool(found["many"])]
             if found["article"]:
-                word = f"{'an' if word[0].lower() in 'aeiou' else 'a'} {word}"
+                word = f"{'an' if _TAKES_AN.match(word) else 'a'} {word}"
             return word[0].upper() + word[1:] if found[0][0].isupper() else word
 
         return _NOUN.sub(noun, text)

@@ -12,7 +12,7 @@ from jirt.analysis.auditing.keys import Suspicion, key_suspicion
 from jirt.analysis.auditing.slopes import Slopes, signed_slopes
 from jirt.analysis.auditing.twins import twins
 from jirt.analysis.auditing.verification import Judge, consult
-from jirt.analysis.scoring.bank import Bank, bank_of, scorable, with_items
+from jirt.analysis.scoring.bank import bank_of, scorable, with_items
 from jirt.analysis.scoring.item_information import saturated
 from jirt.data.responses import Responses
 from jirt.posterior.result import Posterior, view_of
@@ -93,8 +93,11 @@ def audit(
             expectations, draws if draws is None or draws.ndim == 2 else expectations.slopes
         )
         twin = twins(expectations, fdr)
-        bank = bank_of(post) if expectations.source == "static" else Bank(post)
-        full = saturated(bank)[bank.items.get_indexer(expectations.items.index)]
+        full = (
+            saturated(bank_of(post))
+            if expectations.source == "static"
+            else np.zeros(len(twin), bool)
+        )
     columns = {
         "suspicion": suspicion.chance,
         "p_negative": slopes.negative,

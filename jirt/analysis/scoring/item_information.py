@@ -7,6 +7,7 @@ import pandas as pd
 
 from jirt.analysis.scoring.bank import DRAWS, Bank, with_items
 from jirt.analysis.scoring.fisher import KINDS, information_at, mean_information
+from jirt.data.sources import Sources
 from jirt.posterior.result import Posterior, view_of
 from jirt.support.errors import check_choice, check_finite
 from jirt.support.plots import BLUE
@@ -40,7 +41,7 @@ def information(
         Its ``table`` is by item, in the data's order: ``information``; ``at_top``, the same at the
         strongest subject's ability; the ability at which it has its ``peak``, within the range of
         ``curves``; and whether it is ``saturated``: a subject at the upper quartile of ability is
-        expected to get 95% of its full marks.
+        expected to get 95% of its full marks. A prompt has no marks, and never is.
     """
     check_choice("kind", kind, KINDS)
     if ability is not None:
@@ -80,7 +81,9 @@ def information(
 
 def saturated(bank: Bank) -> np.ndarray:
     merit = bank.predictions(bank.traits_at(np.quantile(bank.calibrated, 0.75))).mean
-    return (merit > _SATURATED) & bank.encoding.bounded
+    data = bank.view.record.data
+    has_marks = ~data._is_prompt if isinstance(data, Sources) else bank.encoding.bounded
+    return (merit > _SATURATED) & has_marks
 
 
 class Information(Result):

@@ -37,7 +37,7 @@ async function comparer(block, fit, formula) {
     const mean = fit.values[a] - fit.values[b], other = errors(b), gaps = errors(a).map((x, k) => x - other[k]);
     if (fit.factor) {
       const reach = fit.reach * Math.sqrt(sum(gaps.map((x) => x * x)) + (fit.own[a] ?? NaN) + (fit.own[b] ?? NaN));
-      return [mean, mean - reach, mean + reach];
+      return [mean, Math.max(mean - reach, -fit.widest), Math.min(mean + reach, fit.widest)];
     }
     gaps.sort((x, y) => x - y);
     const quantile = (share) => {

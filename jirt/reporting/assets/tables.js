@@ -10,13 +10,16 @@ function element(tag, properties = {}, ...children) {
   return made;
 }
 
+// Ids write "4.5" as "4-5" or "4_5" as often as not.
+const searchable = (text) => text.toLowerCase().replace(/[._:/]/g, "-");
+
 // Every word must be there, in any order.
 function matcher(query) {
-  const wanted = query.toLowerCase().split(/\s+/);
+  const wanted = searchable(query).split(/\s+/);
   return (text) => wanted.every((word) => text.includes(word));
 }
 
-const bare = (cell) => cell.replace(/^[+>]|[,%]/g, "").replace("∞", "Infinity");
+const bare = (cell) => cell.replace(/^\+|[,%]/g, "").replace("∞", "Infinity");
 const numberIn = (cell) => parseFloat(bare(cell));
 
 function asCsv(columns, rows, formula) {
@@ -117,7 +120,7 @@ function liveTable(block, { key, caption, columns, omitted, first }, formula) {
     if (filter.value !== query) filter.value = query;
     if (query) filter.hidden = false;
     if (drawn === (drawn = JSON.stringify(state))) return;
-    if (query) searched ??= all.map((row) => texts.map(({ cells }) => cells[row]).join("\n").toLowerCase());
+    if (query) searched ??= all.map((row) => searchable(texts.map(({ name, cells }) => (cells[row] === "yes" ? name : cells[row])).join("\n")));
     ordered = sorted(order);
     const matches = matcher(query), found = query ? ordered.filter((row) => matches(searched[row])) : ordered;
     const shown = found.slice(0, Number(limit) > first ? Number(limit) : first), rows = new DocumentFragment();
