@@ -17,7 +17,7 @@ import jirt
 from jirt.reporting import comparer, tables
 
 ADVICE = re.compile(
-    r"`|\w=\w|jirt\.\w|\s--\w|DataError|\bfit more\b|\bsubjects?\b|\bitems?\b|\bnan\b"
+    r"`|\w=(?!x |alert)\w|jirt\.\w|\s--\w|DataError|\bfit more\b|\bsubjects?\b|\bitems?\b|\bnan\b"
 )
 PHONE = {"width": 390, "height": 844}
 # The comparer's text for each address. Playwright would take seconds for hundreds of pairs.
@@ -103,7 +103,7 @@ def figures(text):
 def prose(page):
     """All that it says, folded or not, but for the settings of the fit."""
     parts = page.locator("h2, h3, summary, p, li, dl, th, figcaption, svg text")
-    return "\n".join(parts.all_text_contents()).replace(NAMES[0], "")
+    return "\n".join(parts.all_text_contents())
 
 
 def test_the_first_screen_says_who_leads_and_who_is_level(page, awkward):

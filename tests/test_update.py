@@ -252,7 +252,7 @@ def test_a_fit_of_few_subjects_stays_in_logits(frame):
     assert_allclose(means(found, "discrimination").mean(), 1, atol=0.25)
     assert not found._view.in_sds
     assert found.model.slope_spread == post.model.slope_spread == 0.1
-    assert "a fresh fit would have freer slopes (slope_spread=None)" in repr(found)
+    assert "a fresh fit would have other slopes (slope_spread=None)" in repr(found)
     freed = jirt.update(post, wide(frame.iloc[3:20]), model="2pl")
     assert freed.model.slope_spread is None
     assert jirt.changes(freed).table["move_sds"].abs().max() < 1

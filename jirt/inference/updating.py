@@ -285,7 +285,7 @@ def _note_slopes(after: Record, chosen: Any) -> None:
     """Say what a fresh fit would choose. Slopes that are too free are a cause for doubt."""
     remedy = f"update with model={chosen.name!r} (--model) to choose anew"
     if after.diagnostics.get("slopes_held"):
-        note = f"a fresh fit would have freer slopes (slope_spread={chosen.slope_spread}); {remedy}"
+        note = f"a fresh fit would have other slopes (slope_spread={chosen.slope_spread}); {remedy}"
         after.diagnostics["reading"].append(note)
     else:
         after.diagnostics["warnings"].append(
