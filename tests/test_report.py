@@ -17,7 +17,7 @@ import jirt
 from jirt.reporting import comparer, tables
 
 ADVICE = re.compile(
-    r"`|\w=(?!x |alert)\w|jirt\.\w|\s--\w|DataError|\bfit more\b|\bsubjects?\b|\bitems?\b|\bnan\b"
+    r"`|\w=(?!x\b|alert)\w|jirt\.\w|\s--\w|DataError|\bfit more\b|\bsubjects?\b|\bitems?\b|\bnan\b"
 )
 PHONE = {"width": 390, "height": 844}
 # The comparer's text for each address. Playwright would take seconds for hundreds of pairs.
