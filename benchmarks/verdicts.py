@@ -1,19 +1,15 @@
-"""Are the verdicts of a fit right: in small real fields, under clusters, and with holes?
+"""When jirt says that one subject beats another, is that so?"""
 
-Name some of the studies, or none for all.
-"""
-
-import sys
-import warnings
+from itertools import product
 
 import numpy as np
 import pandas as pd
-from common import SHARED, machine, row, table, yardstick
+from common import DATA, SEED, inside, print_section, span, standardised, yardstick
 from scipy.special import expit
 
 import jirt
 
-SEED = 2026
+CLUSTERED_TABLES, PAIRS = 100, 1000
 # The slopes' prior was set on math500, swebench, helm_lite and other fields of cruxeval.
 OTHER_SETS = (
     "mmlu_pro/responses.csv.gz",
@@ -27,138 +23,101 @@ OTHER_SETS = (
 
 def small_fields(rng):
     """Of cruxeval, sixty with a chain-of-thought row, twenty without, and twenty bare pairs."""
-    crux = jirt.read(SHARED / "data/repeats/cruxeval_output.csv.gz")
+    crux = jirt.read(DATA / "repeats/cruxeval_output.csv.gz")
     reasons = crux.subjects.str.endswith("+cot")
     for number in range(80):
         names = list(rng.choice(crux.subjects[~reasons], rng.integers(3, 9), replace=False))
         if number < 60:
             names[0] = rng.choice(crux.subjects[reasons])
-        yield "cruxeval, one +cot" if number < 60 else "cruxeval", crux.select(subjects=names)
+        yield crux.select(subjects=names)
     for _ in range(20):
-        names = [rng.choice(crux.subjects[x]) for x in (reasons, ~reasons)]
-        yield "cruxeval, pairs with +cot", crux.select(subjects=names)
+        yield crux.select(subjects=[rng.choice(crux.subjects[x]) for x in (reasons, ~reasons)])
     for path in OTHER_SETS:
-        frame = jirt.read(SHARED / "data" / path).to_wide()
+        frame = jirt.read(DATA / path).to_wide()
         frame = frame[frame.notna().mean(axis=1) > 0.99].dropna(axis=1)
         frame = frame.loc[frame.mean(axis=1).sort_values().index]
         for number in range(10):  # Every other field is of near-equal subjects.
             width = len(frame) if number % 2 else 12
             places = rng.integers(len(frame) - width + 1) + rng.permutation(width)
-            field = frame.iloc[places[: rng.integers(3, 9)]]
-            yield "six other sets", jirt.Responses.from_wide(field)
-
-
-def judged(data):
-    """By pair: the paired z, ability's z and the default verdict. And the worst fitted mean."""
-    post = jirt.fit(data)
-    ranking = jirt.rank(post)
-    ids = ranking.table.index
-    scores, pairs = data.to_wide().loc[ids], np.triu_indices(len(ids), 1)
-    ability = post.draws["ability"].sel(subject=ids.tolist()).values[0]
-    gaps = ability[:, pairs[0]] - ability[:, pairs[1]]
-    found = {
-        "paired": yardstick().paired_z(scores.to_numpy())[pairs],
-        "ability": gaps.mean(0) / gaps.std(0),
-        "win": ranking.distinguishable.to_numpy()[pairs],
-    }
-    misfit = (post.predict().loc[ids] - scores).mean(axis=1).abs()
-    errors = misfit / scores.sem(axis=1).clip(lower=1 / scores.shape[1])
-    return pd.DataFrame(found).assign(
-        misfit=errors.max(), warned=bool(post.diagnostics["warnings"])
-    )
+            yield jirt.Responses.from_wide(frame.iloc[places[: rng.integers(3, 9)]])
 
 
 def fields():
-    found = [
-        judged(data).assign(kind=kind, field=number)
-        for number, (kind, data) in enumerate(small_fields(np.random.default_rng(SEED)))
-    ]
-    table(
-        "Fields | Number | Pairs | Wins that the paired test lacks | Greatest z by ability, of "
-        "paired z under 1 | Found, of paired z over 3.5 | Worst fitted mean, SEs | Warned"
-    )
-    for kind, own in pd.concat(found).groupby("kind", sort=False):
-        row(
-            kind,
-            own["field"].nunique(),
-            len(own),
-            (own["win"] & (own["paired"] < 1.96)).sum(),
-            f"{own['ability'][own['paired'].abs() < 1].abs().max():.1f}",
-            f"{own['win'][own['paired'].abs() > 3.5].mean():.1%}",
-            f"{own['misfit'].max():.1f}",
-            own["field"][own["warned"]].nunique(),
-        )
+    """in {fields} real fields of 2 to 8 subjects, with {pairs:,} pairs, the default ranking claimed
+    {extra} wins that a paired test lacks, and missed {missed} of the {clear:,} with a paired z over
+    3.5. The slopes' prior was set on other fields.
+    """
+    found = []
+    for data in small_fields(np.random.default_rng(SEED)):
+        ranking = jirt.rank(jirt.fit(data))
+        scores = data.to_wide().loc[ranking.table.index].to_numpy()
+        both = np.dstack([yardstick.paired_z(scores), ranking.distinguishable])
+        found.append(both[np.triu_indices(len(scores), 1)])
+    z, won = np.concatenate(found).T
+    is_clear = abs(z) > 3.5
+    counts = {"extra": np.sum((won == 1) & (z < 1.96)), "missed": np.sum(is_clear & (won == 0))}
+    return counts | {"fields": len(found), "pairs": len(z), "clear": is_clear.sum()}
 
 
 def clusters():
-    table(
-        "Cluster SD | Method | Replicates | Column | Coverage | Equal pairs told apart: by ability "
-        "| By default | Width | Named in a warning"
-    )
-    for spread, method, count in ((1, "laplace", 100), (0, "laplace", 100), (1, "nuts", 5)):
-        found = {"absent": [], "given": []}
-        for seed in range(SEED, SEED + count):
-            scores, ability, passage = yardstick().clustered(spread, seed)
-            post = jirt.fit(jirt.Responses.from_array(scores), method=method, chains=2)
-            named = any("runs of about 10" in x for x in post.diagnostics["warnings"])
-            given = post.annotate(items=pd.DataFrame({"cluster": passage}, post.data.items))
-            truth, ids = (ability - ability.mean()) / ability.std(), post.data.subjects
-            for name, own in (("absent", post), ("given", given)):
-                summary = own.summary()
-                apart = (jirt.rank(own, by=x).distinguishable for x in ("ability", "both"))
-                found[name].append(
-                    [
-                        np.mean((summary["lower"] <= truth) & (truth <= summary["upper"])),
-                        *(np.diag(x.loc[ids[::2], ids[1::2]]).mean() for x in apart),
-                        (summary["upper"] - summary["lower"]).mean(),
-                        named,
-                    ]
-                )
-        plain = np.mean(found["absent"], 0)[3]
-        for name, own in found.items():
-            *shares, width, named = np.mean(own, 0)
-            figures = [*(f"{x:.1%}" for x in shares), f"{width / plain:.2f}"]
-            row(spread, method, count, name, *figures, f"{named:.0%}" if name == "absent" else "")
+    """in {CLUSTERED_TABLES} simulated tables of ten-item passages, {absent[0]:.0%} of equal pairs
+    are told apart, abilities cover {absent[1]:.0%}, and {warned:.0%} of the fits warn. With a
+    `cluster` column, {given[0]:.0%} are told apart and abilities cover {given[1]:.0%}.
+    """
+    found, warned = {"absent": [], "given": []}, []
+    for seed in range(SEED, SEED + CLUSTERED_TABLES):
+        scores, ability, passage = yardstick.clustered(seed=seed)
+        post = jirt.fit(jirt.Responses.from_array(scores))
+        warned.append(any("runs of about 10" in x for x in post.diagnostics["warnings"]))
+        given = post.annotate(items=pd.DataFrame({"cluster": passage}, post.data.items))
+        for rows, own in zip(found.values(), (post, given), strict=True):
+            ids = post.data.subjects
+            apart = np.diag(jirt.rank(own).distinguishable.loc[ids[::2], ids[1::2]])
+            rows.append([apart.mean(), inside(standardised(ability), own.summary()).mean()])
+    return {name: np.mean(x, 0) for name, x in found.items()} | {"warned": np.mean(warned)}
 
 
-def holes():
-    """The truth is each subject's mean over the items' population."""
-    table("Simulated 20 x 300 | Expected score: coverage | Its differences")
-    rng, pairs = np.random.default_rng(SEED), np.triu_indices(20, 1)
-    masks = {
-        "Complete": lambda: np.zeros((20, 300), bool),
-        "Half the cells missing": lambda: rng.random((20, 300)) < 0.5,
-        "Half the subjects took a fifth": lambda: (
-            np.outer(np.arange(20) % 2, np.arange(300) >= 60) > 0
-        ),
-    }
-    for name, mask in masks.items():
-        inside = []
-        for _ in range(60):
-            ability, items = rng.normal(size=20), 20_300
-            chance = expit(
-                np.outer(ability, rng.lognormal(0, 0.3, items)) + rng.normal(0, 1.5, items)
-            )
-            scores = np.where(mask(), np.nan, rng.random((20, 300)) < chance[:, :300])
-            ranking, truth = jirt.rank(jirt.fit(jirt.Responses.from_array(scores))), chance.mean(1)
-            own = ranking.table.loc[list(map(str, range(20)))]
-            gaps = pd.DataFrame(
-                ranking.difference(a, b, unit="score") for a, b in zip(*pairs, strict=True)
-            )
-            true = truth[pairs[0]] - truth[pairs[1]]
-            inside.append(
-                [
-                    np.mean((own["score_lower"] <= truth) & (truth <= own["score_upper"])),
-                    np.mean((gaps["lower"] <= true) & (true <= gaps["upper"])),
-                ]
-            )
-        row(name, *(f"{x:.1%}" for x in np.mean(inside, 0)))
+def chances(rng, items, level, gain):
+    """Two subjects' chances on items of varied difficulty, on which each has its own luck."""
+    logit = level + rng.normal(0, 1.2, items)[None] + rng.normal(0, 0.8, (2, items))
+    return expit(logit + np.array([[0], [gain]]))
+
+
+def true_gap(rng, level, gain):
+    return np.diff(chances(rng, 10**6, level, gain).mean(1)).item()
+
+
+def compared(rng, items, level, gain):
+    scores = rng.binomial(1, chances(rng, items, level, gain))
+    return jirt.versus(jirt.Responses.from_array(scores, subjects="ab"), "a")
+
+
+def repeated(*design):
+    return pd.concat(compared(*design).table for _ in range(PAIRS))
+
+
+def versus():
+    """its 95% intervals hold the true gap in {on[20]} of cases on 20 items, {on[200]} on 200 and
+    {on[2000]} on 2,000. Each case is {PAIRS:,} simulated pairs, with scores near 0, middling or
+    near 1.
+    """
+    rng, found = np.random.default_rng(SEED), {20: [], 200: [], 2000: []}
+    for items, level in product(found, (-4.0, 0.0, 3.6)):
+        found[items].append(
+            inside(true_gap(rng, level, 0.4), repeated(rng, items, level, 0.4)).mean()
+        )
+    return {"on": {items: span(x, ".1%") for items, x in found.items()}}
+
+
+def power():
+    """three simulated plans for 80% power, of {items} items, reach {power}."""
+    rng, sizes, found = np.random.default_rng(SEED), [], []
+    for gain in (0.2, 0.5, 1.2):
+        plan = compared(rng, 100_000, 0, gain).plan(true_gap(rng, 0, gain))
+        sizes.append(plan.table["items"].item())
+        found.append((repeated(rng, sizes[-1], 0, gain)["verdict"] == "better").mean())
+    return {"items": span(sizes, ","), "power": span(found, ".0%")}
 
 
 if __name__ == "__main__":
-    yardstick()
-    warnings.simplefilter("ignore", jirt.FitWarning)
-    print(f"On {machine()}")
-    for study in (fields, clusters, holes):
-        if study.__name__ in sys.argv[1:] or not sys.argv[1:]:
-            study()
+    print_section("Verdicts", fields, clusters, versus, power)
