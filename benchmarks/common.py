@@ -96,7 +96,8 @@ def markdown(study, found):
     if not is_table:
         return text
     rows = [("", *found.columns), ["---"] * (found.shape[1] + 1), *found.fillna("").itertuples()]
-    return "\n".join([text, "", *(f"| {' | '.join(map(str, x))} |" for x in rows), ""])
+    lines = (f"| {' | '.join(map(str, x))} |".replace("  ", " ") for x in rows)
+    return "\n".join([text, "", *lines, ""])
 
 
 def print_section(title, *studies):

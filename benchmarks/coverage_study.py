@@ -87,8 +87,8 @@ def models():
 
 
 def repeats():
-    """five simulated trials that correlate 0.7 give {correlated:.0%} for ability, or
-    {independent:.0%} if taken as independent.
+    """with five simulated trials a cell that correlate 0.7, ability's intervals cover
+    {correlated:.0%}, or {independent:.0%} if the trials are taken as independent.
     """
     make = partial(simulated, "2pl", 50, 200, trials=5, repeat_correlation=0.7)
     kinds = "correlated", "independent"

@@ -82,12 +82,13 @@ def errors(name, case):
 
 
 def scores():
-    """the error in a new subject's full score from 50 or 100 items, over that of a plain mean of as
-    many random ones, with the coverage of its 95% interval. *Random*: a quarter of the subjects is
-    new. *Stronger*: the weaker half, or 15 of it, is fitted, and the top 30% are new. The rows have
-    {SPLITS[Random]} splits, or {SPLITS[Stronger, 15]} with 15 fitted, and vary by about 0.04 with
-    the seeds. Constants were chosen on the first three sets, and a correction for stronger subjects
-    was added after a look at metabench.
+    """the error in a new subject's full score, over that of a plain mean of as many random items,
+    with the coverage of its 95% interval. There are 50 items on math500, swebench and cruxeval, and
+    100 elsewhere. *Random*: a quarter of the subjects is new. *Stronger*: the weaker half is
+    fitted, or 15 of it, and the top 30% are new. A row has {SPLITS[Random]} splits, or
+    {SPLITS[Stronger, 15]} with 15 fitted, and a ratio varies by about 0.04 with the seeds.
+    Constants were chosen on the first three sets, and a correction for stronger subjects was added
+    after a look at metabench.
     """
     rows = [f"{case}: {method}" for case in SPLITS for method in ("`select`", "adaptive")]
     return pd.DataFrame({x: [y for case in SPLITS for y in errors(x, case)] for x in SIZES}, rows)

@@ -15,9 +15,9 @@ METRICS = ["rouge-1_f1", "rouge-2_f1", "rouge-l_f1", "bertscore_f1", "METEOR"]
 
 def held_out():
     """log loss of 2PLs on a hidden 20% of the cells of public results; lower is better. A dash is
-    no result in {PATIENCE} s. Other tools run only where installed: py-irt 0.7.1 with hierarchical
-    priors, and mirt 1.2.0 from PyPI and 1.46 from R. Their rows are quoted from runs on the same
-    split, as is that of the cBMM authors' code, which the script does not run.
+    no result in {PATIENCE} s. The script runs mirt 1.2.0 from PyPI, py-irt 0.7.1 with hierarchical
+    priors and R's mirt 1.46 where they are installed. Rows for the last two, and for the cBMM
+    authors' code, are quoted from separate runs on the same split.
     """
     found, peers = {}, installed_peers()
     for name in yardstick.BINARY_SETS:

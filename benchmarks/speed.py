@@ -43,12 +43,15 @@ def whole_process(arguments):
 
 
 def first_answer():
-    """the whole process, with an empty cache, as the median of {RUNS}."""
+    """the whole process, with an empty cache of compiled code, as the median of {RUNS} runs.
+    metabench has one.
+    """
     found, scores = {}, np.random.default_rng(0).integers(2, size=(2, 10_000))
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
         jirt.Responses.from_array(scores, subjects="ab").to_long().to_csv("pair.csv", index=False)
         for name, arguments in COMMANDS.items():
-            seconds = statistics.median(whole_process(arguments) for _ in range(RUNS))
+            runs = 1 if "metabench" in name else RUNS
+            seconds = statistics.median(whole_process(arguments) for _ in range(runs))
             size = f"{Path(REPORT[1]).stat().st_size / 1e6:.1f}" if REPORT[0] in arguments else ""
             found[name] = {"Seconds": f"{seconds:.1f}", "Report, MB": size}
     return pd.DataFrame(found).T
@@ -109,8 +112,8 @@ def cold_fit(subjects, items, backend):
 
 
 def backends():
-    """a cold `fit` in NumPy and in JAX takes {small[0]:.1f} and {small[1]:.1f} s on a million
-    cells, and {large[0]:.1f} and {large[1]:.1f} s on ten million.
+    """a cold `fit` of a million cells takes {small[0]:.1f} s in NumPy and {small[1]:.1f} s in JAX.
+    One of ten million, where the default changes over, takes {large[0]:.1f} s and {large[1]:.1f} s.
     """
     shapes = {"small": (500, 2000), "large": (1000, 10_000)}
     return {

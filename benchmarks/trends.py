@@ -16,9 +16,10 @@ def updated(post, frame):
 
 
 def moves():
-    """the three best subjects of a public set arrive, with a tenth more items. On six sets no
-    earlier subject moves by over {rest:.1f} of its SD, but on {name} one moves by {worst:.1f}. A
-    fresh fit moves them by up to {fresh:.0f}.
+    """the three best subjects of a public set arrive, with a tenth more items; sets are cut to
+    {MOST_ITEMS:,} items. In an `update` of {name} an earlier subject moves by {worst:.1f} of its
+    SDs, and in the other six sets by at most {rest:.1f}. In a fresh fit they move by up to
+    {fresh:.0f}.
     """
     moved, fresh = pd.Series(), []
     for name in yardstick.BINARY_SETS:

@@ -97,9 +97,9 @@ def repeated(*design):
 
 
 def versus():
-    """its 95% intervals hold the true gap in {on[20]} of cases on 20 items, {on[200]} on 200 and
-    {on[2000]} on 2,000. Each case is {PAIRS:,} simulated pairs, with scores near 0, middling or
-    near 1.
+    """without a fit, 95% intervals hold the true gap for {on[20]} of pairs on 20 items, {on[200]}
+    on 200 and {on[2000]} on 2,000. The ranges are over scores near 0, middling and near 1, each
+    with {PAIRS:,} simulated pairs.
     """
     rng, found = np.random.default_rng(SEED), {20: [], 200: [], 2000: []}
     for items, level in product(found, (-4.0, 0.0, 3.6)):
