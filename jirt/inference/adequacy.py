@@ -1,6 +1,6 @@
 """Where a normal population or a Gaussian posterior would give wrong intervals.
 
-benchmarks/coverage_study.py measures what lies behind each rule.
+benchmarks/coverage_study.py measures the coverage that results.
 """
 
 import numpy as np

@@ -1,4 +1,4 @@
-"""Which backend a fit runs on. benchmarks/first_answer.py measures where the two break even."""
+"""Which backend a fit runs on. benchmarks/speed.py times the two."""
 
 from typing import NamedTuple
 

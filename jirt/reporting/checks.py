@@ -53,11 +53,7 @@ def cells(post: Posterior) -> Outcomes:
 
 
 def diagnostics(
-    post: Posterior,
-    check: PredictiveCheck | None,
-    cells: Outcomes | None,
-    prob: float,
-    words: Words,
+    post: Posterior, check: PredictiveCheck | None, cells: Outcomes | None, words: Words
 ) -> Section:
     found = post.diagnostics
     doubts = found["warnings"] or ["The fit converged and raised no warning."]
@@ -89,13 +85,13 @@ def diagnostics(
         )
         names = {x: x for x in ("observed", "lower", "upper", "flagged")}
         section.tables.append(table("checks", "Predictive checks", columns_of(rows, names)))
-    section.tables += _summaries(post, prob, "by_variable" in found)
     return section
 
 
-def _summaries(post: Posterior, prob: float, are_chains: bool) -> list[Table]:
+def summaries(post: Posterior, prob: float) -> list[Table]:
     """The populations' parameters; and of chains, how well each ability has mixed."""
     view, rows, omitted = view_of(post), {}, 0
+    are_chains = "by_variable" in post.diagnostics
     names = [x for x in view.names if not of_units(x) and x != "interaction"]
     for name in names + (["ability"] if are_chains else []):
         draws = view.variable(name)

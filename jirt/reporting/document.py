@@ -26,6 +26,7 @@ class Section:
     tables: list[Table] = field(default_factory=list)
     figures: list[Figure] = field(default_factory=list)
     terms: dict[str, str] = field(default_factory=dict)  # the verdicts in it, and their meanings
+    svgs: list[str] = field(default_factory=list)  # the figures, once they are drawn
 
 
 @dataclass

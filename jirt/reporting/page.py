@@ -170,6 +170,11 @@ def _gather(
         _statistics(post, ranking, odd, words, asked.group, ask),
         comparer=comparer.packed(post, ranking, answers, words),
     )
+    for section in document.sections + document.statistics:
+        section.svgs = [x.svg(words) for x in section.figures]
+    # Last, since ArviZ 1.x leaves a lazy stand-in for JAX, which Matplotlib would then import.
+    trust = next(x for x in document.statistics if x.anchor == "trust")
+    trust.tables += checks.summaries(post, prob)
     if ask.refused and post.data.shape[1]:  # Votes without prompts raise none of the questions.
         document.omissions.append(f"These data do not allow a look at: {'; '.join(ask.refused)}.")
     if len(ranking._table) > comparer.MOST_SUBJECTS:
@@ -206,9 +211,7 @@ def _statistics(
         sections.append(ask(f"groups by {named(name)}", question, group))
     sections += [
         effects.associations(explained) if explained else None,
-        checks.diagnostics(
-            post, check, ask("calibration", lambda: checks.cells(post)), prob, words
-        ),
+        checks.diagnostics(post, check, ask("calibration", lambda: checks.cells(post)), words),
         checks.making(post),
     ]
     return list(filter(None, sections))
