@@ -59,11 +59,8 @@ def _verdict(lead: Lead) -> str:
 
 def _by_wins(post: Posterior, ranking: Ranking, lead: Lead) -> list[str]:
     wins = ranking._table["score"].iloc[list(lead[:2])]
-    (first, second), (own, other), gap = (
-        map(named, wins.index),
-        map(WINS.level, wins),
-        -wins.diff().iloc[1],
-    )
+    (first, second), (own, other) = map(named, wins.index), map(WINS.level, wins)
+    gap = wins.iloc[0] - wins.iloc[1]
     than = f"{WINS.gap(abs(gap), '')} {'more' if gap > 0 else 'less'} than"
     return [
         f"{first} ranks first. It won {own} of its {contests(post)}, "
@@ -75,10 +72,8 @@ def _by_wins(post: Posterior, ranking: Ranking, lead: Lead) -> list[str]:
 def _by_score(ranking: Ranking, lead: Lead) -> list[str]:
     pairs, is_level = ranking._pairs, lead.is_level[lead.second]
     assert pairs.scores is not None
-    units, scores = (
-        units_of(ranking._table, pairs),
-        ranking._table["expected_score"].iloc[list(lead[:2])],
-    )
+    units = units_of(ranking._table, pairs)
+    scores = ranking._table["expected_score"].iloc[list(lead[:2])]
     (first, second), (own, other) = map(named, scores.index), map(units.level, scores)
     gap, sign = pairs.score_gap(*lead[:2]), 1 - 2 * pairs.scores.scale.lower_is_better
     size, gap = units.gap(abs(gap.mean), ""), gap._replace(mean=sign * gap.mean)
@@ -91,8 +86,8 @@ def _by_score(ranking: Ranking, lead: Lead) -> list[str]:
         headline = f"{first} leads with {own}, {size} ahead of {second} ({other})."
     else:
         headline = (
-            f"{first} ranks first, as it does better on the most telling items, though its {own} "
-            f"is {size} behind {second} ({other})."
+            f"{first} ranks first by ability, which weighs the items, though its {own} is "
+            f"{size} behind {second} ({other})."
         )
     least, most = np.clip(gap.interval(pairs.prob), -widest(pairs), widest(pairs))
     verdict = _verdict(lead)
@@ -130,14 +125,12 @@ def _caveats(ranking: Ranking, lead: Lead) -> list[str]:
     is_thin = lead.is_level & lead.is_tested & (answered < answered.iloc[lead.first] / 2)
     if len(thin := table.index[is_thin].difference([table.index[lead.second]], sort=False)):
         found.append(f"Level, but on under half as many items as the leader: {names(thin)}.")
-    best, units = (
-        int(np.where(lead.is_tested, scores.rows.mean, -np.inf).argmax()),
-        units_of(table, ranking._pairs),
-    )
+    best = int(np.where(lead.is_tested, scores.rows.mean, -np.inf).argmax())
+    units = units_of(table, ranking._pairs)
     *top, highest = (units.level(table["expected_score"].iloc[k]) for k in (*lead[:2], best))
     if highest not in top:
         found.append(
             f"The best score, {highest}, is that of {named(table.index[best])}. It ranks "
-            f"{best + 1:,}, as it does less well on the most telling items."
+            f"{best + 1:,} by ability, which weighs the items."
         )
     return found + ["Lower scores are better."] * scores.scale.lower_is_better

@@ -49,7 +49,11 @@ def plain_warnings(warnings: Iterable[str]) -> list[str]:
         "The computation did not settle, so the figures may be off; Statistics has the details."
     )
     found = (without_advice(x).replace(" the prior", " an assumption") for x in warnings)
-    return list(dict.fromkeys(unsettled if _COMPUTATION.search(x) else x for x in found))
+    return list(
+        dict.fromkeys(
+            unsettled if _COMPUTATION.search(re.sub(_THEIRS, "", x)) else x for x in found
+        )
+    )
 
 
 class Noun(NamedTuple):
