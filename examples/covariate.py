@@ -35,7 +35,7 @@ start = init_to_value(values=jirt.estimate(data, model).init_values())
 mcmc = MCMC(
     NUTS(program, init_strategy=start),
     num_warmup=500,
-    num_samples=1500,
+    num_samples=2500,
     num_chains=2,
     chain_method="sequential",
     progress_bar=sys.stderr.isatty(),

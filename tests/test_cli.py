@@ -104,7 +104,9 @@ def test_the_demo_runs_as_a_program(tmp_path):
     assert "\x1b" not in done.stderr
     assert [x.name for x in tmp_path.iterdir()] == ["jirt-demo.html"]
     planted = re.findall(r"item_\d+", done.stderr)
-    finding = re.search("may have a wrong key.*", (tmp_path / "jirt-demo.html").read_text())
+    finding = re.search(
+        "flagged as likely misgraded: .*", (tmp_path / "jirt-demo.html").read_text()
+    )
     assert len(planted) == 3
     assert set(re.findall(r"item_\d+", finding[0])) <= set(planted)
 

@@ -114,7 +114,8 @@ def test_each_question_is_answered_or_refused_with_a_remedy(model, tmp_path):
 
     if model not in ("1pl", "2pl", "3pl", "lego-cm"):  # Theirs have nothing that these lack.
         page = jirt.report(post, tmp_path / "report.html").read_text()
-        assert ('id="audit"' in page) == ("audit" in answered) != ("look at: faulty" in page)
+        is_left_out = "look at: faulty" in page or "name no prompts" in page
+        assert ('id="audit"' in page) == ("audit" in answered) != is_left_out
         assert ('id="by-' in page) == ("correlation" in answered)
         assert ('id="sources"' in page) == ("agreement" in answered)
         assert "Calibration, in sample" in page

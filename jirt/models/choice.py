@@ -45,7 +45,7 @@ def choose(parts: Parts | Sources) -> Choice:
     if cells.trials.max() == 1 and levels <= min(_MOST_CATEGORIES, len(scores) / 2):
         return Choice(Graded(), f"the scores take {levels} values")
     if _is_index(cells) and not isinstance(recognise(scores), str):
-        reason = "the scores are continuous, with two dimensions to fill the many blanks"
+        reason = "the scores are continuous, with two dimensions (dims=2) to fill the many blanks"
         return Choice(LegoCM(dims=2), reason)
     return Choice(LegoCM(), "the scores are continuous")
 

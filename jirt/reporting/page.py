@@ -175,7 +175,9 @@ def _gather(
     # Last, since ArviZ 1.x leaves a lazy stand-in for JAX, which Matplotlib would then import.
     trust = next(x for x in document.statistics if x.anchor == "trust")
     trust.tables += checks.summaries(post, prob)
-    if ask.refused and post.data.shape[1]:  # Votes without prompts raise none of the questions.
+    if not post.data.shape[1]:
+        document.omissions.append("The votes name no items, so nothing is said of those.")
+    elif ask.refused:
         document.omissions.append(f"These data do not allow a look at: {'; '.join(ask.refused)}.")
     if len(ranking._table) > comparer.MOST_SUBJECTS:
         document.omissions.append(
