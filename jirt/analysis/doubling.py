@@ -44,8 +44,11 @@ def start_date(since: object) -> pd.Timestamp:
 
 
 def are_dates(given: pd.Series) -> bool:
-    """Whether `release_dates` takes them."""
-    return bool((dates := _as_dates(given)).notna().all() and dates.nunique() > 1)
+    try:
+        release_dates(given)
+    except DataError:
+        return False
+    return True
 
 
 def release_dates(given: pd.Series) -> pd.Series:

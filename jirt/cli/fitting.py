@@ -30,6 +30,7 @@ from jirt.cli.options import (
     Style,
     Top,
     numbers,
+    ranking_options,
 )
 from jirt.cli.output import Format, show_ranking, show_top, tell
 from jirt.cli.questions import check_nouns, opened, write_report
@@ -181,7 +182,7 @@ def fit(
         backend=backend.value,
     )
     _keep(post, output, (note for source in sources for note in source._notes))
-    verdicts: Any = {"by": by.value, "prob": prob, "adjust": adjust and adjust.value}
+    verdicts = ranking_options(by, prob, adjust)
     if report is not None:
         write_report(post, report, nouns=nouns, **verdicts)
     show_ranking(jirt.rank(post, **verdicts), format, top)
@@ -262,7 +263,7 @@ def update(
     tell("\n".join(found._conclusions()))
     if output is None:
         tell("Nothing was saved; -o names a file for the updated fit.")
-    verdicts: Any = {"by": by.value, "prob": prob, "adjust": adjust and adjust.value}
+    verdicts = ranking_options(by, prob, adjust)
     if report is not None:
         write_report(later, report, nouns=nouns, **verdicts)
     if changes is not None:

@@ -85,6 +85,11 @@ def numbers(text: str | None) -> Any:
         return text
 
 
+def ranking_options(by: Criterion, prob: float, adjust: Adjustment | None) -> dict[str, Any]:
+    """What `jirt.rank` and `jirt.report` must share to give the same verdicts."""
+    return {"by": by.value, "prob": prob, "adjust": adjust and adjust.value}
+
+
 def anchors_of(texts: list[str] | None) -> dict[str, float] | None:
     """From ``ID=VALUE``. An id may hold an equals sign of its own."""
     anchors: dict[str, float] = {}

@@ -20,6 +20,7 @@ from jirt.cli.options import (
     Style,
     Top,
     anchors_of,
+    ranking_options,
 )
 from jirt.cli.output import (
     Format,
@@ -64,9 +65,7 @@ def rank(
     anchors, post = anchors_of(anchor), opened(path)
     ranking = jirt.rank(
         post,
-        by=by.value,
-        prob=prob,
-        adjust=adjust and adjust.value,
+        **ranking_options(by, prob, adjust),
         benchmark=benchmark,
         metric=metric,
         elo=elo,
@@ -133,7 +132,7 @@ def report(
     """
     check_outputs([path, choices, subjects, items], output)
     post, chosen = opened(path, subjects, items), choices and read_metadata(choices, "subject")
-    verdicts = {"by": by.value, "adjust": adjust and adjust.value, "prob": prob}
+    verdicts = ranking_options(by, prob, adjust)
     columns = {"group": group, "cost": cost, "length": length, "dates": dates}
     write_report(post, output, title=title, nouns=nouns, choices=chosen, **verdicts, **columns)
 

@@ -13,8 +13,7 @@ from jirt.reporting.document import Section
 from jirt.reporting.figures import Figure
 from jirt.reporting.headline import ABILITY, contests
 from jirt.reporting.standings import ability_columns
-from jirt.reporting.tables import columns_of, ids, intervals, numbers, table
-from jirt.support.text import percent
+from jirt.reporting.tables import columns_of, estimates, ids, intervals, numbers, table
 
 _MOST_PAIRED = 25
 
@@ -70,8 +69,7 @@ def correlations(post: Posterior, prob: float) -> Section | None:
     rows = (found := correlation(post, prob=prob))._table
     columns = [
         ids("pair", (" and ".join(x) for x in rows.index)),
-        numbers("correlation", rows["correlation"], ABILITY.number),
-        intervals(f"{percent(prob)} interval", rows["lower"], rows["upper"], ABILITY.number),
+        *estimates("correlation", rows[["correlation", "lower", "upper"]], ABILITY.number, prob),
     ]
     title = "How far they measure the same thing"
     return Section("correlations", title, found._findings, [table("correlations", "", columns)])

@@ -14,7 +14,7 @@ from jirt.data.item_columns import topic_columns
 from jirt.posterior.result import Posterior, view_of
 from jirt.reporting import verdicts
 from jirt.reporting.document import Section, deflated
-from jirt.reporting.headline import ABILITY, WINS, contests, widest
+from jirt.reporting.headline import ABILITY, WINS, widest
 from jirt.reporting.words import Words
 from jirt.support.text import percent, printable
 
@@ -71,7 +71,6 @@ def packed(
             "values": ability.mean(1).tolist(),
             "abilityUnits": ABILITY._asdict(),
             "draws": _rounded(ability - ability.mean(1, keepdims=True)),
-            "contests": contests(post),
             "meetings": _meetings(post, rows.index),
         }
     # The variance of a gap is the squared distance between two rows, plus a part from each.

@@ -6,16 +6,15 @@ from jirt.analysis.auditing.explanation import Explanation
 from jirt.posterior.result import Posterior, view_of
 from jirt.reporting.document import Section
 from jirt.reporting.figures import Figure
-from jirt.reporting.tables import Column, columns_of, ids, intervals, numbers, table
+from jirt.reporting.tables import Column, columns_of, estimates, ids, table
 from jirt.reporting.words import named, names
-from jirt.support.text import percent
 
 # What the covariates explain, and the words for a clear effect up and down.
 _MEANINGS = {
     "subject": ("ability", "stronger", "weaker"),
     "item": ("difficulty", "harder", "easier"),
 }
-_UNCLEAR = "no clear effect"
+_UNCLEAR, _ESTIMATE = "no clear effect", ["mean", "lower", "upper"]
 
 
 def _signed(value: float) -> str:
@@ -42,16 +41,12 @@ def covariates(post: Posterior, prob: float) -> Section | None:
         said.append(text)
         effects = [
             ids("covariate", rows.index),
-            numbers("effect", rows["mean"], _signed),
-            intervals(f"{percent(prob)} interval", rows["lower"], rows["upper"], _signed),
+            *estimates("effect", rows[_ESTIMATE], _signed, prob),
             Column("verdict", ways.tolist()),
         ]
         parts = [
             ids("covariate", shares.index),
-            numbers("share explained", shares["mean"], "{:.0%}".format),
-            intervals(
-                f"{percent(prob)} interval", shares["lower"], shares["upper"], "{:.0%}".format
-            ),
+            *estimates("share explained", shares[_ESTIMATE], "{:.0%}".format, prob),
         ]
         section.tables += [
             table(f"{role}-effects", f"Effects on {what}, the clearest first", effects),

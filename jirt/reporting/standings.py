@@ -12,34 +12,16 @@ from jirt.reporting import verdicts
 from jirt.reporting.comparer import Answers
 from jirt.reporting.document import Section
 from jirt.reporting.headline import ABILITY, WINS, Lead, contests
-from jirt.reporting.tables import Column, ids, intervals, numbers, table
+from jirt.reporting.tables import Column, best_end, estimates, ids, intervals, numbers, table
 from jirt.reporting.words import named
-from jirt.support.text import counted, percent
+from jirt.support.text import counted
 from jirt.support.units import Units
 
 _MOST_PROFILES = 20
 
 
-def best_end(lower_is_better: bool) -> str:
-    return "low" if lower_is_better else "high"
-
-
-def score_columns(
-    rows: pd.DataFrame, units: Units, lower_is_better: bool, prob: float
-) -> list[Column]:
-    return [
-        numbers("score", rows["expected_score"], units.level, best_end(lower_is_better)),
-        intervals(
-            f"{percent(prob)} interval", rows["score_lower"], rows["score_upper"], units.level
-        ),
-    ]
-
-
 def ability_columns(rows: pd.DataFrame, prob: float) -> list[Column]:
-    return [
-        numbers("ability", rows["ability"], ABILITY.number),
-        intervals(f"{percent(prob)} interval", rows["lower"], rows["upper"], ABILITY.number),
-    ]
+    return estimates("ability", rows[["ability", "lower", "upper"]], ABILITY.number, prob)
 
 
 def leaderboard(post: Posterior, ranking: Ranking) -> Section:
@@ -53,7 +35,9 @@ def leaderboard(post: Posterior, ranking: Ranking) -> Section:
         )
     else:
         units, items = units_of(rows, pairs), len(pairs.scores.sampling.cluster)
-        own = score_columns(rows, units, pairs.scores.scale.lower_is_better, pairs.prob)
+        scores = rows[["expected_score", "score_lower", "score_upper"]]
+        best = best_end(pairs.scores.scale.lower_is_better)
+        own = estimates("score", scores, units.level, pairs.prob, best)
         meaning = f"The score is the mean over {counted(items, 'item')}"
         if units.per_point:
             meaning += ", in percent" + " of full marks" * (not pairs.scores.scale.lower_is_better)

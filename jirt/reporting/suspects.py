@@ -17,14 +17,14 @@ from jirt.posterior.result import Posterior
 from jirt.reporting import verdicts
 from jirt.reporting.document import Section
 from jirt.reporting.figures import Figure
-from jirt.reporting.standings import best_end
 from jirt.reporting.tables import (
     Column,
+    best_end,
     chance,
     columns_of,
+    estimates,
     flags,
     ids,
-    intervals,
     numbers,
     table,
     text,
@@ -32,7 +32,7 @@ from jirt.reporting.tables import (
 from jirt.reporting.trends import sentences_of
 from jirt.reporting.words import named, names
 from jirt.support.errors import DataError
-from jirt.support.text import counted, percent
+from jirt.support.text import counted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -172,8 +172,7 @@ def groups(post: Posterior, column: str, number: int, prob: float) -> Section:
     rows, key = (found := dif(post, column, prob=prob))._table, f"groups-{number}"
     columns = [
         ids("item", rows.index),
-        numbers("gap", rows["gap"], "{:+.2f}".format),
-        intervals(f"{percent(prob)} interval", rows["lower"], rows["upper"], "{:+.2f}".format),
+        *estimates("gap", rows[["gap", "lower", "upper"]], "{:+.2f}".format, prob),
         flags("flagged", rows["flagged"]),
     ]
     others = named(found._diagnostics["groups"][1])

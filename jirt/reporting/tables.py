@@ -9,7 +9,7 @@ import pandas as pd
 
 from jirt.reporting.words import Words
 from jirt.support.results import figure
-from jirt.support.text import printable
+from jirt.support.text import percent, printable
 
 MOST_ROWS = 100_000
 
@@ -68,6 +68,10 @@ def chance(value: float) -> str:
     return f"{min(value, 0.999):.1%}" if value >= 0.995 else f"{value:.0%}"
 
 
+def best_end(lower_is_better: bool) -> str:
+    return "low" if lower_is_better else "high"
+
+
 def numbers(
     name: str, values: Any, shown: Callable[[float], str] | None = None, best: str = "high"
 ) -> Column:
@@ -92,6 +96,22 @@ def intervals(
     step = 10 ** np.floor(np.log10(np.ptp(known) / 2))
     least, most = np.floor(known.min() / step) * step, np.ceil(known.max() / step) * step
     return column._replace(axis=(shown(least), shown(most)))
+
+
+def estimates(
+    name: str,
+    values: pd.DataFrame,
+    shown: Callable[[float], str],
+    prob: float,
+    best: str = "high",
+    bars: bool = True,
+) -> list[Column]:
+    """A figure and then its interval, from three columns: the middle, the lower end, the upper."""
+    middle, lower, upper = (x for _, x in values.items())
+    return [
+        numbers(name, middle, shown, best),
+        intervals(f"{percent(prob)} interval", lower, upper, shown, bars),
+    ]
 
 
 def columns_of(frame: pd.DataFrame, names: dict[str, str] | None = None) -> list[Column]:

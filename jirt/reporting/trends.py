@@ -21,8 +21,17 @@ from jirt.reporting import verdicts
 from jirt.reporting.document import Section
 from jirt.reporting.figures import Figure
 from jirt.reporting.headline import ABILITY
-from jirt.reporting.standings import best_end
-from jirt.reporting.tables import Column, chance, flags, ids, intervals, numbers, table
+from jirt.reporting.tables import (
+    Column,
+    best_end,
+    chance,
+    estimates,
+    flags,
+    ids,
+    intervals,
+    numbers,
+    table,
+)
 from jirt.reporting.words import Words, named, names, without_advice
 from jirt.support.results import Result
 from jirt.support.text import counted, percent
@@ -67,12 +76,13 @@ def costs(post: Posterior, ranking: Ranking, cost: str, words: Words) -> Section
     columns = [
         ids("subject", rows.index),
         numbers("score", rows["expected_score"], units.level, best_end(about["lower_is_better"])),
-        numbers(name, rows["cost"], amount, "low"),
     ]
     if about["logged"]:
-        ends = rows["cost_lower"], rows["cost_upper"]
-        columns.append(intervals(f"{percent(prob)} interval", *ends, amount, bars=False))
+        spent = rows[["cost", "cost_lower", "cost_upper"]]
+        columns += estimates(name, spent, amount, prob, "low", bars=False)
         columns.append(numbers("per success", rows["per_success"], amount, "low"))
+    else:
+        columns.append(numbers(name, rows["cost"], amount, "low"))
     columns += [
         flags(verdicts.FRONTIER, rows["on_frontier"]),
         numbers("chance of being on it", rows["p_frontier"], chance),

@@ -11,7 +11,7 @@ from jirt.analysis.verdicts.versus import Versus
 from jirt.analysis.verdicts.wording import Wording
 from jirt.reporting import verdicts
 from jirt.reporting.document import Document, Section
-from jirt.reporting.tables import Column, Table, ids, intervals, numbers, table
+from jirt.reporting.tables import Column, Table, best_end, ids, intervals, numbers, table
 from jirt.reporting.words import Words, named, without_advice
 from jirt.support.text import counted, percent
 
@@ -60,7 +60,7 @@ def _index(rows: pd.DataFrame, wording: Wording) -> list[Column]:
 
 def _scores(rows: pd.DataFrame, wording: Wording) -> list[Column]:
     """The difference, and then the two scores."""
-    units, best = wording.units, "low" if wording.plain.lower_is_better else "high"
+    units, best = wording.units, best_end(wording.plain.lower_is_better)
     name = "points" if units.per_point else "difference"
     return [
         numbers(name, rows["difference"], lambda x: units.number(x, "+"), best),
